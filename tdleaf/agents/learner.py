@@ -1,0 +1,47 @@
+"""From episodes to gradients. Workers and trainers learn through this one class."""
+
+import numpy as np
+
+from tdleaf.agents.episode import Episode
+from tdleaf.agents.replay import ReplayBuffer
+from tdleaf.agents.rules import RULES
+from tdleaf.agents.schedule import network_shape, prior_logits
+from tdleaf.agents.self_play import Arena
+from tdleaf.config import Config
+from tdleaf.network import Array
+from tdleaf.value_model import Batch, Parameters
+
+
+def parameters_of(config: Config) -> Parameters:
+    return Parameters(config.game, network_shape(config), group=64 if config.game == "chess" else 0)
+
+
+def initial_parameters(config: Config, network: int) -> Array:
+    generator = np.random.default_rng([config.seed, network])
+    return parameters_of(config).initial(generator, prior_logits(config.game) * config.piece_values)
+
+
+class Learner:
+    """Keeps one network's recent samples, and the number of them that new positions have earned a draw of."""
+
+    def __init__(self, arena: Arena, generator: np.random.Generator) -> None:
+        self._arena, self._generator = arena, generator
+        self.buffer = ReplayBuffer(1)
+        self.owed = 0.0
+
+    def share_buffer(self, capacity: int) -> None:
+        """Follows this learner's share of the fleet's buffer, unless it has changed only a little."""
+        if not 0.8 * capacity <= self.buffer.capacity <= 1.25 * capacity:
+            self.buffer.resize(max(capacity, 1))
+
+    def add(self, episode: Episode, config: Config) -> None:
+        samples = RULES[config.rule](episode, config)
+        if len(samples):
+            self.buffer.add(samples)
+        if len(self.buffer):
+            self.owed += config.samples_per_position * len(episode)
+
+    def draw(self, size: int) -> Batch:
+        self.owed -= size
+        samples = self.buffer.sample(self._generator, size)
+        return Batch(self._arena.features(samples.positions), samples.targets, samples.bounds)

@@ -1,0 +1,65 @@
+"""Settings that follow from the game, the budget and how far the run has come."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tdleaf.config import Config
+from tdleaf.envs.chess_game import material_logits
+from tdleaf.envs.game import load_game, max_active
+from tdleaf.network import Array, Shape, Weights
+
+_WARM_UP_UPDATES = 50
+_FINAL_RATE_SHARE = 0.02
+_RESUME_WARM_UP = 0.15  # the share of a resumed run over which the rate rises again, while buffers refill
+POSITIONS_PER_CORE_MINUTE = 600_000  # roughly; it only turns a limit in positions into a budget
+
+
+def sized_for(config: Config, core_minutes: float) -> Config:
+    """Fills in the sizes that were left open. A wider network learns more in the end, but later."""
+    chosen: dict[str, Any] = {"hidden": 64, "buckets": 1, "batch_size": 512, "buffer_size": 100_000}
+    if config.game == "chess":
+        hidden = 64 if core_minutes < 4 else 128 if core_minutes < 15 else 256
+        chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000}
+    return config.changed({key: value for key, value in chosen.items() if getattr(config, key) is None})
+
+
+def with_search(config: Config, positions: int) -> Config:
+    """Sets the search, if it was left open. Quick games teach the most at first, careful ones later."""
+    if config.nodes or config.depth:
+        return config
+    if config.game != "chess":
+        return config.changed({"depth": 1})
+    return config.changed({"nodes": round(min(60 * math.sqrt(max(positions / 5e6, 1)), 5000))})
+
+
+def learning_rate(config: Config, progress: float, updates: int, new_share: float) -> float:
+    """Falls linearly as `progress` goes from 0 to 1. `new_share` is this start's part of all the run's training.
+
+    A resumed network is already settled, so its rate rises slowly, and the less the shorter the new stretch is.
+    """
+    warm_up = min((updates + 1) / _WARM_UP_UPDATES, 1)
+    if new_share < 1:
+        warm_up *= math.sqrt(new_share) * min(progress / _RESUME_WARM_UP, 1)
+    return config.learning_rate * warm_up * (1 - (1 - _FINAL_RATE_SHARE) * min(progress, 1))
+
+
+def averaging_step(config: Config, updates: int) -> float:
+    """How far the playing network moves toward the trained one in an update; a young run forgets faster."""
+    return 1 / min(1 + updates / 16, config.average_updates)
+
+
+def network_shape(config: Config) -> Shape:
+    game = load_game(config.game)
+    assert config.hidden and config.buckets
+    return Shape(game.feature_count, max_active(game), config.hidden, config.buckets)
+
+
+def prior_logits(game: str) -> Array:
+    """The linear weights that are known without learning: piece values for chess, nothing for other games."""
+    return material_logits() if game == "chess" else np.zeros(load_game(game).feature_count)
+
+
+def material_weights(game: str) -> Weights:
+    return Weights.linear_only(game, prior_logits(game), max_active(load_game(game)))

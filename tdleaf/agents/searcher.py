@@ -1,0 +1,57 @@
+"""What every way of choosing a move has in common."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from tdleaf.errors import InputError
+
+
+@dataclass(frozen=True)
+class Clock:
+    """What the side to move, and the other, have left."""
+
+    remaining_ms: float
+    other_remaining_ms: float
+    increment_ms: float = 0
+    moves_to_go: int | None = None
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A search ends at the first of these that it reaches."""
+
+    nodes: int | None = None
+    depth: int | None = None
+    movetime_ms: float | None = None
+    clock: Clock | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("nodes", "depth", "movetime_ms"):
+            value = getattr(self, name)
+            if value is not None and not 0 < value < 1e18:
+                raise InputError(f"{name} must be a number above 0, not {value!r}.")
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """A search's answer. `value` (from -1 to 1), `centipawns` and `mate` are for the side to move.
+
+    `move` is None where there is no legal one. `mate` counts moves, and is negative when being mated.
+    """
+
+    move: Any
+    value: float = 0.0
+    centipawns: int = 0
+    mate: int | None = None
+    pv: tuple[Any, ...] = ()
+    depth: int = 0
+    nodes: int = 0
+
+
+class Searcher(Protocol):
+    def search(self, state: Any, limit: Limit) -> SearchResult: ...
+
+    def new_game(self, seed: int) -> None:
+        """Forgets earlier searches, so that what follows depends on `seed` alone."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,142 @@
+"""The quantised network. Hidden sums are brought up to date move by move, only when a node is evaluated.
+
+Each side views the board from its own end, mirrored so that its king is on files a to d.
+"""
+
+from tdleaf.engine import constants as c
+from tdleaf.engine.bitboards import without_lowest
+from tdleaf.engine.intrinsics import lowest_square, popcount
+from tdleaf.engine.jit import entry_point, inline, kernel
+from tdleaf.engine.moves import en_passant_victim, flag, new_piece, origin, target
+from tdleaf.engine.position import king_square, occupancy, packed_piece
+from tdleaf.engine.simd import LANES, accumulate, load, minus, plus, store, total, weigh
+from tdleaf.engine.state import FeatureLists, Frame, State, WordRows
+from tdleaf.network import NO_FEATURE
+
+LINEAR_SHIFT = 8  # the linear term and the output bias are in 1/256 centipawn
+OUTPUT_SHIFT = 24  # the fixed point of `output_scale`
+_KINGSIDE, _FLIP_FILES, _FLIP_RANKS = 4, 7, 56
+
+
+@inline
+def _orientation(view: int, king: int) -> int:
+    return (_FLIP_RANKS if view == c.BLACK else 0) | (_FLIP_FILES if king & _KINGSIDE else 0)
+
+
+@inline
+def _feature(piece: int, square: int, view: int, orientation: int) -> int:
+    """Own pawn, enemy pawn, own knight and so on, 64 squares each."""
+    return 64 * (piece ^ view) + (square ^ orientation)
+
+
+@inline
+def _sums_offset(s: State, ply: int, view: int) -> int:
+    return (2 * ply + view) * s.hidden
+
+
+@kernel
+def _refresh(s: State, ply: int, view: int) -> None:
+    frame = s.frames[ply]
+    p = frame.position
+    orientation, squares = _orientation(view, king_square(p, view)), occupancy(p)
+    count, linear, sums = popcount(squares), 0, _sums_offset(s, ply, view)
+    for index in range(count):
+        square = lowest_square(squares)
+        feature = _feature(p.board[square], square, view, orientation)
+        s.rows[index] = feature * s.hidden
+        linear += s.linear[feature]
+        squares = without_lowest(squares)
+    for lane in range(0, s.hidden, LANES):
+        vector = load(s.hidden_bias, lane)
+        for index in range(count):
+            vector = plus(vector, load(s.input, s.rows[index] + lane))
+        store(s.accumulators, sums + lane, vector)
+    frame.linear[view], frame.fresh[view] = linear, True
+
+
+@inline
+def _update(s: State, ply: int, view: int) -> None:
+    """From the parent's sums, by the two or three features that the move changed."""
+    frame, hidden = s.frames[ply], s.hidden
+    before, after = _sums_offset(s, ply - 1, view), _sums_offset(s, ply, view)
+    frame.linear[view], frame.fresh[view] = s.frames[ply - 1].linear[view], True
+    if frame.move == c.NO_MOVE:
+        for lane in range(0, hidden, LANES):
+            store(s.accumulators, after + lane, load(s.accumulators, before + lane))
+        return
+    orientation, end = _orientation(view, king_square(frame.position, view)), target(frame.move)
+    left = _feature(frame.moved, origin(frame.move), view, orientation)
+    arrived = _feature(frame.position.board[end], end, view, orientation)
+    frame.linear[view] += s.linear[arrived] - s.linear[left]
+    if frame.captured == c.EMPTY:
+        for lane in range(0, hidden, LANES):
+            change = minus(load(s.input, arrived * hidden + lane), load(s.input, left * hidden + lane))
+            store(s.accumulators, after + lane, plus(load(s.accumulators, before + lane), change))
+        return
+    victim_square = en_passant_victim(end) if flag(frame.move) == c.EN_PASSANT else end
+    taken = _feature(frame.captured, victim_square, view, orientation)
+    frame.linear[view] -= s.linear[taken]
+    for lane in range(0, hidden, LANES):
+        gone = plus(load(s.input, left * hidden + lane), load(s.input, taken * hidden + lane))
+        change = minus(load(s.input, arrived * hidden + lane), gone)
+        store(s.accumulators, after + lane, plus(load(s.accumulators, before + lane), change))
+
+
+@inline
+def _needs_refresh(frame: Frame, view: int) -> bool:
+    move = frame.move
+    crossed = frame.moved == new_piece(c.KING, view) and (origin(move) ^ target(move)) & _KINGSIDE != 0
+    return crossed or flag(move) == c.CASTLING
+
+
+@inline
+def _catch_up(s: State, ply: int, view: int) -> None:
+    known = ply
+    while not s.frames[known].fresh[view]:
+        if known == 0 or _needs_refresh(s.frames[known], view):
+            _refresh(s, known, view)
+        else:
+            known -= 1
+    for step in range(known + 1, ply + 1):
+        _update(s, step, view)
+
+
+@entry_point
+def evaluate(s: State, ply: int) -> int:
+    """The network's score of frame `ply`, in centipawns for the side to move."""
+    for view in range(2):
+        _catch_up(s, ply, view)
+    frame, hidden = s.frames[ply], s.hidden
+    side, bucket = frame.position.side, s.bucket[popcount(occupancy(frame.position))]
+    ours, theirs, weights = _sums_offset(s, ply, side), _sums_offset(s, ply, side ^ 1), 2 * hidden * bucket
+    sums = weigh(load(s.accumulators, ours), load(s.output, weights))
+    for lane in range(LANES, hidden, LANES):
+        sums = accumulate(sums, weigh(load(s.accumulators, ours + lane), load(s.output, weights + lane)))
+    for lane in range(0, hidden, LANES):
+        sums = accumulate(sums, weigh(load(s.accumulators, theirs + lane), load(s.output, weights + hidden + lane)))
+    linear = (frame.linear[side] - frame.linear[side ^ 1]) >> 1
+    fine = (total(sums) * s.output_scale >> OUTPUT_SHIFT) + s.output_bias[bucket] + linear
+    return max(-c.MAX_EVAL, min(c.MAX_EVAL, (fine + (1 << LINEAR_SHIFT - 1)) >> LINEAR_SHIFT))
+
+
+@entry_point
+def list_features(packed: WordRows, features: FeatureLists) -> None:
+    """Fills [positions, 2, 32] with each position's features: the mover's view, then the other's."""
+    for row in range(len(packed)):
+        words = packed[row]
+        count, side = popcount(words[0]), words[3] & 1
+        squares, ours, theirs = words[0], 0, 0
+        for index in range(count):
+            if packed_piece(words, index) == new_piece(c.KING, side):
+                ours = _orientation(side, lowest_square(squares))
+            elif packed_piece(words, index) == new_piece(c.KING, side ^ 1):
+                theirs = _orientation(side ^ 1, lowest_square(squares))
+            squares = without_lowest(squares)
+        squares = words[0]
+        for index in range(count):
+            piece, square = packed_piece(words, index), lowest_square(squares)
+            features[row, 0, index] = _feature(piece, square, side, ours)
+            features[row, 1, index] = _feature(piece, square, side ^ 1, theirs)
+            squares = without_lowest(squares)
+        for index in range(count, c.MAX_PIECES):
+            features[row, 0, index], features[row, 1, index] = NO_FEATURE, NO_FEATURE

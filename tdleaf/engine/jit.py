@@ -1,0 +1,72 @@
+"""Decorators that compile a function on first use, for the one signature that its annotations give.
+
+One signature matters: Numba otherwise compiles a copy for each literal argument, and a cached recursive
+function with two signatures crashes the next process that loads it.
+"""
+
+import inspect
+from collections.abc import Callable
+from types import ModuleType
+from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
+
+import numba
+from numba.core.registry import CPUDispatcher
+
+from tdleaf.engine.cache import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_SCALARS = {int: numba.int64, bool: numba.boolean, None: numba.void}
+# Kernels allocate nothing, so they need no reference counting.
+_OPTIONS = {"nopython": True, "nogil": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class Kernel(CPUDispatcher):
+    def annotated_signature(self) -> Any:
+        declared = inspect.signature(self.py_func)
+        arguments = [_numba_type(parameter.annotation) for parameter in declared.parameters.values()]
+        return _numba_type(declared.return_annotation)(*arguments)
+
+    def build(self) -> None:
+        """Compiles the kernel, or loads it from the cache."""
+        if not self.overloads:
+            self.compile(self.annotated_signature())
+            self.disable_compile()
+
+    def get_call_template(self, args: Any, kws: Any) -> Any:
+        self.build()
+        return super().get_call_template(args, kws)
+
+
+def _numba_type(annotation: Any) -> Any:
+    return get_args(annotation)[1] if get_origin(annotation) is Annotated else _SCALARS[annotation]
+
+
+def kernel(function: Function) -> Function:
+    """A function that only compiled code calls."""
+    return cast(Function, Kernel(function, targetoptions=_OPTIONS | {"no_cpython_wrapper": True}))
+
+
+def inline(function: Function) -> Function:
+    """A small kernel that LLVM always inlines."""
+    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
+    return cast(Function, Kernel(function, targetoptions=options))
+
+
+def entry_point(function: Function) -> Function:
+    """A kernel that Python calls too, after `build_entry_points`. It is cached with all that it calls."""
+    compiled = Kernel(function, targetoptions=dict(_OPTIONS))
+    users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    numba.config.CACHE_DIR = str(cache_folder())  # type: ignore[attr-defined]
+    try:
+        compiled.enable_caching()
+    finally:
+        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+    return cast(Function, compiled)
+
+
+def build_entry_points(*modules: ModuleType) -> None:
+    for module in modules:
+        for member in vars(module).values():
+            if isinstance(member, Kernel) and "no_cpython_wrapper" not in member.targetoptions:
+                member.build()

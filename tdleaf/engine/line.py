@@ -1,0 +1,103 @@
+"""The stack of positions from the root, the game before it, and the rules that end a game."""
+
+from tdleaf.engine import constants as c
+from tdleaf.engine.jit import entry_point, inline, kernel
+from tdleaf.engine.movegen import list_legal_moves
+from tdleaf.engine.moves import flag, new_piece, origin, target
+from tdleaf.engine.position import lacks_mating_material, make_move, pass_turn, unpack
+from tdleaf.engine.state import NO_PIECE_SQUARE, State, Words
+
+
+@inline
+def _open_frame(s: State, ply: int) -> None:
+    frame = s.frames[ply]
+    frame.fresh[c.WHITE], frame.fresh[c.BLACK] = False, False
+    s.keys[c.HISTORY_KEYS + ply] = frame.position.key
+
+
+@kernel
+def descend(s: State, ply: int, move: int) -> None:
+    """Makes frame `ply + 1` the position after `move`, which is legal or NO_MOVE for a pass."""
+    parent, child = s.frames[ply], s.frames[ply + 1]
+    child.position = parent.position
+    p = child.position
+    child.move = move
+    if move == c.NO_MOVE:
+        pass_turn(p)
+        child.piece_square, child.reversible_plies = NO_PIECE_SQUARE, 0
+    else:
+        child.moved = p.board[origin(move)]
+        child.captured = new_piece(c.PAWN, p.side ^ 1) if flag(move) == c.EN_PASSANT else p.board[target(move)]
+        child.piece_square = 64 * child.moved + target(move)
+        make_move(p, move)
+        child.reversible_plies = min(p.halfmoves, parent.reversible_plies + 1, c.HISTORY_KEYS)
+    _open_frame(s, ply + 1)
+
+
+@entry_point
+def set_root(s: State, words: Words) -> None:
+    root = s.frames[0]
+    unpack(words, root.position)
+    root.move, root.piece_square, root.reversible_plies = c.NO_MOVE, NO_PIECE_SQUARE, 0
+    _open_frame(s, 0)
+
+
+@entry_point
+def advance_root(s: State, move: int) -> None:
+    """Plays a move of the game, remembering as much of the past as can still repeat."""
+    descend(s, 0, move)
+    root, child = s.frames[0], s.frames[1]
+    root.position = child.position
+    root.move, root.piece_square, root.reversible_plies = move, child.piece_square, child.reversible_plies
+    for index in range(c.HISTORY_KEYS - root.reversible_plies, c.HISTORY_KEYS):
+        s.keys[index] = s.keys[index + 1]
+    _open_frame(s, 0)
+
+
+@inline
+def _repeats(s: State, ply: int) -> bool:
+    """A third occurrence, or a second within the search: what can be repeated once can be repeated again."""
+    here, seen = c.HISTORY_KEYS + ply, False
+    for back in range(4, s.frames[ply].reversible_plies + 1, 2):
+        if s.keys[here - back] == s.keys[here]:
+            if seen or back < ply:
+                return True
+            seen = True
+    return False
+
+
+@kernel
+def is_draw(s: State, ply: int) -> bool:
+    """By repetition, material or fifty moves; checkmate outranks the last."""
+    frame = s.frames[ply]
+    if frame.position.halfmoves >= c.FIFTY_MOVES:
+        return not frame.position.checkers or list_legal_moves(frame) > 0
+    return lacks_mating_material(frame.position) or _repeats(s, ply)
+
+
+@entry_point
+def game_status(s: State) -> int:
+    """How the game stands at the root. Leaves the legal moves in the root's list."""
+    p = s.frames[0].position
+    if list_legal_moves(s.frames[0]) == 0:
+        return c.CHECKMATE if p.checkers else c.STALEMATE
+    if lacks_mating_material(p):
+        return c.INSUFFICIENT_MATERIAL
+    if p.halfmoves >= c.FIFTY_MOVES:
+        return c.FIFTY_MOVE_RULE
+    return c.REPETITION if _repeats(s, 0) else c.ONGOING
+
+
+@entry_point
+def perft(s: State, ply: int, depth: int) -> int:
+    """The number of legal lines `depth` plies long."""
+    if depth == 0:
+        return 1
+    count = list_legal_moves(s.frames[ply])
+    if depth == 1:
+        return count
+    leaves = 0
+    for index in range(count):
+        descend(s, ply, s.frames[ply].moves[index])
+        leaves += perft(s, ply + 1, depth - 1)
+    return leaves

@@ -1,0 +1,37 @@
+"""What a search leaves behind: its principal variation, and for TreeStrap the scores of inner nodes."""
+
+from tdleaf.engine.jit import inline, kernel
+from tdleaf.engine.position import pack
+from tdleaf.engine.state import State
+
+
+@inline
+def end_line(s: State, ply: int, static: bool) -> None:
+    """The best line stops here: with the network's score if `static`, else in a mate or a draw."""
+    s.frames[ply].pv_length, s.frames[ply].pv_static = 0, static
+
+
+@kernel
+def extend_line(s: State, ply: int, move: int) -> None:
+    frame, child = s.frames[ply], s.frames[ply + 1]
+    frame.pv[0] = move
+    for index in range(child.pv_length):
+        frame.pv[index + 1] = child.pv[index]
+    frame.pv_length, frame.pv_static = child.pv_length + 1, child.pv_static
+
+
+@kernel
+def publish_root(s: State, score: int, nodes: int) -> None:
+    """Makes the root's line the result, so that an iteration that is cut short still counts."""
+    root = s.frames[0]
+    for index in range(root.pv_length):
+        s.pv[index] = root.pv[index]
+    s.pv_length, s.pv_static, s.score, s.best_nodes = root.pv_length, root.pv_static, score, nodes
+
+
+@kernel
+def log_tree_node(s: State, ply: int, score: int, bound: int) -> None:
+    node = s.tree[s.tree_count]
+    pack(s.frames[ply].position, node.position)
+    node.score, node.bound = score, bound
+    s.tree_count += 1

@@ -1,0 +1,84 @@
+"""Vectors of 32 16-bit lanes for the network.
+
+LLVM splits them to fit the CPU: one register with AVX-512, two with AVX2, four with SSE2 or NEON.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from tdleaf.engine.intrinsics import I32, I64, operation
+
+LANES = 32
+ACTIVATION_ONE = 255  # a hidden unit's value when it is fully on
+
+_SHORTS = ir.VectorType(ir.IntType(16), LANES)
+_INTS = ir.VectorType(I32, LANES // 2)
+
+
+class _Vector(types.Type):
+    def __init__(self, name: str, llvm_type: Any) -> None:
+        super().__init__(name)
+        self.llvm_type = llvm_type
+
+
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: _Vector) -> None:
+        super().__init__(manager, vector, vector.llvm_type)
+
+
+_shorts, _ints = _Vector("tdleaf_shorts", _SHORTS), _Vector("tdleaf_ints", _INTS)
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if context.enable_boundscheck:
+        for index in (arguments[1], builder.add(arguments[1], I64(LANES - 1))):
+            cgutils.do_boundscheck(context, builder, index, array.nitems)
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _SHORTS.as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, offset: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments), align=2)
+
+    return _shorts(array, types.int64), generate
+
+
+@intrinsic
+def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=2)
+        return context.get_dummy_value()
+
+    return types.void(array, types.int64, _shorts), generate
+
+
+def _weigh(builder: Any, sums: Any, weights: Any) -> Any:
+    """clip(sums)² × weights, added in pairs. Weights fit 8 bits, so the first product fits 16."""
+    floor, ceiling = _SHORTS([0] * LANES), _SHORTS([ACTIVATION_ONE] * LANES)
+    clipped = builder.select(builder.icmp_signed(">", sums, floor), sums, floor)
+    clipped = builder.select(builder.icmp_signed("<", clipped, ceiling), clipped, ceiling)
+    wide = ir.VectorType(I32, LANES)
+    products = builder.mul(builder.sext(builder.mul(clipped, weights), wide), builder.sext(clipped, wide))
+    even, odd = (builder.shuffle_vector(products, products, _INTS(list(range(first, LANES, 2)))) for first in (0, 1))
+    return builder.add(even, odd)
+
+
+def _total(builder: Any, vector: Any) -> Any:
+    wide = ir.VectorType(I64, LANES // 2)
+    name = f"llvm.vector.reduce.add.v{LANES // 2}i64"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(I64, [wide]), name)
+    return builder.call(function, [builder.sext(vector, wide)])
+
+
+plus = operation(_shorts(_shorts, _shorts), lambda builder, left, right: builder.add(left, right))
+minus = operation(_shorts(_shorts, _shorts), lambda builder, left, right: builder.sub(left, right))
+weigh = operation(_ints(_shorts, _shorts), _weigh)
+accumulate = operation(_ints(_ints, _ints), lambda builder, left, right: builder.add(left, right))
+total = operation(types.int64(_ints), _total)

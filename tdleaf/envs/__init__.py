@@ -1,0 +1,1 @@
+"""Games: the protocol, chess, the small games, and positions to start from."""

@@ -1,0 +1,23 @@
+"""The errors that a user is meant to read: each names the cause and the fix."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """An expected failure. The command line prints it without a traceback and exits 1."""
+
+    exit_status = 1
+
+
+class InputError(Error):
+    """A wrong call or a bad file. The command line exits 2."""
+
+    exit_status = 2
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest of the `known` names, or else lists them."""
+    names = sorted(known)
+    nearest = difflib.get_close_matches(name.lower(), names, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."

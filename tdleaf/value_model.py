@@ -1,0 +1,167 @@
+"""The value network in TensorFlow: its parameters, forward pass, loss and gradients.
+
+`network.py` describes the architecture. In training, weights that should start out alike also share one
+parameter: a piece's over its 64 squares, and the output layer's over the buckets. All parameters form one
+flat vector, which the ps shards and updates without knowing what is in it.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tdleaf.engine import embedding
+from tdleaf.engine.constants import LOWER, UPPER
+from tdleaf.network import INPUT_LIMIT, NO_FEATURE, Array, Shape, Weights
+
+_v1 = tf.compat.v1
+_CHUNK = 1024  # samples in one pass: few enough for the activations to stay in the CPU's cache
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """The layout of the flat vector. Each run of `group` features shares a parameter; 0 means that none do."""
+
+    game: str
+    shape: Shape
+    group: int
+
+    def blocks(self) -> dict[str, tuple[int, ...]]:
+        groups = self.shape.features // self.group if self.group else 0
+        shared = {"input": (groups, self.shape.hidden), "linear": (groups,), "output": (1, 2 * self.shape.hidden)}
+        return self.shape.tensors() | {f"shared_{name}": size for name, size in shared.items()}
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.blocks().values()))
+
+    @property
+    def decayed(self) -> int:
+        """Weight decay applies to this many parameters at the front: the input weights."""
+        return self.shape.features * self.shape.hidden
+
+    def split(self, flat: Array) -> dict[str, Array]:
+        """Views of the vector's blocks."""
+        ends = np.cumsum([math.prod(size) for size in self.blocks().values()])
+        parts = np.split(flat, ends[:-1])
+        return {name: part.reshape(size) for (name, size), part in zip(self.blocks().items(), parts, strict=True)}
+
+    def initial(self, generator: np.random.Generator, linear: Array) -> Array:
+        flat = np.zeros(self.size, np.float32)
+        blocks = self.split(flat)
+        blocks["input"][:] = generator.normal(0, 0.05, blocks["input"].shape)
+        blocks["hidden_bias"][:] = 0.3
+        blocks["shared_output"][:] = generator.normal(0, 0.02, blocks["shared_output"].shape)
+        blocks["linear"][:] = linear
+        return flat
+
+    def weights(self, flat: Array) -> Weights:
+        """The network that the parameters stand for."""
+        blocks = self.split(flat.copy())
+        for name in ("input", "linear", "output"):
+            if len(shared := blocks.pop(f"shared_{name}")):
+                blocks[name].reshape(len(shared), -1, *shared.shape[1:])[:] += shared[:, None]
+        for name in ("input", "hidden_bias"):
+            np.clip(blocks[name], -INPUT_LIMIT, INPUT_LIMIT, out=blocks[name])
+        return Weights(self.game, self.shape, blocks)
+
+    def flat_gradient(self, gradients: dict[str, Array]) -> Array:
+        """The chain rule through `weights`: a shared parameter gets the sum over those that share it."""
+        flat = np.zeros(self.size, np.float32)
+        blocks = self.split(flat)
+        for name, gradient in gradients.items():
+            blocks[name][:] = gradient
+            if len(shared := blocks.get(f"shared_{name}", flat[:0])):
+                shared[:] = gradient.reshape(len(shared), -1, *shared.shape[1:]).sum(axis=1)
+        return flat
+
+
+@dataclass(frozen=True)
+class Batch:
+    """`features` is [samples, 2, max_active]. Targets are values for the side to move, exact or one-sided."""
+
+    features: Array
+    targets: Array
+    bounds: Array
+
+
+class ValueModel:
+    """A worker's local copy of the network, in a graph and session of its own.
+
+    The sparse sums of the first layer, and their transpose, are `engine.embedding`'s loops. TensorFlow does the rest.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        embedding.prepare()
+        self.parameters = parameters
+        shape = parameters.shape
+        with tf.Graph().as_default():
+            sums = _v1.placeholder(tf.float32, [None, 2 * shape.hidden])
+            linear = _v1.placeholder(tf.float32, [None, 2])
+            output = _v1.placeholder(tf.float32, shape.tensors()["output"])
+            output_bias = _v1.placeholder(tf.float32, [shape.buckets])
+            bucket, bounds = _v1.placeholder(tf.int32, [None]), _v1.placeholder(tf.int8, [None])
+            targets = _v1.placeholder(tf.float32, [None])
+
+            # `sums` comes in times 6, so that the clip to [0, 1] is one relu6.
+            hidden = tf.square(tf.nn.relu6(sums))
+            every_bucket = tf.matmul(hidden, output / 36, transpose_b=True) + output_bias
+            logits = tf.reduce_sum(every_bucket * tf.one_hot(bucket, shape.buckets), axis=1)
+            logits += tf.reduce_sum(linear * [0.5, -0.5], axis=1)
+            loss = _loss(logits, targets, bounds)
+
+            inputs = [sums, linear, output, output_bias]
+            self._session = _v1.Session(config=_single_thread())
+            self._logits = self._session.make_callable(logits, [*inputs, bucket])
+            self._gradients = self._session.make_callable(
+                [loss, *_v1.gradients(loss, inputs)], [*inputs, bucket, targets, bounds]
+            )
+
+    def _first_layer(self, weights: Weights) -> tuple[Array, Array]:
+        """The input rows with the bias as one more, and the linear term as a table."""
+        rows = np.vstack([weights.tensors["input"], weights.tensors["hidden_bias"]])
+        return 6 * rows, weights.tensors["linear"][:, None].copy()
+
+    def _feeds(self, weights: Weights, rows: Array, linear: Array, features: Array) -> tuple[Array, list[Array]]:
+        lists = np.full((2 * len(features), features.shape[2] + 1), len(rows) - 1, np.int16)
+        lists[:, 1:] = features.reshape(len(lists), -1)
+        bucket = weights.shape.bucket((features[:, 0] != NO_FEATURE).sum(axis=1)).astype(np.int32)
+        sums = embedding.sum_rows(rows, lists).reshape(len(features), -1)
+        terms = embedding.sum_rows(np.append(linear, np.float32(0))[:, None], lists).reshape(-1, 2)
+        return lists, [sums, terms, weights.tensors["output"], weights.tensors["output_bias"], bucket]
+
+    def logits(self, flat: Array, features: Array) -> Array:
+        weights = self.parameters.weights(flat)
+        return self._logits(*self._feeds(weights, *self._first_layer(weights), features)[1])
+
+    def gradient(self, flat: Array, batch: Batch) -> tuple[Array, float]:
+        """The gradient of the mean loss, as a flat vector, and that loss."""
+        weights = self.parameters.weights(flat)
+        rows, linear = self._first_layer(weights)
+        totals: list[Any] = [0.0] * 5
+        for start in range(0, len(batch.targets), _CHUNK):
+            part = slice(start, start + _CHUNK)
+            lists, feeds = self._feeds(weights, rows, linear, batch.features[part])
+            loss, by_sums, by_terms, *by_output = self._gradients(*feeds, batch.targets[part], batch.bounds[part])
+            by_rows = embedding.spread_rows(by_sums.reshape(len(lists), -1), lists, len(rows))
+            by_linear = embedding.spread_rows(by_terms.reshape(-1, 1), lists, len(rows))
+            totals = [total + more for total, more in zip(totals, [loss, by_rows, by_linear, *by_output], strict=True)]
+        loss, by_rows, by_linear, by_output, by_output_bias = (total / len(batch.targets) for total in totals)
+        gradients = {"input": 6 * by_rows[:-1], "hidden_bias": 6 * by_rows[-1], "linear": by_linear[:-1, 0]}
+        return self.parameters.flat_gradient(gradients | {"output": by_output, "output_bias": by_output_bias}), loss
+
+
+def _loss(logits: Any, targets: Any, bounds: Any) -> Any:
+    """Summed cross-entropy, whose slope in a logit is half the value's error. A bound that holds costs nothing."""
+    errors = tf.stop_gradient(tf.tanh(logits / 2)) - targets
+    bounds = tf.cast(bounds, tf.int32)
+    satisfied = (tf.equal(bounds, LOWER) & (errors > 0)) | (tf.equal(bounds, UPPER) & (errors < 0))
+    entropy = tf.nn.softplus(logits) - logits * (targets + 1) / 2
+    return tf.reduce_sum(entropy * tf.cast(~satisfied, tf.float32))
+
+
+def _single_thread() -> Any:
+    """There is a worker for each core, so ops run in the caller's thread."""
+    return _v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
