@@ -28,7 +28,7 @@ def prepare() -> None:
     """Loads the compiled engine, compiling it first if no process has yet."""
     done = cache_folder() / "compiled"
     if not done.exists():
-        _log.info("Compiling the chess engine for this CPU. This takes about a minute, once.")
+        _log.info("Compiling the chess engine for this CPU. This takes about half a minute, once.")
     try:
         with filelock.FileLock(cache_folder() / "lock", timeout=_COMPILE_SECONDS):
             build_entry_points(line, accumulator, search, games)

@@ -10,7 +10,10 @@ from types import ModuleType
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
 
 import numba
+from numba.core import cgutils
+from numba.core.imputils import lower_builtin
 from numba.core.registry import CPUDispatcher
+from numba.core.typing.templates import make_concrete_template
 
 from tdleaf.engine.cache import cache_folder
 
@@ -22,6 +25,12 @@ _OPTIONS = {"nopython": True, "nogil": True, "_nrt": False, "error_model": "nump
 
 
 class Kernel(CPUDispatcher):
+    _recursion: Any = None  # while it compiles: what the kernel's own name means inside it
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._recursion or super()._numba_type_
+
     def annotated_signature(self) -> Any:
         declared = inspect.signature(self.py_func)
         arguments = [_numba_type(parameter.annotation) for parameter in declared.parameters.values()]
@@ -30,12 +39,31 @@ class Kernel(CPUDispatcher):
     def build(self) -> None:
         """Compiles the kernel, or loads it from the cache."""
         if not self.overloads:
-            self.compile(self.annotated_signature())
+            self._recursion = _self_call(self.annotated_signature())
+            try:
+                self.compile(self.annotated_signature())
+            finally:
+                self._recursion = None
             self.disable_compile()
 
     def get_call_template(self, args: Any, kws: Any) -> Any:
         self.build()
         return super().get_call_template(args, kws)
+
+
+def _self_call(signature: Any) -> Any:
+    """A direct call of the function being compiled. Numba's own recursion goes through a pointer, and types slowly."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        status, result = context.call_conv.call_function(
+            builder, builder.function, signature.return_type, signature.args, arguments
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            context.call_conv.return_status_propagate(builder, status)
+        return result
+
+    lower_builtin(emit, *signature.args)(emit)
+    return numba.types.Function(make_concrete_template("self_call", emit, [signature]))
 
 
 def _numba_type(annotation: Any) -> Any:

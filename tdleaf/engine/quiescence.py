@@ -57,7 +57,10 @@ def quiesce(s: State, ply: int, alpha: int, beta: int, on_pv: bool) -> int:
 
     best_move = c.NO_MOVE
     start_picking(frame, entry_move(entry), not p.checkers)
-    while (move := next_move(s, ply)) != c.NO_MOVE:
+    while True:
+        move = next_move(s, ply)
+        if move == c.NO_MOVE:
+            break
         if selective and best > -c.MATE_BOUND:
             frame.skip_quiets = True  # one evasion has shown that this is no mate
             if frame.stage == BAD_NOISY:

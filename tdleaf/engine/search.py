@@ -89,8 +89,10 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
         estimate = entry_score(entry, ply) if settles(entry, ply, frame.static) else frame.static
         if is_far_ahead(s, estimate, beta, depth, improving):
             return (estimate + beta) // 2
-        if is_far_behind(s, estimate, alpha, depth) and (score := quiesce(s, ply, alpha, beta, False)) <= alpha:
-            return score
+        if is_far_behind(s, estimate, alpha, depth):
+            score = quiesce(s, ply, alpha, beta, False)
+            if score <= alpha:
+                return score
         if may_pass(s, ply, estimate, beta, depth):
             descend(s, ply, c.NO_MOVE)
             score = -search(s, ply + 1, null_move_depth(s, estimate, beta, depth), -beta, -alpha, next_node)
@@ -116,7 +118,10 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
 
     best, best_move, searched = -c.INFINITE, c.NO_MOVE, 0
     start_picking(frame, table_move, False)
-    while (move := next_move(s, ply)) != c.NO_MOVE:
+    while True:
+        move = next_move(s, ply)
+        if move == c.NO_MOVE:
+            break
         if _is_left_out(s, ply, move):
             continue
         if selective and ply > 0 and best > -c.MATE_BOUND:
