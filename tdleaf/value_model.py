@@ -11,13 +11,15 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from tdleaf.engine import embedding
 from tdleaf.engine.constants import LOWER, UPPER
 from tdleaf.network import INPUT_LIMIT, NO_FEATURE, Array, Shape, Weights
 
 _v1 = tf.compat.v1
-_CHUNK = 1024  # samples in one pass: few enough for the activations to stay in the CPU's cache
+_CHUNK_FLOATS = 1 << 17  # samples × hidden units in one pass: few enough to stay in the CPU's cache
+_SCALE = 6  # the first layer's sums come in times 6, so that the clip to [0, 1] is one relu6
 
 
 @dataclass(frozen=True)
@@ -105,52 +107,39 @@ class ValueModel:
             bucket, bounds = _v1.placeholder(tf.int32, [None]), _v1.placeholder(tf.int8, [None])
             targets = _v1.placeholder(tf.float32, [None])
 
-            # `sums` comes in times 6, so that the clip to [0, 1] is one relu6.
             hidden = tf.square(tf.nn.relu6(sums))
-            every_bucket = tf.matmul(hidden, output / 36, transpose_b=True) + output_bias
+            every_bucket = tf.matmul(hidden, output / _SCALE**2, transpose_b=True) + output_bias
             logits = tf.reduce_sum(every_bucket * tf.one_hot(bucket, shape.buckets), axis=1)
             logits += tf.reduce_sum(linear * [0.5, -0.5], axis=1)
             loss = _loss(logits, targets, bounds)
 
             inputs = [sums, linear, output, output_bias]
             self._session = _v1.Session(config=_single_thread())
-            self._logits = self._session.make_callable(logits, [*inputs, bucket])
-            self._gradients = self._session.make_callable(
-                [loss, *_v1.gradients(loss, inputs)], [*inputs, bucket, targets, bounds]
-            )
+            gradients = _v1.gradients(loss, inputs)
+            self._logits = _callable(self._session, [logits], [*inputs, bucket])
+            self._gradients = _callable(self._session, [*gradients, loss], [*inputs, bucket, targets, bounds])
 
-    def _first_layer(self, weights: Weights) -> tuple[Array, Array]:
-        """The input rows with the bias as one more, and the linear term as a table."""
-        rows = np.vstack([weights.tensors["input"], weights.tensors["hidden_bias"]])
-        return 6 * rows, weights.tensors["linear"][:, None].copy()
-
-    def _feeds(self, weights: Weights, rows: Array, linear: Array, features: Array) -> tuple[Array, list[Array]]:
-        lists = np.full((2 * len(features), features.shape[2] + 1), len(rows) - 1, np.int16)
-        lists[:, 1:] = features.reshape(len(lists), -1)
-        bucket = weights.shape.bucket((features[:, 0] != NO_FEATURE).sum(axis=1)).astype(np.int32)
-        sums = embedding.sum_rows(rows, lists).reshape(len(features), -1)
-        terms = embedding.sum_rows(np.append(linear, np.float32(0))[:, None], lists).reshape(-1, 2)
-        return lists, [sums, terms, weights.tensors["output"], weights.tensors["output_bias"], bucket]
+    def _feeds(self, weights: Weights, layer: embedding.Layer, features: Array) -> list[Array]:
+        bucket = weights.shape.bucket(np.count_nonzero(features[:, 0] != NO_FEATURE, axis=1)).astype(np.int32)
+        return [*layer.forward(features), weights.tensors["output"], weights.tensors["output_bias"], bucket]
 
     def logits(self, flat: Array, features: Array) -> Array:
         weights = self.parameters.weights(flat)
-        return self._logits(*self._feeds(weights, *self._first_layer(weights), features)[1])
+        return self._logits(*self._feeds(weights, embedding.Layer(weights, _SCALE), features))[0]
 
     def gradient(self, flat: Array, batch: Batch) -> tuple[Array, float]:
         """The gradient of the mean loss, as a flat vector, and that loss."""
-        weights = self.parameters.weights(flat)
-        rows, linear = self._first_layer(weights)
-        totals: list[Any] = [0.0] * 5
-        for start in range(0, len(batch.targets), _CHUNK):
-            part = slice(start, start + _CHUNK)
-            lists, feeds = self._feeds(weights, rows, linear, batch.features[part])
-            loss, by_sums, by_terms, *by_output = self._gradients(*feeds, batch.targets[part], batch.bounds[part])
-            by_rows = embedding.spread_rows(by_sums.reshape(len(lists), -1), lists, len(rows))
-            by_linear = embedding.spread_rows(by_terms.reshape(-1, 1), lists, len(rows))
-            totals = [total + more for total, more in zip(totals, [loss, by_rows, by_linear, *by_output], strict=True)]
-        loss, by_rows, by_linear, by_output, by_output_bias = (total / len(batch.targets) for total in totals)
-        gradients = {"input": 6 * by_rows[:-1], "hidden_bias": 6 * by_rows[-1], "linear": by_linear[:-1, 0]}
-        return self.parameters.flat_gradient(gradients | {"output": by_output, "output_bias": by_output_bias}), loss
+        weights, count = self.parameters.weights(flat), len(batch.targets)
+        layer = embedding.Layer(weights, _SCALE)
+        totals: list[Any] = [0.0] * 3
+        step = max(_CHUNK_FLOATS // weights.shape.hidden, 1)
+        for part in (slice(start, start + step) for start in range(0, count, step)):
+            feeds = self._feeds(weights, layer, batch.features[part])
+            by_sums, by_terms, *rest = self._gradients(*feeds, batch.targets[part], batch.bounds[part])
+            layer.backward(batch.features[part], by_sums, by_terms)
+            totals = [total + more for total, more in zip(totals, rest, strict=True)]
+        gradients = layer.gradients() | {"output": totals[0], "output_bias": totals[1]}
+        return self.parameters.flat_gradient(gradients) / np.float32(count), float(totals[2]) / count
 
 
 def _loss(logits: Any, targets: Any, bounds: Any) -> Any:
@@ -160,6 +149,12 @@ def _loss(logits: Any, targets: Any, bounds: Any) -> Any:
     satisfied = (tf.equal(bounds, LOWER) & (errors > 0)) | (tf.equal(bounds, UPPER) & (errors < 0))
     entropy = tf.nn.softplus(logits) - logits * (targets + 1) / 2
     return tf.reduce_sum(entropy * tf.cast(~satisfied, tf.float32))
+
+
+def _callable(session: Any, fetches: list[Any], feeds: list[Any]) -> Any:
+    """`Session.run` and `make_callable` spend a millisecond in Python on each call, as long as the work takes."""
+    options = CallableOptions(feed=[feed.name for feed in feeds], fetch=[fetch.name for fetch in fetches])
+    return session._make_callable_from_options(options)
 
 
 def _single_thread() -> Any:

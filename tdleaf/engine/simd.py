@@ -1,6 +1,6 @@
-"""Vectors of 32 16-bit lanes for the network.
+"""Vectors for the network: of 32 16-bit integers in the search, and of 64 floats in training.
 
-LLVM splits them to fit the CPU: one register with AVX-512, two with AVX2, four with SSE2 or NEON.
+LLVM splits them to fit the CPU's registers, be they AVX-512, AVX2, SSE2 or NEON.
 """
 
 from typing import Any
@@ -13,6 +13,7 @@ from numba.extending import intrinsic, models, register_model
 from tdleaf.engine.intrinsics import I32, I64, operation
 
 LANES = 32
+FLOAT_LANES = 64
 ACTIVATION_ONE = 255  # a hidden unit's value when it is fully on
 
 _SHORTS = ir.VectorType(ir.IntType(16), LANES)
@@ -32,14 +33,18 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _shorts, _ints = _Vector("tdleaf_shorts", _SHORTS), _Vector("tdleaf_ints", _INTS)
+_floats = _Vector("tdleaf_floats", ir.VectorType(ir.FloatType(), FLOAT_LANES))
+_VECTOR_OF = {types.int16: _shorts, types.float32: _floats}
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """`offset` counts elements from the start of a contiguous array, whatever its shape."""
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    vector = _VECTOR_OF[signature.args[0].dtype].llvm_type
     if context.enable_boundscheck:
-        for index in (arguments[1], builder.add(arguments[1], I64(LANES - 1))):
+        for index in (arguments[1], builder.add(arguments[1], I64(vector.count - 1))):
             cgutils.do_boundscheck(context, builder, index, array.nitems)
-    return builder.bitcast(builder.gep(array.data, [arguments[1]]), _SHORTS.as_pointer())
+    return builder.bitcast(builder.gep(array.data, [arguments[1]]), vector.as_pointer())
 
 
 @intrinsic
@@ -47,7 +52,7 @@ def load(_: Any, array: Any, offset: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, arguments), align=2)
 
-    return _shorts(array, types.int64), generate
+    return _VECTOR_OF[array.dtype](array, types.int64), generate
 
 
 @intrinsic
@@ -56,7 +61,7 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=2)
         return context.get_dummy_value()
 
-    return types.void(array, types.int64, _shorts), generate
+    return types.void(array, types.int64, _VECTOR_OF[array.dtype]), generate
 
 
 def _weigh(builder: Any, sums: Any, weights: Any) -> Any:
@@ -82,3 +87,4 @@ minus = operation(_shorts(_shorts, _shorts), lambda builder, left, right: builde
 weigh = operation(_ints(_shorts, _shorts), _weigh)
 accumulate = operation(_ints(_ints, _ints), lambda builder, left, right: builder.add(left, right))
 total = operation(types.int64(_ints), _total)
+float_plus = operation(_floats(_floats, _floats), lambda builder, left, right: builder.fadd(left, right))
