@@ -1,0 +1,36 @@
+"""Readies a process for TensorFlow. Call `load_tensorflow` before anything else imports it."""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import sys
+
+# Without the first option, a proxy variable diverts even loopback. The rest make a reconnection quick.
+_GRPC_OPTIONS = (
+    "grpc.enable_http_proxy=0,grpc.initial_reconnect_backoff_ms=200,"
+    "grpc.min_reconnect_backoff_ms=1000,grpc.max_reconnect_backoff_ms=1000"
+)
+# glibc's M_TRIM_THRESHOLD, M_MMAP_THRESHOLD and M_ARENA_MAX: else each gradient's memory is mapped anew.
+_MALLOC_OPTIONS = {-1: 64 << 20, -3: 32 << 20, -8: 2}
+
+
+def load_tensorflow() -> None:
+    if "tensorflow" in sys.modules:
+        return
+    os.environ["TF_GRPC_DEFAULT_OPTIONS"] = _GRPC_OPTIONS
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    with contextlib.suppress(OSError, AttributeError, TypeError):
+        for option, value in _MALLOC_OPTIONS.items():
+            ctypes.CDLL(None).mallopt(option, value)
+    sys.stderr.flush()
+    stderr = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nowhere:  # some start-up notes ignore the log level
+            os.dup2(nowhere.fileno(), 2)
+        tensorflow = importlib.import_module("tensorflow")
+    finally:
+        os.dup2(stderr, 2)
+        os.close(stderr)
+    tensorflow.get_logger().setLevel("ERROR")

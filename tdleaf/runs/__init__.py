@@ -1,0 +1,1 @@
+"""Stored runs: their folders, checkpoints and metrics, on disk or in object storage."""

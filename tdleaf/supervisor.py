@@ -1,0 +1,94 @@
+"""Keeps one host's processes alive: a child that dies is started again, up to a limit."""
+
+import logging
+import multiprocessing.connection
+import os
+import signal
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tdleaf.errors import Error
+from tdleaf.processes import BAD_INPUT, CONTEXT, GAVE_UP, run_child
+
+_log = logging.getLogger(__name__)
+MAX_RESTARTS = 5
+_RESTART_WINDOW_SECONDS = 300
+
+
+@dataclass
+class Child:
+    """The host's work is done when a child that `ends_host` exits 0. It goes on without one that is not `vital`."""
+
+    name: str
+    body: Callable[[], None]
+    ends_host: bool = False
+    vital: bool = True
+    process: Any = None
+    deaths: list[float] = field(default_factory=list)
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self._children: dict[str, Child] = {}
+        self.signals = 0  # Ctrl-C or SIGTERM, so far
+
+    def __enter__(self) -> "Supervisor":
+        self._handlers = {number: signal.signal(number, self._count) for number in (signal.SIGINT, signal.SIGTERM)}
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.kill(*self._children)
+        for number, handler in self._handlers.items():
+            signal.signal(number, handler)
+
+    def _count(self, *_: Any) -> None:
+        self.signals += 1
+
+    def start(self, child: Child) -> None:
+        child.process = CONTEXT.Process(target=run_child, args=(os.getpid(), f"tdleaf: {child.name}", child.body))
+        child.process.start()
+        self._children[child.name] = child
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._children)
+
+    def kill(self, *names: str) -> None:
+        children = [self._children.pop(name) for name in names]
+        for child in children:
+            child.process.kill()
+        for child in children:
+            child.process.join()
+
+    def ask_to_stop(self, name: str) -> None:
+        self._children[name].ends_host = True
+        self._children[name].process.terminate()
+
+    def poll(self, seconds: float = 0.2) -> int | None:
+        """Waits a moment, and restarts the dead. Returns the host's exit status once its work is over."""
+        multiprocessing.connection.wait([child.process.sentinel for child in self._children.values()], seconds)
+        for child in list(self._children.values()):
+            if (status := child.process.exitcode) is None:
+                continue
+            del self._children[child.name]
+            if status == 0 and child.ends_host:
+                return 0
+            if status in (GAVE_UP, BAD_INPUT) and child.vital:
+                return 2 if status == BAD_INPUT else 1  # the child has said why
+            if status not in (0, GAVE_UP, BAD_INPUT):
+                self._restart(child, status)
+        return None
+
+    def _restart(self, child: Child, status: int) -> None:
+        now = time.monotonic()
+        child.deaths = [*(death for death in child.deaths if now - death < _RESTART_WINDOW_SECONDS), now]
+        how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+        if len(child.deaths) <= MAX_RESTARTS:
+            _log.warning("The %s %s. Starting it again.", child.name, how)
+            return self.start(child)
+        problem = f"The {child.name} {how}, and has died {len(child.deaths)} times in {_RESTART_WINDOW_SECONDS} s."
+        if child.vital:
+            raise Error(f"{problem} See its errors above, or check this machine's memory.")
+        _log.warning("%s Going on without it.", problem)
