@@ -142,6 +142,8 @@ class Launch:
     workers: int | None = _setting(None, "Self-play processes here; one for each usable core.", 0, 1024, kind=int)
     trainers: int = _setting(1, "Trainer processes here, in replay mode.", 0, 256)
     testers: int = _setting(1, "Tester processes here.", 0, 64)
+    suites: tuple[str, ...] = _setting((), "An EPD suite for the tester to score; may be repeated.")
+    engines: tuple[str, ...] = _setting((), "A UCI engine's command, for the tester to play; may be repeated.")
     ps: int = _setting(1, "Parameter server processes.", 1, 16)
     runs_dir: str = _setting("./log", "The folder, or s3://bucket/prefix, that holds runs.")
     checkpoint_seconds: float = _setting(30.0, "Time between checkpoints.", 0.1)
@@ -150,6 +152,8 @@ class Launch:
 
     def __post_init__(self) -> None:
         _check_fields(self)
+        if not all(isinstance(each, str) for each in (*self.suites, *self.engines)):
+            raise InputError("Settings suites and engines must be lists of text.")
         if self.minutes is None and self.positions is None:
             object.__setattr__(self, "minutes", float(DEFAULT_MINUTES))
 

@@ -53,6 +53,7 @@ class ChessArena:
             self._engines = [facade.Engine(network, facade.new_table(0.25)) for network in networks]
         for engine, network in zip(self._engines, networks, strict=True):
             engine.set_weights(network)
+            engine.forget()
 
     def features(self, positions: Array) -> Array:
         return facade.features(positions)
@@ -79,7 +80,6 @@ class ChessArena:
     def play_from(self, start: Array, config: Config, generator: np.random.Generator, decisive: int) -> Episode:
         own, rival = self._engines[0], self._engines[-1]
         for engine in self._engines:
-            engine.forget()
             engine.set_position(start)
             engine.limit_nodes(config.nodes, config.nodes and 50 * config.nodes)
         own.keep_tree(config.rule == "tree_strap")

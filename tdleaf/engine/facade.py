@@ -59,14 +59,14 @@ class Engine:
         self._table = table
         state["table_address"], state["table_mask"] = table.ctypes.data, len(table) - 1
         state["tuning"] = dataclasses.astuple(tuning or c.Tuning())
-        self.listen_to(np.zeros(1, np.int64))
+        self.listen_to(None)
         self.limit_nodes()
         self.set_weights(weights)
 
-    def listen_to(self, stop_flag: Array) -> None:
+    def listen_to(self, stop_flag: Array | None) -> None:
         """Makes searches end as soon as another thread sets `stop_flag[0]`."""
-        self._stop_flag = stop_flag
-        self._state["stop_address"] = stop_flag.ctypes.data
+        self._stop_flag = np.zeros(1, np.int64) if stop_flag is None else stop_flag
+        self._state["stop_address"] = self._stop_flag.ctypes.data
 
     def set_weights(self, weights: Weights) -> None:
         """Quantises a network into the engine. The hidden layer is padded to whole vectors."""
