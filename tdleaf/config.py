@@ -28,7 +28,9 @@ def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
         return None
     if hasattr(value, "dtype") and value.shape == ():  # a NumPy scalar
         value = value.item()
-    if (kind, type(value)) in ((float, int), (tuple, list)) or (kind is int and type(value) is float and value % 1 == 0):
+    if (kind, type(value)) in ((float, int), (tuple, list)) or (
+        kind is int and type(value) is float and value % 1 == 0
+    ):
         value = kind(value)
     elif kind is str and hasattr(value, "__fspath__"):
         value = str(value)

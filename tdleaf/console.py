@@ -3,6 +3,9 @@
 import logging
 import os
 import sys
+import time
+from collections.abc import Callable
+from typing import Any
 
 _CLEAR_LINE = "\r\x1b[K"
 
@@ -48,3 +51,31 @@ def print_lines(lines: list[str]) -> None:
 def duration(seconds: float) -> str:
     minutes, seconds = divmod(round(max(seconds, 0)), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
+
+
+def table(columns: list[str], rows: list[list[Any]]) -> list[str]:
+    """Lines of aligned cells: the first column to the left, the others to the right."""
+
+    def cell(value: Any) -> str:
+        return "" if value is None else f"{value:,}" if isinstance(value, int | float) else str(value)
+
+    cells = [columns, *([cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells]
+
+
+class Ticker:
+    """Progress: redrawn on a terminal, and a plain line now and then on a pipe."""
+
+    def __init__(self) -> None:
+        self._seconds = 0.2 if is_terminal() else 10
+        self._last = time.monotonic() - 0.7 * self._seconds  # the first line comes early
+
+    def show(self, line: Callable[[], str]) -> None:
+        if time.monotonic() - self._last >= self._seconds:
+            self._last = time.monotonic()
+            show_status(line()) if is_terminal() else logging.getLogger(__name__).info("%s", line())
+
+    def clear(self) -> None:
+        if is_terminal():
+            show_status("")

@@ -16,6 +16,10 @@ class InputError(Error):
     exit_status = 2
 
 
+class Stopped(BaseException):
+    """The user has asked to stop before any work began."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the `known` names, or else lists them."""
     names = sorted(known)

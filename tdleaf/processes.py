@@ -44,6 +44,15 @@ def usable_cores(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
     return max(math.floor(cores + 0.5), 1)
 
 
+def raise_file_limit() -> None:
+    """The gate and the ps hold a few connections for each worker of the fleet."""
+    with contextlib.suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 16)), hard))
+
+
 def leave(status: int) -> NoReturn:
     """Ends the process at once, from any thread, whatever the others are blocked in."""
     with contextlib.suppress(OSError, ValueError):
@@ -85,6 +94,11 @@ def run_child(parent: int, title: str, body: Callable[[], None]) -> NoReturn:
 def _crash(title: str, error: BaseException | None) -> NoReturn:
     _log.error("%s failed.", title, exc_info=error)
     leave(RESTART)
+
+
+def interrupt_on_sigterm() -> None:
+    """Makes SIGTERM unwind as Ctrl-C does, so that outside engines are ended too."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 def stop_on_signals(*numbers: int) -> threading.Event:

@@ -1,16 +1,18 @@
 """Keeps one host's processes alive: a child that dies is started again, up to a limit."""
 
+import contextlib
 import logging
 import multiprocessing.connection
 import os
 import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tdleaf.errors import Error
+from tdleaf.errors import Error, Stopped
 from tdleaf.processes import BAD_INPUT, CONTEXT, GAVE_UP, run_child
+from tdleaf.waiting import Wait
 
 _log = logging.getLogger(__name__)
 MAX_RESTARTS = 5
@@ -33,6 +35,7 @@ class Supervisor:
     def __init__(self) -> None:
         self._children: dict[str, Child] = {}
         self.signals = 0  # Ctrl-C or SIGTERM, so far
+        self._interruptible = False
 
     def __enter__(self) -> "Supervisor":
         self._handlers = {number: signal.signal(number, self._count) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -45,6 +48,22 @@ class Supervisor:
 
     def _count(self, *_: Any) -> None:
         self.signals += 1
+        if self._interruptible:
+            raise Stopped
+
+    @contextlib.contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """For start-up, when there is nothing to save: a signal raises `Stopped`."""
+        self._interruptible = True
+        try:
+            yield
+        except Exception:
+            if not self.signals:  # else an import that was cut short has only put it in other words
+                raise
+        finally:
+            self._interruptible = False
+        if self.signals:
+            raise Stopped
 
     def start(self, child: Child) -> None:
         child.process = CONTEXT.Process(target=run_child, args=(os.getpid(), f"tdleaf: {child.name}", child.body))
@@ -62,9 +81,16 @@ class Supervisor:
         for child in children:
             child.process.join()
 
-    def ask_to_stop(self, name: str) -> None:
-        self._children[name].ends_host = True
-        self._children[name].process.terminate()
+    def stop(self, name: str, seconds: float) -> int:
+        """Asks a child to finish its work, and returns the host's exit status. Two more signals cut it short."""
+        wait, signals = Wait(f"the {name} to finish", seconds, quiet_seconds=6), self.signals
+        while name in self._children and not wait.is_over() and self.signals < signals + 2:
+            self._children[name].ends_host = True
+            self._children[name].process.terminate()  # again and again, as it may have been started anew
+            if (status := self.poll()) is not None:
+                return status
+        _log.error("The %s did not finish.", name)
+        return 1
 
     def poll(self, seconds: float = 0.2) -> int | None:
         """Waits a moment, and restarts the dead. Returns the host's exit status once its work is over."""

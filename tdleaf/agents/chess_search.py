@@ -59,7 +59,9 @@ def search_result(score: int, pv: list[int], depth: int, nodes: int) -> SearchRe
 class ChessSearcher:
     """Helper threads search the same position and share the table; the first engine's answer is used."""
 
-    def __init__(self, weights: Weights, megabytes: float = 16, threads: int = 1, tuning: c.Tuning | None = None) -> None:
+    def __init__(
+        self, weights: Weights, megabytes: float = 16, threads: int = 1, tuning: c.Tuning | None = None
+    ) -> None:
         table = new_table(megabytes)
         self.engine, *self._helpers = (Engine(weights, table, tuning) for _ in range(threads))
 

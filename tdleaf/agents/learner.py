@@ -24,9 +24,9 @@ def initial_parameters(config: Config, network: int) -> Array:
 class Learner:
     """Keeps one network's recent samples, and the number of them that new positions have earned a draw of."""
 
-    def __init__(self, arena: Arena, generator: np.random.Generator) -> None:
+    def __init__(self, arena: Arena, generator: np.random.Generator, config: Config) -> None:
         self._arena, self._generator = arena, generator
-        self.buffer = ReplayBuffer(1)
+        self.buffer = ReplayBuffer(config.buffer_size or 1)
         self.owed = 0.0
 
     def share_buffer(self, capacity: int) -> None:

@@ -34,6 +34,11 @@ def with_search(config: Config, positions: int) -> Config:
     return config.changed({"nodes": round(min(60 * math.sqrt(max(positions / 5e6, 1)), 5000))})
 
 
+def new_share(core_minutes: float, earlier_core_minutes: float) -> float:
+    """The part of all a run's training that a new start will make up."""
+    return core_minutes / (core_minutes + earlier_core_minutes)
+
+
 def learning_rate(config: Config, progress: float, updates: int, new_share: float) -> float:
     """Falls linearly as `progress` goes from 0 to 1. `new_share` is this start's part of all the run's training.
 

@@ -36,7 +36,7 @@ class ChiefOps:
         self.counters = _v1.placeholder(tf.int64, [plan.config.population, len(COUNTERS)])
         self.slots = [{slot: _v1.placeholder(tf.float32, [plan.size]) for slot in SLOTS} for _ in shared.networks]
 
-        self.read_orders, self.read_plan = shared.orders.read_value(), shared.plan.read_value()
+        self.read_counters = shared.atomically(shared.counters.read_value)
         self.tick = shared.atomically(self._tick)
         self.snapshot = shared.atomically(self._snapshot)
         self.offer_trial = shared.trials.enqueue([self.trial])
@@ -68,7 +68,9 @@ class ChiefOps:
     def _overwrite(self, network: NetworkVariables) -> Any:
         """Makes a network a copy of another. Its new generation shuts out gradients taken before."""
         row = self._shared.counters.read_value()[network.index]
-        change = counts(copies=1, generation=self.generation - row[COLUMN["generation"]], pending=-row[COLUMN["pending"]])
+        change = counts(
+            copies=1, generation=self.generation - row[COLUMN["generation"]], pending=-row[COLUMN["pending"]]
+        )
         counted = self._shared.counters.scatter_add(tf.IndexedSlices(change, network.index)).op
         return after([counted, *self._assign(network)], lambda: tf.constant(True))
 

@@ -91,7 +91,9 @@ class LearningOps:
             return after([*steps, shared.receipts.scatter_update(receipt).op], lambda: (outcome, amounts))
 
         outcome, amounts = _v1.cond(
-            repeated | closed, lambda: (tf.where(repeated, REPEATED, CLOSED), counts(repeated_messages=repeated)), first_time
+            repeated | closed,
+            lambda: (tf.where(repeated, REPEATED, CLOSED), counts(repeated_messages=repeated)),
+            first_time,
         )
         return after([self._add(amounts)], lambda: (outcome, shared.counters.read_value()))
 

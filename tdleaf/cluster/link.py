@@ -1,16 +1,20 @@
 """A worker's, trainer's or tester's lasting tie to the run: it connects, sends heartbeats and reconnects."""
 
+import functools
 import json
 import logging
 import secrets
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from tdleaf.cluster.messages import Orders, Plan
+import numpy as np
+
+from tdleaf.cluster.messages import Orders, Plan, Seat
 from tdleaf.cluster.session import Connection, Lost, fetch_plan
+from tdleaf.config import Config
+from tdleaf.envs.game import trusted_game
 from tdleaf.processes import GAVE_UP, RESTART, leave
 from tdleaf.waiting import Wait
 
@@ -18,21 +22,6 @@ _log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 _RETRY_SECONDS = 0.3
 _SILENT_SECONDS = 4  # past its due time, a missing heartbeat counts as an outage
-
-
-@dataclass(frozen=True)
-class Seat:
-    """Where a process stands in the cluster."""
-
-    ps_address: str
-    shown_address: str  # as the user knows it: the chief's, not the tunnel's
-    host: str
-    launch_id: str
-    local: bool  # on the chief's host
-    wait_seconds: float
-    game: str | None = None  # as this host's own command line names it
-    owns_core: bool = True
-    speaks: bool = True  # one process of a host reports waits for all
 
 
 class Link:
@@ -45,13 +34,45 @@ class Link:
         self._identity = {"id": secrets.token_hex(6), "role": role, "host": seat.host, "launch": seat.launch_id}
         self._connection: Connection | None = None
         self._connected, self._broken = threading.Event(), threading.Event()
-        self._heard, self._run_id = time.monotonic(), ""
+        self._heard, self._cpu_seconds = time.monotonic(), 0.0
+        self._first_plan: Plan | None = None
         threading.Thread(target=self._keep_connected, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
 
     @property
     def plan(self) -> Plan:
         return self.call(lambda connection: connection.plan)
+
+    @functools.cached_property
+    def config(self) -> Config:
+        """The run's settings, with the game under this host's own name for it."""
+        config = self.plan.config
+        return config.changed(
+            {"game": trusted_game(config.game, self.seat.game, f"The run at {self.seat.shown_address}")}
+        )
+
+    def join(self) -> np.random.SeedSequence:
+        """Seeds that no other process of this run has had, or will have."""
+        role = ("worker", "trainer").index(self._role)
+
+        def join(connection: Connection) -> np.random.SeedSequence:
+            number = connection.run(connection.member.join, {connection.member.role: role})[role]
+            return np.random.SeedSequence(
+                connection.plan.config.seed, spawn_key=(connection.plan.epoch, role, int(number))
+            )
+
+        return self.call(join)
+
+    def add_figures(self, **amounts: int) -> None:
+        self.figures |= {name: self.figures.get(name, 0) + amount for name, amount in amounts.items()}
+
+    def cpu_since_last_asked(self) -> int:
+        """This process's, in microseconds."""
+        before, self._cpu_seconds = self._cpu_seconds, time.process_time()
+        return round(1e6 * (self._cpu_seconds - before))
+
+    def is_current(self, connection: Connection) -> bool:
+        return connection is self._connection
 
     def call(self, steps: Callable[[Connection], Result]) -> Result:
         """Runs `steps` again after each outage, until they succeed."""
@@ -71,7 +92,9 @@ class Link:
             time.sleep(1)
 
     def _beat(self, connection: Connection, news: dict[str, Any]) -> bool:
-        report = json.dumps(self._identity | {"local": self.seat.local} | self.figures | news)
+        report = json.dumps(
+            self._identity | {"local": self.seat.local, "clock": time.monotonic()} | self.figures | news
+        )
         delivered, orders = connection.run(connection.member.beat, {connection.member.report: report})
         self.orders, self._heard = Orders.decode(orders), time.monotonic()
         return bool(delivered)
@@ -81,10 +104,10 @@ class Link:
             connection = None
             try:
                 plan = fetch_plan(self.seat.ps_address)
-                if self._run_id not in ("", plan.run_id):
-                    _log.info("%s now serves another run.", self.seat.shown_address)
+                self._first_plan = first = self._first_plan or plan
+                if (first.run_id, first.config) != (plan.run_id, plan.config):
+                    _log.info("%s now serves another run, or other settings.", self.seat.shown_address)
                     leave(RESTART)
-                self._run_id = plan.run_id
                 connection = Connection(self.seat.ps_address, plan, self._role)
                 connection.open()
                 self._serve(connection)
@@ -97,7 +120,7 @@ class Link:
             time.sleep(_RETRY_SECONDS)
 
     def _serve(self, connection: Connection) -> None:
-        self._beat(connection, {"connected": True})
+        self._beat(connection, {})
         self._broken.clear()
         self._connection = connection
         self._connected.set()
@@ -105,10 +128,7 @@ class Link:
             if self._broken.wait(self.orders.beat_seconds):
                 return
             self._beat(connection, {})
-        try:
-            self._beat(connection, {"leaving": True})
-        finally:
-            leave(0)
+        leave(0)
 
     def _watch(self) -> None:
         wait = None
@@ -119,7 +139,7 @@ class Link:
                     _log.info("In touch with %s.", self.seat.shown_address)
                 wait = None
                 continue
-            what = "the ps" if self._run_id else "the first weights from the ps"
+            what = "the ps" if self._first_plan else "the first weights from the ps"
             wait = wait or Wait(f"{what} at {self.seat.shown_address}", self.seat.wait_seconds, self.seat.speaks, 0)
             if wait.is_over():
                 _log.error("%s Run `tdleaf doctor %s`.", wait.failure(), self.seat.shown_address)

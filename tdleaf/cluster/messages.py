@@ -23,6 +23,21 @@ Counters = dict[str, int]
 
 
 @dataclass(frozen=True)
+class Seat:
+    """Where a process stands in the cluster."""
+
+    ps_address: str
+    shown_address: str  # as the user knows it: the chief's, not the tunnel's
+    host: str
+    launch_id: str
+    local: bool  # started by the chief's own command
+    wait_seconds: float
+    game: str  # by the name under which this host may load it
+    may_grow_batches: bool = False
+    speaks: bool = True  # one process of a host reports waits for all
+
+
+@dataclass(frozen=True)
 class Plan:
     """What stays the same for as long as the ps lives."""
 
@@ -57,6 +72,7 @@ class Orders:
 
     time_progress: float = 0.0
     learners: int = 1  # processes that hold a share of the replay buffer
+    group: int = 1  # pushes that make one update
     beat_seconds: float = 1.0
     tuned: dict[str, dict[str, Any]] = field(default_factory=dict)
     closing: bool = False  # training is over, and the last ratings are wanted at once

@@ -1,8 +1,10 @@
 """Chess moves as people write them, and games as PGN."""
 
 import datetime
+import os
 import re
 from collections.abc import Mapping
+from typing import TextIO
 
 import chess
 import chess.pgn
@@ -50,3 +52,11 @@ def pgn_text(board: chess.Board, result: float | None, headers: Mapping[str, str
 def _quoted(value: str) -> str:
     one_line = "".join(letter if letter.isprintable() else " " for letter in value[:240])
     return one_line.replace("\\", "\\\\").replace('"', '\\"')
+
+
+def open_pgn(path: str) -> TextIO:
+    """For adding games, so that those already in the file are kept."""
+    try:
+        return open(os.path.expanduser(path), "a", encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Give --pgn another path.") from error

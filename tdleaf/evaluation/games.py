@@ -84,7 +84,9 @@ def _limit(pace: Limit | TimeControl, own_seconds: float, other_seconds: float, 
     return Limit(clock=Clock(1000 * own_seconds, 1000 * other_seconds, 1000 * pace.increment, to_go))
 
 
-def _compiled_game(start: chess.Board, white: ChessSearcher, black: ChessSearcher, limit: Limit, decisive: int) -> Outcome:
+def _compiled_game(
+    start: chess.Board, white: ChessSearcher, black: ChessSearcher, limit: Limit, decisive: int
+) -> Outcome:
     past = pack_with_past(start)
     for searcher in (white, black):
         searcher.engine.set_position(*past)

@@ -57,7 +57,9 @@ class Table:
         self._match, self._game = match, load_game(match.players[0].game)
         megabytes = table_megabytes(match.pace if isinstance(match.pace, Limit) else Limit())
         with contextlib.ExitStack() as stack:
-            self._searchers = [stack.enter_context(contextlib.closing(each.searcher(megabytes))) for each in match.players]
+            self._searchers = [
+                stack.enter_context(contextlib.closing(each.searcher(megabytes))) for each in match.players
+            ]
             self._open = stack.pop_all()
 
     def close(self) -> None:
@@ -120,4 +122,11 @@ class Score:
     def summary(self) -> dict[str, Any]:
         elo, low, high = (round(value, 1) + 0.0 for value in elo_interval(self.pairs))
         counts = {"wins": self.results[1], "draws": self.results[0], "losses": self.results[-1]}
-        return {"games": self.results.total(), **counts, "elo": elo, "elo_low": low, "elo_high": high, "pairs": self.pairs}
+        return {
+            "games": self.results.total(),
+            **counts,
+            "elo": elo,
+            "elo_low": low,
+            "elo_high": high,
+            "pairs": self.pairs,
+        }

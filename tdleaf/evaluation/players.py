@@ -106,7 +106,9 @@ def _find_run(name: str, runs_dir: str) -> tuple[RunFolder, list[str]]:
     try:
         return RunFolder.find(folder + slash + run, runs_dir), selectors
     except InputError as error:
-        raise InputError(f"{error} Other players are a weights file, default, material, random or uci:COMMAND.") from error
+        raise InputError(
+            f"{error} Other players are a weights file, default, material, random or uci:COMMAND."
+        ) from error
 
 
 def _choose(run: RunFolder, selectors: list[str]) -> Weights:

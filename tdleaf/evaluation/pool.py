@@ -48,12 +48,16 @@ def in_order(new_desk: Callable[[], Desk], tasks: Iterable[Any], processes: int)
     others, tasks = set(multiprocessing.active_children()), iter(tasks)
     pool = concurrent.futures.ProcessPoolExecutor(processes, CONTEXT, _start, (os.getpid(), new_desk))
     try:
-        running = collections.deque(pool.submit(_work, task) for task in itertools.islice(tasks, _TASKS_AHEAD * processes))
+        running = collections.deque(
+            pool.submit(_work, task) for task in itertools.islice(tasks, _TASKS_AHEAD * processes)
+        )
         while running:
             yield running.popleft().result()
             running.extend(pool.submit(_work, task) for task in itertools.islice(tasks, 1))
     except concurrent.futures.BrokenExecutor as error:
-        raise Error("A process that was playing has died. Check this machine's memory, or lower --concurrency.") from error
+        raise Error(
+            "A process that was playing has died. Check this machine's memory, or lower --concurrency."
+        ) from error
     finally:
         for child in set(multiprocessing.active_children()) - others:
             with contextlib.suppress(psutil.Error):

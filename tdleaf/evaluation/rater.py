@@ -58,7 +58,10 @@ class Rater:
             for rival, pairs in result["pairs"].items()
         ]
         snapshot = old.snapshots.get(name, {}) | result["snapshot"]
-        ratings, network = Ratings(old.snapshots | {name: snapshot}, old.results + games, dict(old.best)), snapshot["network"]
+        ratings, network = (
+            Ratings(old.snapshots | {name: snapshot}, old.results + games, dict(old.best)),
+            snapshot["network"],
+        )
         # Learning mostly goes forward, so the newest is best unless games show otherwise.
         kept = [each for each in ratings.history(network) if self._file(each)]
         standing = [each for each in kept if not any(ratings.ladder.is_clearly_weaker(each, than) for than in kept)]
@@ -85,7 +88,11 @@ class Rater:
         ratings = self.ratings
         snapshot = ratings.snapshots[name]
         found = symptoms(snapshot) if snapshot["update"] > _YOUNG_UPDATES else {}
-        if earlier := [each for each in ratings.history(snapshot["network"]) if ratings.snapshots[each]["update"] < snapshot["update"]]:
+        if earlier := [
+            each
+            for each in ratings.history(snapshot["network"])
+            if ratings.snapshots[each]["update"] < snapshot["update"]
+        ]:
             lead, margin = ratings.ladder.lead(name, peak := ratings.strongest(earlier))
             if lead + margin < -_FALL_ELO:
                 found["fall"] = f"its rating has fallen {-lead:.0f} Elo below {peak}"

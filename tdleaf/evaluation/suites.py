@@ -92,7 +92,9 @@ class _Solver:
         self._searcher.close()
 
 
-def score_suite(player: Entrant, suite: Suite, limit: Limit, processes: int = 1, on_position: Any = None) -> dict[str, Any]:
+def score_suite(
+    player: Entrant, suite: Suite, limit: Limit, processes: int = 1, on_position: Any = None
+) -> dict[str, Any]:
     """Each position is searched from a cleared table. `on_position` is told how many are done."""
     if player.game != "chess":
         raise InputError(f"Suites are for chess, and {player.name} plays {player.game}. Use `tdleaf match`.")

@@ -15,7 +15,7 @@ from pathlib import Path
 from tdleaf.engine.cache import cache_folder
 from tdleaf.errors import Error, InputError
 from tdleaf.runs.checkpoints import MANIFEST, stored_updates
-from tdleaf.runs.files import PARTIAL, json_bytes, write_whole
+from tdleaf.runs.files import PARTIAL, has_writer, json_bytes, sole_writer, write_whole
 from tdleaf.runs.folder import RunFolder, is_remote
 
 _log = logging.getLogger(__name__)
@@ -71,6 +71,31 @@ def claim(run: RunFolder, folder: Path) -> None:
         for stored in _stored_paths(run):
             if ".." not in stored.split("/") and not stored.endswith("/"):
                 write_whole(folder / stored.lstrip("/"), run.read(stored))
+
+
+@contextlib.contextmanager
+def held(run: RunFolder) -> Iterator[Path]:
+    """The local folder in which this process alone may change the run. It goes again if nothing is put in it."""
+    with run.reaching():
+        folder = working_folder(run)
+    try:
+        with sole_writer(folder):
+            if is_remote(run.place):
+                claim(run, folder)
+            try:
+                yield folder
+            finally:
+                if is_remote(run.place) and not (folder / "run.json").exists():
+                    with contextlib.suppress(Exception):
+                        run.files.rm_file(f"{run.root}/{_LEASE}")
+    finally:
+        with contextlib.suppress(OSError):
+            if {path.name for path in folder.iterdir()} <= {"lock"} and not has_writer(folder):
+                shutil.rmtree(folder)
+
+
+def is_live(run: RunFolder) -> bool:
+    return has_fresh_lease(run) if is_remote(run.place) else run.exists("live.json") and has_writer(Path(run.root))
 
 
 class Mirror:

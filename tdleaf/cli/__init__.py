@@ -1,0 +1,77 @@
+"""The command line: flags to settings, dispatch, and exit statuses. A command's code is imported only to run it."""
+
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tdleaf.cli.commands import CLASSIC, COMMANDS, overview
+from tdleaf.cli.flags import Command
+from tdleaf.console import start_logging
+from tdleaf.errors import Error, InputError, Stopped, suggest
+from tdleaf.version import __version__
+
+_log = logging.getLogger(__name__)
+
+
+def _run(command: Command, words: Sequence[str]) -> int:
+    if {"-h", "-help", "--help"} & set(words):
+        print(command.help())
+        return 0
+    call, (module, _, function) = command.parse(words), command.handler.partition(":")
+    return getattr(importlib.import_module(f"tdleaf.cli.{module}"), function)(call) or 0
+
+
+def _dispatch(words: Sequence[str]) -> int:
+    name, *rest = words or ["--help"]
+    if name == "help" and rest:
+        name, rest = rest[0], ["--help"]
+    if name in ("help", "-h", "--help", "--version"):
+        print(f"tdleaf {__version__}" if name == "--version" else overview(), file=sys.stdout if words else sys.stderr)
+        return 0 if words else 2
+    if name not in COMMANDS:
+        raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
+    return _run(COMMANDS[name], rest)
+
+
+def _exit_after(words: Sequence[str], command: Command | None = None) -> NoReturn:
+    for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):  # there is a process for each core already
+        os.environ.setdefault(name, "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    start_logging()
+    try:
+        status = _run(command, words) if command else _dispatch(words)
+        sys.stdout.flush()
+    except Error as error:
+        _log.error("%s", error)
+        status = error.exit_status
+    except Stopped:
+        _log.info("Stopped.")
+        status = 0
+    except KeyboardInterrupt:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        _log.error("Interrupted.")
+        status = 1
+    except BrokenPipeError:  # the reader has had enough
+        os._exit(1)
+    except OSError as error:
+        _log.error(
+            "%s: %s. Check the path, its permissions and the disk's space.", error.filename or "", error.strerror
+        )
+        status = 1
+    sys.exit(status)
+
+
+def main() -> NoReturn:
+    _exit_after(sys.argv[1:])
+
+
+def main_uci() -> NoReturn:
+    _exit_after(["uci", *sys.argv[1:]])
+
+
+def main_classic(role: str) -> NoReturn:
+    _exit_after(sys.argv[1:], CLASSIC[role])

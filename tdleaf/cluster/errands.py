@@ -1,0 +1,228 @@
+"""What a worker or trainer does with one network on the ps, in the background while it plays on.
+
+Results are collected at fixed points, never whenever they arrive, so that one worker always does the same.
+"""
+
+import collections
+import math
+import secrets
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from tdleaf.agents import schedule
+from tdleaf.agents.episode import Episode
+from tdleaf.agents.learner import Learner, parameters_of
+from tdleaf.agents.rules import td_errors
+from tdleaf.cluster import learning_ops as ops
+from tdleaf.cluster.link import Link
+from tdleaf.cluster.messages import COUNTERS, Counters, network_configs
+from tdleaf.cluster.session import Connection, TimedOut, rows
+from tdleaf.config import Config
+from tdleaf.console import print_lines
+from tdleaf.errors import Error
+from tdleaf.network import Array, Weights
+from tdleaf.value_model import Batch, ValueModel
+from tdleaf.waiting import Wait
+
+_TURN_SECONDS = 5
+_MAX_BATCH_GROWTH = 16
+_MAX_PLAYING_LAG = 64  # updates
+
+
+class Tally:
+    """What has yet to be added to a network's counters."""
+
+    def __init__(self) -> None:
+        self.counts: collections.Counter[str] = collections.Counter()
+        self.rewards: list[float] = []
+
+    def add_episode(self, episode: Episode) -> None:
+        error = float(np.abs(td_errors(episode.values, episode.final)).sum())
+        self.counts.update(episodes=1, positions=len(episode), td_error_ppm=round(1e6 * error))
+        self.rewards.append(episode.final)
+
+
+class Remote:
+    """One network on the ps, as this process last saw it. Every method may block through an outage."""
+
+    def __init__(self, link: Link, index: int) -> None:
+        self.link, self.index, self.plan = link, index, link.plan
+        self.name = self.plan.config.network_names()[index]
+        self.parameters = parameters_of(link.config)
+        self.counters: Counters = dict.fromkeys(COUNTERS, 0)
+        self.all_positions = 0
+        self._tuned: Any = None
+
+    @property
+    def config(self) -> Config:
+        if self._tuned != (tuned := self.link.orders.tuned):
+            self._tuned, self._config = tuned, network_configs(self.link.config, tuned)[self.index]
+        return self._config
+
+    @property
+    def progress(self) -> float:
+        return self.link.plan.progress(self.link.orders, self.all_positions)
+
+    def _see(self, table: Array) -> None:
+        networks = rows(table)
+        self.counters, self.all_positions = networks[self.index], sum(each["positions"] for each in networks)
+
+    def _fetch(self, step: str) -> Any:
+        value, table = self.link.call(lambda connection: connection.run(getattr(connection.networks[self.index], step)))
+        self._see(table)
+        return value
+
+    def pull_average(self) -> Weights:
+        return self.parameters.weights(self._fetch("pull_average"))
+
+    def take_episodes(self) -> list[bytes]:
+        return list(self._fetch("take_episodes"))
+
+    def is_far_past(self, seen: Counters) -> bool:
+        """Whether weights that were pulled at `seen` are worth replacing. Stale games do little harm."""
+        now = self.counters
+        lag = min(max(now["updates"] // 32, 1), _MAX_PLAYING_LAG)
+        return now["generation"] != seen["generation"] or now["updates"] - seen["updates"] >= lag
+
+    def _send(self, step: str, tally: Tally, lease: int = 0, message_id: int = 0, **payload: Any) -> int:
+        tally.counts["cpu_us"] += self.link.cpu_since_last_asked()
+        stamp = [message_id or new_message_id(), self.counters["updates"], self.counters["generation"], lease]
+        feeds = payload | {"header": np.array(stamp + [tally.counts[name] for name in COUNTERS], np.int64)}
+
+        def send(connection: Connection) -> Any:
+            network = connection.networks[self.index]
+            return connection.run(getattr(network, step), {getattr(network, name): feeds[name] for name in feeds})
+
+        outcome, table = self.link.call(send)
+        self._see(table)
+        if outcome not in (ops.FULL, ops.CLOSED):
+            self.link.add_figures(positions=tally.counts["positions"], gradient_us=tally.counts["gradient_us"])
+            if self.plan.verbose and tally.rewards:
+                self._print_episodes(tally.rewards)
+        return int(outcome)
+
+    def _print_episodes(self, rewards: list[float]) -> None:
+        first, name = self.counters["episodes"] - len(rewards) + 1, f"{self.name} " * (self.plan.config.population > 1)
+        update = self.counters["updates"]
+        print_lines(
+            [f"{name}episode {at} update {update} reward {reward:+.3f}" for at, reward in enumerate(rewards, first)]
+        )
+
+    def count(self, tally: Tally) -> int:
+        return self._send("count", tally)
+
+    def send_episodes(self, message: bytes, tally: Tally) -> int:
+        tally.counts["bytes"] += len(message)
+        message_id, seat = new_message_id(), self.link.seat
+        wait = Wait(f"a trainer to take episodes from {seat.shown_address}", seat.wait_seconds, seat.speaks, 6)
+        while (outcome := self._send("send_episodes", tally, message_id=message_id, message=message)) == ops.FULL:
+            if wait.is_over():
+                raise Error(f"{wait.failure()} Start one with `tdleaf trainer`.")
+            time.sleep(self.link.orders.beat_seconds / 10)
+        return outcome
+
+    def _take_turn(self) -> tuple[Array, int]:
+        """The chief frees the turns of learners that have died, so only its absence makes this wait long."""
+        seat = self.link.seat
+        wait = Wait(f"a turn to push to {seat.shown_address}", seat.wait_seconds, seat.speaks)
+
+        def take(connection: Connection) -> Any:
+            while True:
+                try:
+                    return connection.run(connection.networks[self.index].take_turn, seconds=_TURN_SECONDS)
+                except TimedOut:
+                    if not self.link.is_current(connection):
+                        raise
+                    if wait.is_over():
+                        raise Error(f"{wait.failure()} Check that the chief is running.") from None
+
+        flat, table, lease = self.link.call(take)
+        self._see(table)
+        return flat, int(lease)
+
+    def push(self, model: ValueModel, batch: Batch, tally: Tally, growth: float = 1) -> int:
+        """Pulls, computes the batch's gradient, and pushes it."""
+        flat, lease = self._take_turn()
+        started, pulled_at, config = time.thread_time(), self.counters["updates"], self.config
+        with np.errstate(all="ignore"):  # the ps refuses and counts what is not finite
+            gradient, loss = model.gradient(flat, batch)
+        samples, spent = len(batch.targets), round(1e6 * (time.thread_time() - started))
+        loss_ppm = round(1e6 * samples * min(loss, 1e3)) if math.isfinite(loss) else 0
+        tally.counts.update(samples=samples, loss_ppm=loss_ppm, gradient_us=spent, bytes=2 * gradient.nbytes)
+        scale = math.sqrt(growth * self.link.orders.group)  # a larger batch has less noise, and bears a longer step
+        rate = schedule.learning_rate(config, self.progress, pulled_at, self.link.plan.new_share) * min(scale, 3)
+        rates = np.array([rate, config.weight_decay, schedule.averaging_step(config, pulled_at)], np.float32)
+        if (outcome := self._send("push", tally, lease, gradient=gradient, rates=rates)) == ops.ACCEPTED:
+            applied = self.counters["pending"] == 0
+            self.link.add_figures(pushes=1, staleness=self.counters["updates"] - applied - pulled_at)
+        return outcome
+
+
+def new_message_id() -> int:
+    return secrets.randbits(62) + 1
+
+
+class Courier:
+    """Runs one errand at a time in a thread, and notes whether the process is kept waiting for them."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1)
+        self._errand: Future[Callable[[], None]] | None = None
+        self._since = time.monotonic(), time.process_time()
+        self.idle_share = 0.0
+
+    def finish(self) -> None:
+        """Waits for the errand, and then runs what it returned in this thread."""
+        if errand := self._errand:
+            waited = time.monotonic(), time.process_time()
+            then = errand.result()
+            self._errand, now = None, (time.monotonic(), time.process_time())
+            self.idle_share = ((now[0] - waited[0]) - (now[1] - waited[1])) / (now[0] - self._since[0])
+            self._since = now
+            then()
+
+    def start(self, errand: Callable[[], Callable[[], None]]) -> None:
+        self._errand = self._thread.submit(errand)
+
+
+class Pupil:
+    """Learns one network from episodes. Its batches grow while the ps or the link cannot keep up."""
+
+    def __init__(self, remote: Remote, learner: Learner, model: ValueModel) -> None:
+        self._remote, self._learner, self._model = remote, learner, model
+        self._growth, self._copies, self._last_accepted = 1.0, remote.counters["copies"], True
+
+    @property
+    def _batch_size(self) -> int:
+        return round((self._remote.config.batch_size or 1) * self._growth)
+
+    @property
+    def is_due(self) -> bool:
+        return self._learner.owed >= self._batch_size
+
+    def add(self, episode: Episode) -> None:
+        self._learner.add(episode, self._remote.config)
+
+    def lesson(self, tally: Tally, idle_share: float) -> Callable[[], int]:
+        """Draws a batch now, and returns the errand that pushes its gradient."""
+        started, link, config = time.thread_time(), self._remote.link, self._remote.config
+        batch, growth = self._learner.draw(self._batch_size), self._growth
+        tally.counts["gradient_us"] += round(1e6 * (time.thread_time() - started))
+        self._learner.share_buffer((config.buffer_size or 1) // (link.orders.learners * link.config.population))
+        if link.seat.may_grow_batches:
+            step = 1.25 if idle_share > 0.08 else 0.98 if idle_share < 0.02 else 1
+            self._growth = min(max(self._growth * step, 1), _MAX_BATCH_GROWTH)
+        return lambda: self._remote.push(self._model, batch, tally, growth)
+
+    def settle(self, outcome: int) -> None:
+        """A stale gradient's samples are drawn again, but not twice running. A copied network starts afresh."""
+        if outcome == ops.STALE and self._last_accepted:
+            self._learner.owed += self._batch_size
+        self._last_accepted = outcome == ops.ACCEPTED
+        if self._copies != (copies := self._remote.counters["copies"]):
+            self._copies, self._learner.owed = copies, 0
+            self._learner.buffer.clear()

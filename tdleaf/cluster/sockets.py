@@ -1,0 +1,129 @@
+"""Addresses, listening sockets, and the copying of bytes that the gate and its tunnels share."""
+
+import asyncio
+import contextlib
+import errno
+import ipaddress
+import json
+import random
+import re
+import socket
+from dataclasses import dataclass
+from typing import Any
+
+import psutil
+
+from tdleaf.errors import Error, InputError
+
+DEFAULT_PORT = 2222
+Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+BUFFER_BYTES = 1 << 20
+_DEAD_PEER_SECONDS = 20
+_PS_PORTS = range(20_000, 32_000)  # below those that outgoing connections take, so a ps can always come back
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    port: int
+
+    @classmethod
+    def parse(cls, text: str) -> "Address":
+        found = re.fullmatch(r"(?:\[([\w:.%]+)\]|([\w.-]{0,253}))(?::(\d{1,5}))?", text.strip(), re.ASCII)
+        if not found or not text.strip() or int(found[3] or 0) > 65535:
+            raise InputError(f"{text!r} is not an address. Write HOST:PORT, such as 10.0.0.5:2222 or [::1]:2222.")
+        return cls(found[1] or found[2] or "0.0.0.0", int(found[3] or DEFAULT_PORT))
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+    def resolve(self) -> list[Any]:
+        """As `socket.getaddrinfo`, with IPv4 first."""
+        try:
+            return sorted(socket.getaddrinfo(self.host, self.port, type=socket.SOCK_STREAM), key=lambda each: each[0])
+        except (socket.gaierror, UnicodeError) as error:
+            raise Error(f"The name {self.host} does not resolve. Check its spelling, or use an IP address.") from error
+
+
+def plain_ip(text: str) -> str:
+    address = ipaddress.ip_address(text.partition("%")[0])
+    return str(getattr(address, "ipv4_mapped", None) or address)
+
+
+def listen_on(address: Address) -> socket.socket:
+    family, *_, where = address.resolve()[0]
+    try:
+        return socket.create_server(where, family=family, backlog=1024, dualstack_ipv6=address.host == "::")
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise InputError(f"Port {address.port} is already in use on {address.host}. Choose another.") from error
+        raise InputError(
+            f"Cannot listen on {address}: {error.strerror}. Use this machine's address, or 0.0.0.0."
+        ) from error
+
+
+def own_addresses(address: Address) -> list[Address]:
+    """How other machines can reach a listener, the likeliest way first."""
+    if address.host not in ("0.0.0.0", "::"):
+        return [address]
+    states = psutil.net_if_stats()
+    hosts = [
+        (name.startswith(("docker", "br-", "virbr")), each.address)
+        for name, addresses in psutil.net_if_addrs().items()
+        for each in addresses
+        if each.family == socket.AF_INET
+        and not each.address.startswith("127.")
+        and name in states
+        and states[name].isup
+    ]
+    return [Address(host, address.port) for _, host in sorted(hosts)] or [Address("127.0.0.1", address.port)]
+
+
+def free_ports(count: int) -> list[int]:
+    ports: list[int] = []
+    for port in random.SystemRandom().sample(_PS_PORTS, 1000):
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind(("", port))
+            ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise Error(f"No port from {_PS_PORTS.start} to {_PS_PORTS.stop} is free for the ps. Close some programs.")
+
+
+def notice_dead_peer(connection: Any) -> None:
+    """Else a connection to a host that has vanished stays open for hours."""
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    options = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_USER_TIMEOUT": 1000 * _DEAD_PEER_SECONDS}
+    for name, value in options.items():
+        if hasattr(socket, name):
+            connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+async def send(stream: Stream, message: dict[str, Any]) -> None:
+    stream[1].write(json.dumps(message).encode() + b"\n")
+    await stream[1].drain()
+
+
+async def receive(stream: Stream) -> dict[str, Any]:
+    """One line of JSON. Raises ValueError for anything else."""
+    try:
+        message = json.loads(await stream[0].readline())
+    except RecursionError as error:
+        raise ValueError("nested too deeply") from error
+    if not isinstance(message, dict):
+        raise ValueError("not an object")
+    return message
+
+
+async def splice(one: Stream, other: Stream) -> None:
+    """Copies both ways until either end closes, and then closes both."""
+
+    async def copy(source: Stream, sink: Stream) -> None:
+        with contextlib.suppress(OSError):
+            while data := await source[0].read(BUFFER_BYTES):
+                sink[1].write(data)
+                await sink[1].drain()
+        for stream in (source, sink):
+            stream[1].transport.abort()
+
+    await asyncio.gather(copy(one, other), copy(other, one))

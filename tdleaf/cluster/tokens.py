@@ -1,0 +1,62 @@
+"""The join token, and the TLS that it keys.
+
+Both ends derive the same Ed25519 key and self-signed certificate from the token, and trust only that certificate.
+So each proves to the other that it has the token, which itself never crosses the network.
+"""
+
+import datetime
+import functools
+import secrets
+import ssl
+import tempfile
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+
+from tdleaf.errors import InputError
+from tdleaf.runs.files import write_whole
+
+MIN_TOKEN_CHARACTERS = 16  # anyone may fetch the certificate, and then test guesses at leisure
+
+
+def checked_token(token: str) -> str:
+    if len(token := token.strip()) < MIN_TOKEN_CHARACTERS:
+        raise InputError(
+            f"The token is too short to resist guessing: it needs {MIN_TOKEN_CHARACTERS} characters or more. "
+            "A chief that is given none makes one, and prints it."
+        )
+    return token
+
+
+def run_token(folder: Path, given: str | None) -> str:
+    """The given token, or the one that the run had before, or a new one."""
+    path = folder / "token"
+    token = checked_token(given or (path.read_text() if path.exists() else secrets.token_hex(16)))
+    write_whole(path, f"{token}\n".encode(errors="surrogateescape"), mode=0o600)
+    return token
+
+
+def _credentials(token: str) -> tuple[bytes, bytes]:
+    seed = Scrypt(salt=b"tdleaf gate", length=32, n=2**15, r=8, p=1).derive(token.encode(errors="surrogateescape"))
+    key, name = Ed25519PrivateKey.from_private_bytes(seed), x509.Name.from_rfc4514_string("CN=tdleaf")
+    ever = datetime.datetime(1970, 1, 1), datetime.datetime(9999, 1, 1)  # no host's clock can be wrong enough
+    certificate = x509.CertificateBuilder(name, name, key.public_key(), 1, *ever).sign(key, None)
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    return certificate.public_bytes(pem), private
+
+
+@functools.cache
+def tls_context(token: str, server: bool) -> ssl.SSLContext:
+    certificate, key = _credentials(token)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version, context.check_hostname = ssl.TLSVersion.TLSv1_3, False
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_verify_locations(cadata=certificate.decode())
+    with tempfile.TemporaryDirectory() as private:  # the standard library loads a key only from a file
+        Path(private, "key").write_bytes(certificate + key)
+        context.load_cert_chain(Path(private, "key"))
+    return context

@@ -1,0 +1,243 @@
+"""Starts and supervises the processes of one host.
+
+The parent loads TensorFlow and the compiled engine once, and forks, so that a child starts at once and shares
+that memory. It opens no session itself: forking a process that has one can hang.
+"""
+
+import contextlib
+import dataclasses
+import gc
+import importlib
+import logging
+import secrets
+import signal
+import socket
+import time
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tdleaf.agents.schedule import POSITIONS_PER_CORE_MINUTE
+from tdleaf.cluster import sockets
+from tdleaf.cluster.dialing import Dialer, run_tunnel
+from tdleaf.cluster.environment import load_tensorflow
+from tdleaf.cluster.gate import Door, run_gate
+from tdleaf.cluster.messages import Seat
+from tdleaf.config import Config, Launch
+from tdleaf.envs.checks import check_game
+from tdleaf.envs.game import BUILT_IN, load_game, trusted_game
+from tdleaf.errors import Error, InputError
+from tdleaf.evaluation.trials import Examiner
+from tdleaf.processes import Noticeboard, raise_file_limit, stop_on_signals, usable_cores
+from tdleaf.runs import mirror
+from tdleaf.runs.files import json_bytes, write_whole
+from tdleaf.runs.folder import RunFolder, is_remote
+from tdleaf.runs.opening import save_config, settle_config
+from tdleaf.runs.starts import STARTS_FILE, settle_starts
+from tdleaf.supervisor import Child, Supervisor
+
+_log = logging.getLogger(__name__)
+LIVE_FILE = "live.json"
+_TESTER_SHARE = 0.065  # of the workers' cores; with its start and its last rating it stays under a tenth
+_STOP_SECONDS = 20
+_GOODBYE_SECONDS = 1.0  # for the gate to tell other hosts that the run is over
+_ROLES = {
+    "ps": "tdleaf.cluster.server:serve",
+    "chief": "tdleaf.chief:run_chief",
+    "worker": "tdleaf.worker_train_distributed:run_worker",
+    "trainer": "tdleaf.trainer:run_trainer",
+    "tester": "tdleaf.tester:run_tester",
+}
+
+
+def _role(name: str) -> Any:
+    load_tensorflow()
+    module, _, function = _ROLES[name].partition(":")
+    return getattr(importlib.import_module(module), function)
+
+
+def _play(role: str, *arguments: Any) -> None:
+    _role(role)(*arguments)
+
+
+def _preload(game: str) -> None:
+    from tdleaf.engine import embedding, facade
+
+    for role in _ROLES:
+        _role(role)
+    if game == "chess":
+        facade.prepare()
+    embedding.prepare()
+    raise_file_limit()
+    gc.collect()
+    gc.freeze()  # else each child's collector writes to, and so copies, every page of objects
+
+
+def _members(role: str, count: int, seat: Seat, *arguments: Any, **traits: bool) -> list[Child]:
+    seats = [dataclasses.replace(seat, speaks=seat.speaks and index == 0) for index in range(count)]
+    return [
+        Child(f"{role} {index}", partial(_play, role, own, *arguments), **traits) for index, own in enumerate(seats)
+    ]
+
+
+def _seat(ps_address: str, shown: str, wait_seconds: float, game: str, workers: int, local: bool) -> Seat:
+    # Workers that share a core wait for each other, not for the ps. A lone local one must be repeatable.
+    may_grow = workers <= usable_cores() and not (local and workers == 1)
+    return Seat(ps_address, shown, socket.gethostname(), secrets.token_hex(6), local, wait_seconds, game, may_grow)
+
+
+def _budget(launch: Launch, cores: int) -> float:
+    """In core-minutes."""
+    by_positions = launch.positions and launch.positions / POSITIONS_PER_CORE_MINUTE
+    return min(limit for limit in (launch.minutes and launch.minutes * cores, by_positions) if limit)
+
+
+@dataclasses.dataclass(frozen=True)
+class Opened:
+    """A run that this process holds, checked and ready to train."""
+
+    run: RunFolder
+    folder: Path
+    config: Config
+    launch: Launch
+    changes: dict[str, Any]
+    starts: bytes
+    examiner: Examiner
+    workers: int
+    core_minutes: float
+
+
+@contextlib.contextmanager
+def open_run(name: str, given: Mapping[str, Any], launch: Launch, listens: bool) -> Iterator[Opened]:
+    """Everything that the user gave is checked before anything is stored."""
+    run = RunFolder.named(name, launch.runs_dir)
+    workers = usable_cores() if launch.workers is None else launch.workers
+    core_minutes = _budget(launch, max(min(workers, usable_cores()), 1) * (2 if listens else 1))
+    with mirror.held(run) as folder:
+        config, changes = settle_config(RunFolder(str(folder)), given, core_minutes)
+        if not listens and (workers == 0 or (config.mode == "replay" and launch.trainers == 0)):
+            raise InputError(
+                "Nothing would be learned without workers and trainers. To let others join, use `tdleaf chief`."
+            )
+        if config.game not in BUILT_IN:
+            trusted_game(config.game, given.get("game"), f"The run {name}")
+            check_game(load_game(config.game))
+        examiner = Examiner.with_files(config.game, launch.suites, launch.engines)
+        if starts := settle_starts(folder, config.start_positions, "start_positions" in given):
+            write_whole(folder / STARTS_FILE, starts)
+        save_config(folder, config)
+        yield Opened(run, folder, config, launch, changes, starts, examiner, workers, core_minutes)
+
+
+def _follow_store(place: str, folder: Path, wait_seconds: float) -> None:
+    mirror.Mirror(RunFolder(place), folder).follow(stop_on_signals(signal.SIGTERM), wait_seconds)
+
+
+@contextlib.contextmanager
+def mirroring(run: RunFolder, folder: Path, wait_seconds: float) -> Iterator[Supervisor]:
+    """A supervisor that, for a run in object storage, keeps the store up to date until the very end."""
+    with Supervisor() as supervisor:
+        if is_remote(run.place):
+            supervisor.start(Child("mirror", partial(_follow_store, run.place, folder, wait_seconds)))
+        try:
+            yield supervisor
+        finally:
+            supervisor.kill(*(name for name in supervisor.names if name != "mirror"))
+            if "mirror" in supervisor.names and supervisor.stop("mirror", wait_seconds + _STOP_SECONDS) != 0:
+                raise Error(f"{run.place} is not up to date. Resume the run on this machine to upload the rest.")
+
+
+def lead(opened: Opened, supervisor: Supervisor, door: Door | None) -> int:
+    """Runs the ps tasks, the chief and this host's other roles until the run ends. Returns the exit status."""
+    launch, config, board = opened.launch, opened.config, Noticeboard()
+    ports = sockets.free_ports(launch.ps)
+    address = f"127.0.0.1:{ports[0]}"
+    if door:
+        about = {"run": opened.run.name, "game": config.game, "mode": config.mode}
+        supervisor.start(Child("gate", partial(run_gate, door, ports[0], about, board)))
+    with supervisor.interruptible():
+        _preload(config.game)
+    from tdleaf.chief import Brief
+
+    duty = min(_TESTER_SHARE * max(min(opened.workers, usable_cores()), 1) / max(launch.testers, 1), 1)
+    brief = Brief(
+        opened.folder, config, launch, address, board, opened.starts, opened.core_minutes, duty, opened.changes
+    )
+    # The chief gives up first, and says why.
+    seat = _seat(address, address, launch.wait_seconds + _STOP_SECONDS, config.game, opened.workers, local=True)
+    write_whole(opened.folder / LIVE_FILE, json_bytes({"ps": address, "host": socket.gethostname()}))
+    children = [Child(f"ps {index}", partial(_play, "ps", ports, index)) for index in range(launch.ps)]
+    children += [Child("chief", partial(_play, "chief", brief), ends_host=True)]
+    children += _members("worker", opened.workers, seat)
+    children += _members("trainer", launch.trainers if config.mode == "replay" else 0, seat)
+    children += _members("tester", launch.testers, seat, opened.examiner, duty, vital=False)
+    try:
+        for child in children:
+            supervisor.start(child)
+        while (status := supervisor.poll()) is None and not supervisor.signals:
+            pass
+        if status is None:
+            _log.info("Stopping, after a last checkpoint.")
+            status = supervisor.stop("chief", _STOP_SECONDS)
+    except Error:
+        supervisor.stop("chief", _STOP_SECONDS)
+        raise
+    finally:
+        (opened.folder / LIVE_FILE).unlink(missing_ok=True)
+    time.sleep(_GOODBYE_SECONDS if door else 0)
+    supervisor.kill(*(name for name in supervisor.names if name != "mirror"))
+    return status
+
+
+def _check_welcome(dialer: Dialer, role: str, game: str | None, about: Mapping[str, Any]) -> str:
+    try:
+        if role == "trainer" and about["mode"] != "replay":
+            raise InputError(
+                f"The run at {dialer.address} has no use for a trainer. Start its chief with --mode replay."
+            )
+        return trusted_game(about["game"], game, f"The run at {dialer.address}")
+    except InputError as error:
+        with contextlib.suppress(Error):
+            dialer.ask("nothing", because=f"its {role} cannot take part. {error}")
+        raise
+
+
+def join(role: str, count: int, dialer: Dialer, launch: Launch, game: str | None, run: str | None = None) -> int:
+    """Runs `count` processes of a role for another host's chief, until the run ends. Returns the exit status."""
+    with Supervisor() as supervisor:
+        with supervisor.interruptible():
+            about = dialer.ask_patiently(launch.wait_seconds)
+            if run not in (None, about["run"]):
+                raise InputError(
+                    f"The chief at {dialer.address} trains {about['run']!r}, not {run!r}. Give the same name."
+                )
+            load_game(game := _check_welcome(dialer, role, game, about))
+        listener = sockets.listen_on(sockets.Address("127.0.0.1", 0))
+        supervisor.start(Child("tunnel", partial(run_tunnel, dialer, listener), ends_host=True))
+        _log.info("Joining the run %s at %s with %d %s.", about["run"], dialer.address, count, role + "s" * (count > 1))
+        tunnel = f"127.0.0.1:{listener.getsockname()[1]}"
+        return _serve(
+            supervisor, role, count, _seat(tunnel, str(dialer.address), launch.wait_seconds, game, count, False), launch
+        )
+
+
+def join_here(ps_address: str, launch: Launch, game: str) -> int:
+    """Runs a tester for a live run on this machine."""
+    with Supervisor() as supervisor:
+        return _serve(
+            supervisor, "tester", 1, _seat(ps_address, ps_address, launch.wait_seconds, game, 1, False), launch
+        )
+
+
+def _serve(supervisor: Supervisor, role: str, count: int, seat: Seat, launch: Launch) -> int:
+    with supervisor.interruptible():
+        arguments = [Examiner.with_files(seat.game, launch.suites, launch.engines)] if role == "tester" else []
+        _preload(seat.game)
+    for child in _members(role, count, seat, *arguments, ends_host=True):
+        supervisor.start(child)
+    while (status := supervisor.poll()) is None and not supervisor.signals:
+        pass
+    if status == 0:
+        _log.info("The run has ended.")
+    return status or 0

@@ -1,0 +1,6 @@
+"""The classic start: python worker_train_distributed.py RUN CHIEF_IP WORKER_IP TESTER_IP"""
+
+from tdleaf.cli import main_classic
+
+if __name__ == "__main__":
+    main_classic("worker")
