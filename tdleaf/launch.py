@@ -181,7 +181,8 @@ def lead(opened: Opened, supervisor: Supervisor, door: Door | None) -> int:
             _log.info("Stopping, after a last checkpoint.")
             status = supervisor.stop("chief", _STOP_SECONDS)
     except Error:
-        supervisor.stop("chief", _STOP_SECONDS)
+        if "chief" in supervisor.names:
+            supervisor.stop("chief", _STOP_SECONDS)
         raise
     finally:
         (opened.folder / LIVE_FILE).unlink(missing_ok=True)

@@ -85,7 +85,7 @@ class Connection:
         self.plan, self._target = plan, f"grpc://{address}"
         self._graph, self._session = tf.Graph(), None
         _v1.disable_control_flow_v2()  # plain Switch and Merge, which cost the ps least
-        with self._graph.as_default(), tf.device(placement(plan.shards)):
+        with self._graph.as_default(), _v1.device(placement(plan.shards)):
             shared = Variables(plan)
             if role == "chief":
                 self.chief = ChiefOps(plan, shared)
