@@ -36,6 +36,7 @@ class Supervisor:
         self._children: dict[str, Child] = {}
         self.signals = 0  # Ctrl-C or SIGTERM, so far
         self._interruptible = False
+        self._caller = int(os.environ.get("TDLEAF_PARENT", 0))  # a Python program, whose death counts as a signal
 
     def __enter__(self) -> "Supervisor":
         self._handlers = {number: signal.signal(number, self._count) for number in (signal.SIGINT, signal.SIGTERM)}
@@ -95,6 +96,8 @@ class Supervisor:
     def poll(self, seconds: float = 0.2) -> int | None:
         """Waits a moment, and restarts the dead. Returns the host's exit status once its work is over."""
         multiprocessing.connection.wait([child.process.sentinel for child in self._children.values()], seconds)
+        if self._caller and self._caller != os.getppid():
+            self.signals = self.signals or 1
         for child in list(self._children.values()):
             if (status := child.process.exitcode) is None:
                 continue

@@ -59,6 +59,13 @@ class Parameters:
         blocks["linear"][:] = linear
         return flat
 
+    def flat(self, weights: Weights) -> Array:
+        """Parameters that stand for a network."""
+        flat = np.zeros(self.size, np.float32)
+        for name, tensor in weights.tensors.items():
+            self.split(flat)[name][:] = tensor
+        return flat
+
     def weights(self, flat: Array) -> Weights:
         """The network that the parameters stand for."""
         blocks = self.split(flat.copy())

@@ -9,6 +9,7 @@ from tdleaf.agents.plain_search import PlainSearcher, network_evaluator
 from tdleaf.config import Config
 from tdleaf.engine import constants as c
 from tdleaf.engine import facade
+from tdleaf.envs.chess_codec import decode_move
 from tdleaf.envs.game import Game, feature_lists, load_game, sign
 from tdleaf.envs.random_starts import random_setup
 from tdleaf.errors import InputError
@@ -77,7 +78,10 @@ class ChessArena:
         decisive = c.INFINITE if generator.random() < _PLAYED_OUT_SHARE else _DECISIVE_CENTIPAWNS
         return self.play_from(start, config, generator, decisive)
 
-    def play_from(self, start: Array, config: Config, generator: np.random.Generator, decisive: int) -> Episode:
+    def play_from(
+        self, start: Array, config: Config, generator: np.random.Generator, decisive: int, pvs: list[Any] | None = None
+    ) -> Episode:
+        """If `pvs` is a list, each principal variation is added to it."""
         own, rival = self._engines[0], self._engines[-1]
         for engine in self._engines:
             engine.set_position(start)
@@ -89,6 +93,8 @@ class ChessArena:
         status, last_player = own.status(), sign(int(plies["side"][-1]))
         if rival is not own:
             plies = plies[::2]
+        if pvs is not None:
+            pvs += [tuple(decode_move(move) for move in pv if move) for pv in plies["pv"].tolist()]
         players = plies["side"].copy()
         values = (sign(players) * value_of(plies["score"])).astype(np.float32)
         nodes = own.tree()
@@ -126,7 +132,9 @@ class PlainArena:
         plies = int(generator.integers(config.random_plies + 1))
         return self.play_from(random_state(self._game, plies, generator), config, generator)
 
-    def play_from(self, state: Any, config: Config, generator: np.random.Generator) -> Episode:
+    def play_from(
+        self, state: Any, config: Config, generator: np.random.Generator, pvs: list[Any] | None = None
+    ) -> Episode:
         game, own, own_player = self._game, self._searchers[0], self._game.player(state)
         nodes: list[tuple[Any, float, int]] = []
         own.tree = nodes if config.rule == "tree_strap" else None
@@ -140,6 +148,8 @@ class PlainArena:
             state = game.play(state, line.moves[0])
             if (result := game.result(state)) is not None:
                 break
+        if pvs is not None:
+            pvs += [line.moves for line in lines]
         # A finished game need not have features, and teaches nothing: its root stands in.
         leaves = [line.leaf if line.static else root for root, line in zip(roots, lines, strict=True)]
         players, root_rows = np.array([game.player(root) for root in roots], np.int8), feature_lists(game, roots)

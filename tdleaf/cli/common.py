@@ -9,6 +9,9 @@ from tdleaf.agents.searcher import Limit
 from tdleaf.cli.commands import SETTINGS
 from tdleaf.cli.flags import Call
 from tdleaf.config import split_settings
+from tdleaf.envs.chess_codec import parse_fen
+from tdleaf.envs.chess_game import Chess, ending
+from tdleaf.envs.game import Game
 from tdleaf.errors import InputError
 from tdleaf.settings_file import read_settings
 
@@ -42,6 +45,18 @@ def limit_of(call: Call, default: Limit) -> Limit:
     if len(chosen := [name for name in (*LIMIT_FLAGS, "tc") if name in call.given]) > 1:
         raise InputError(f"--{chosen[0]} and --{chosen[1]} are both given. Keep one.")
     return Limit(**{name: call[name] for name in chosen}) if chosen and chosen != ["tc"] else default
+
+
+def start_of(call: Call, game: Game) -> Any:
+    """The game's first state, or the position of --fen."""
+    if "fen" not in call.given:
+        return game.start()
+    if not isinstance(game, Chess):
+        raise InputError("--fen is for chess. Leave it out.")
+    board = parse_fen(call["fen"])
+    if reason := ending(board):
+        raise InputError(f"The game is already over in that position ({reason}). Give another --fen.")
+    return board
 
 
 def print_json(value: Any) -> None:

@@ -7,7 +7,7 @@ from tdleaf.engine.jit import entry_point, inline
 from tdleaf.engine.line import advance_root, descend, game_status
 from tdleaf.engine.position import enemy_attackers, is_noisy, king_square, occupancy, pack, pass_turn
 from tdleaf.engine.search import begin_search, deepen
-from tdleaf.engine.state import Plies, Ply, State, Words
+from tdleaf.engine.state import RECORDED_PV, Plies, Ply, State, Words
 
 _DECISIVE_PLIES = 4
 _RANDOM_MULTIPLIER = 6364136223846793005  # a full-period multiplier for a 64-bit congruential generator
@@ -19,6 +19,8 @@ def describe_search(s: State, ply: Ply) -> None:
     root = s.frames[0].position
     for index in range(s.pv_length):
         descend(s, index, s.pv[index])
+    for index in range(RECORDED_PV):
+        ply.pv[index] = s.pv[index] if index < s.pv_length else c.NO_MOVE
     leaf = s.frames[s.pv_length].position
     pack(root, ply.root)
     pack(leaf, ply.leaf)

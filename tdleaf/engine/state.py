@@ -24,6 +24,7 @@ PIECE_SQUARES = EMPTY * 64
 NO_PIECE_SQUARE = PIECE_SQUARES  # the continuation of a null move
 MAX_TREE_NODES = 1 << 15
 MAX_TRIED = 32
+RECORDED_PV = 32
 
 
 def _record(*fields: Any) -> np.dtype[np.void]:
@@ -64,6 +65,7 @@ TREE_NODE = _record(("position", "i8", PACKED_WORDS), ("score", "i4"), ("bound",
 PLY = _record(
     ("root", "i8", PACKED_WORDS),
     ("leaf", "i8", PACKED_WORDS),
+    ("pv", "i2", RECORDED_PV),  # padded with NO_MOVE
     *[(name, "i2") for name in ("move", "score", "static")],
     *[(name, "i1") for name in ("side", "leaf_side", "leaf_static", "root_quiet")],
 )

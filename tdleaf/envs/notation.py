@@ -4,7 +4,7 @@ import datetime
 import os
 import re
 from collections.abc import Mapping
-from typing import TextIO
+from typing import Any, TextIO
 
 import chess
 import chess.pgn
@@ -36,6 +36,11 @@ def parse_move(board: chess.Board, text: str, null: bool = False) -> chess.Move:
         except ValueError:
             pass
     raise InputError(f"{text[:40]!r} is not a legal move in {board.fen()}")
+
+
+def move_text(state: Any, move: Any) -> str:
+    """A move of any game as people read it."""
+    return state.san(move) if isinstance(state, chess.Board) else str(move)
 
 
 def pgn_text(board: chess.Board, result: float | None, headers: Mapping[str, str], comment: str = "") -> str:

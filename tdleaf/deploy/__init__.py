@@ -1,0 +1,1 @@
+"""What to submit to a scheduler, as text."""
