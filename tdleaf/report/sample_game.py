@@ -1,0 +1,37 @@
+"""A game of a network against itself, as frames to step through."""
+
+import contextlib
+from typing import Any
+
+import chess
+import numpy as np
+
+from tdleaf.agents.searcher import Limit
+from tdleaf.envs.game import load_game, sign
+from tdleaf.envs.notation import move_text
+from tdleaf.evaluation.openings import generated_opening
+from tdleaf.evaluation.players import Entrant
+
+_MAX_PLIES = 240
+
+
+def sample_game(player: Entrant) -> list[dict[str, Any]]:
+    """A chess frame has the 64 `squares` from a8, and another game's has its state's `text`."""
+    game, is_chess = load_game(player.game), player.game == "chess"
+    state = generated_opening(game, np.random.default_rng(1)) if is_chess else game.start()
+    frames, caption, last = [], "After a random opening" if is_chess else "The start", []
+    with contextlib.closing(player.searcher(1)) as searcher:
+        while True:
+            result = game.result(state)
+            found = searcher.search(state, Limit(nodes=5000) if is_chess else Limit(depth=2))
+            value = sign(game.player(state)) * found.value if result is None else result
+            frame = {"caption": caption + ("" if result is None else " (game over)"), "value": round(value, 3)}
+            picture = {"squares": "".join(str(state).split()), "last": last} if is_chess else {"text": str(state)}
+            frames.append(frame | picture)
+            if result is not None or len(frames) > _MAX_PLIES:
+                return frames
+            number = f"{state.fullmove_number}{'.' if state.turn else '...'}" if is_chess else f"{len(frames)}."
+            caption = f"{number} {move_text(state, found.move)}"
+            if is_chess:
+                last = [chess.square_mirror(square) for square in (found.move.from_square, found.move.to_square)]
+            state = game.play(state, found.move)
