@@ -62,9 +62,8 @@ class Config:
     rule: str = _setting(
         "td_leaf", "The learning rule.", choices=("td_leaf", "td", "root_strap", "tree_strap"), scope="network"
     )
-    td_lambda: float = _setting(0.8, "λ: how far back a TD error reaches.", high=1, scope="network")
+    td_lambda: float = _setting(0.75, "λ: how far back a TD error reaches.", high=1, scope="network")
     root_targets: bool = _setting(True, "With td_leaf, also train on quiet root positions.", scope="network")
-    result_weight: float = _setting(0.0, "Share of the game's result in each target.", high=1, scope="network")
     nodes: int | None = _setting(
         None, "Chess: finish the iteration that passes this many nodes a move.", 1, 10**8, kind=int, scope="network"
     )
@@ -76,10 +75,10 @@ class Config:
     endings_first: bool = _setting(False, "Use the start positions with few pieces first.")
 
     optimizer: str = _setting("adam", "The optimiser on the ps.", choices=("adam", "sgd"), scope="run")
-    learning_rate: float = _setting(2e-3, "The peak of the learning-rate schedule.", 1e-12, 100, scope="network")
-    weight_decay: float = _setting(0.04, "Decoupled decay of the input weights.", high=10, scope="network")
+    learning_rate: float | None = _setting(None, "The peak of the learning-rate schedule.", 1e-12, 100, kind=float, scope="network")
+    weight_decay: float | None = _setting(None, "Decoupled decay of the input weights.", high=100, kind=float, scope="network")
     batch_size: int | None = _setting(None, "Samples in a gradient.", 1, 1 << 16, kind=int)
-    samples_per_position: float = _setting(5.0, "Samples trained on for each position played.", 0.01, 1000)
+    samples_per_position: float = _setting(4.0, "Samples trained on for each position played.", 0.01, 1000)
     buffer_size: int | None = _setting(None, "Samples kept for replay, over all learners.", 1, 10**10, kind=int)
     average_updates: int = _setting(500, "The network that plays is an average over this many updates.", 1)
     max_staleness: int = _setting(8, "Refuse a gradient that is more updates old than this.", high=10_000)

@@ -34,22 +34,22 @@ def lambda_returns(values: Array, final: float, td_lambda: float) -> Array:
 def td_leaf(episode: Episode, config: Config) -> Samples:
     """Each leaf learns its λ-return. A quiet root may learn too, from its own search and that return."""
     returns = lambda_returns(episode.values, episode.final, config.td_lambda)
-    leaves = _samples(episode.leaves, episode.leaf_players, returns, episode, config)[episode.leaf_is_static]
+    leaves = _samples(episode.leaves, episode.leaf_players, returns)[episode.leaf_is_static]
     if not config.root_targets:
         return leaves
     root_returns = (1 - config.td_lambda) * episode.values + config.td_lambda * returns
-    return leaves + _samples(episode.roots, episode.root_players, root_returns, episode, config)[episode.root_is_quiet]
+    return leaves + _samples(episode.roots, episode.root_players, root_returns)[episode.root_is_quiet]
 
 
 def td(episode: Episode, config: Config) -> Samples:
     """TD(λ) on the positions played: the search picks the moves, but its values are not used."""
     returns = lambda_returns(episode.static_values, episode.final, config.td_lambda)
-    return _samples(episode.roots, episode.root_players, returns, episode, config)
+    return _samples(episode.roots, episode.root_players, returns)
 
 
 def root_strap(episode: Episode, config: Config) -> Samples:
     """Each quiet root learns the value of its own search."""
-    return _samples(episode.roots, episode.root_players, episode.values, episode, config)[episode.root_is_quiet]
+    return _samples(episode.roots, episode.root_players, episode.values)[episode.root_is_quiet]
 
 
 def tree_strap(episode: Episode, config: Config) -> Samples:
@@ -62,7 +62,6 @@ RULES: dict[str, Callable[[Episode, Config], Samples]] = {
 }
 
 
-def _samples(positions: Array, players: Array, values: Array, episode: Episode, config: Config) -> Samples:
-    """Mixes in the result, and turns values for player 0 into targets for the side to move."""
-    mixed = values + config.result_weight * (episode.final - values)
-    return Samples(positions, (sign(players) * mixed).astype(np.float32), np.full(len(values), EXACT, np.int8))
+def _samples(positions: Array, players: Array, values: Array) -> Samples:
+    """Turns values for player 0 into targets for the side to move."""
+    return Samples(positions, (sign(players) * values).astype(np.float32), np.full(len(values), EXACT, np.int8))

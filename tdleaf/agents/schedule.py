@@ -11,6 +11,7 @@ from tdleaf.envs.game import load_game, max_active
 from tdleaf.network import Array, Shape, Weights
 
 _WARM_UP_UPDATES = 50
+_MIN_DECAY = 0.03
 _FINAL_RATE_SHARE = 0.02
 _RESUME_WARM_UP = 0.15  # the share of a resumed run over which the rate rises again, while buffers refill
 POSITIONS_PER_CORE_MINUTE = 600_000  # roughly; it only turns a limit in positions into a budget
@@ -18,10 +19,10 @@ POSITIONS_PER_CORE_MINUTE = 600_000  # roughly; it only turns a limit in positio
 
 def sized_for(config: Config, core_minutes: float) -> Config:
     """Fills in the sizes that were left open. A wider network learns more in the end, but later."""
-    chosen: dict[str, Any] = {"hidden": 64, "buckets": 1, "batch_size": 512, "buffer_size": 100_000}
+    chosen: dict[str, Any] = {"hidden": 64, "buckets": 1, "batch_size": 512, "buffer_size": 100_000, "learning_rate": 3e-3}
     if config.game == "chess":
-        hidden = 64 if core_minutes < 4 else 128 if core_minutes < 15 else 256
-        chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000}
+        hidden = 128 if core_minutes < 4 else 256
+        chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000, "learning_rate": 8e-4}
     return config.changed({key: value for key, value in chosen.items() if getattr(config, key) is None})
 
 
@@ -31,7 +32,7 @@ def with_search(config: Config, positions: int) -> Config:
         return config
     if config.game != "chess":
         return config.changed({"depth": 1})
-    return config.changed({"nodes": round(min(60 * math.sqrt(max(positions / 5e6, 1)), 5000))})
+    return config.changed({"nodes": round(min(40 * math.sqrt(max(positions / 2.5e6, 1)), 5000))})
 
 
 def new_share(core_minutes: float, earlier_core_minutes: float) -> float:
@@ -44,10 +45,18 @@ def learning_rate(config: Config, progress: float, updates: int, new_share: floa
 
     A resumed network is already settled, so its rate rises slowly, and the less the shorter the new stretch is.
     """
+    assert config.learning_rate
     warm_up = min((updates + 1) / _WARM_UP_UPDATES, 1)
     if new_share < 1:
         warm_up *= math.sqrt(new_share) * min(progress / _RESUME_WARM_UP, 1)
     return config.learning_rate * warm_up * (1 - (1 - _FINAL_RATE_SHARE) * min(progress, 1))
+
+
+def weight_decay(config: Config, updates: int) -> float:
+    """If left open for chess: strong while there are few games to learn from, and weaker as they pile up."""
+    if config.weight_decay is not None:
+        return config.weight_decay
+    return max(2500 / (updates + 1000), _MIN_DECAY) if config.game == "chess" else _MIN_DECAY
 
 
 def averaging_step(config: Config, updates: int) -> float:

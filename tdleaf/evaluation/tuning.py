@@ -34,6 +34,7 @@ def model_for(network: str, ratings: Ratings, copies: Mapping[str, int]) -> str 
 def perturbed(config: Config, positions: int, generator: np.random.Generator) -> dict[str, Any]:
     """The model's learning rate, λ and search, each moved a step up or down."""
     rate, horizon, nodes = np.array([_RATE_FACTOR, _LAMBDA_FACTOR, _NODES_FACTOR]) ** generator.choice([-1, 1], 3)
+    assert config.learning_rate
     search = with_search(config, positions)
     return {
         "learning_rate": float(np.clip(config.learning_rate * rate, 1e-12, 100)),
