@@ -1,0 +1,105 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import random_weights
+
+from tdleaf.agents import rules
+from tdleaf.agents.episode import decode_episodes, encode_episodes
+from tdleaf.agents.self_play import new_arena
+from tdleaf.config import Config
+from tdleaf.engine.constants import EXACT, LOWER, UPPER
+from tdleaf.envs.chess_codec import unpack
+from tdleaf.envs.game import sign
+
+CONFIG = Config(nodes=200, td_lambda=0.7, varied_starts=0)
+
+
+def played(config=CONFIG, seed=0, rival=None):
+    arena = new_arena("chess")
+    arena.set_weights(random_weights(), rival)
+    return arena.play(config, np.random.default_rng(seed))
+
+
+def by_traces(values, final, td_lambda):
+    """Each value's total step, by an eligibility trace over one-hot gradients."""
+    trace, steps = np.zeros(len(values)), np.zeros(len(values))
+    for t, (value, following) in enumerate(zip(values, [*values[1:], final], strict=True)):
+        trace *= td_lambda
+        trace[t] += 1
+        steps += (following - value) * trace
+    return steps
+
+
+def test_the_worked_example():
+    values = np.array([0, 0.2, -0.1])
+    assert rules.lambda_returns(values, 1, 0.7) - values == pytest.approx([0.529, 0.47, 1.1])
+
+
+@given(st.lists(st.floats(-1, 1), min_size=1, max_size=40), st.sampled_from([-1, 0, 1]), st.floats(0, 1))
+def test_returns_equal_eligibility_traces(values, final, td_lambda):
+    returns = rules.lambda_returns(np.array(values), final, td_lambda)
+    assert returns - values == pytest.approx(by_traces(values, final, td_lambda), abs=1e-9)
+
+
+def test_td_leaf_trains_leaves_on_their_returns():
+    episode = played()
+    samples, kept = rules.td_leaf(episode, CONFIG.changed({"root_targets": False})), episode.leaf_is_static
+    returns = episode.values + by_traces(episode.values, episode.final, 0.7)
+    movers = np.array([1 if unpack(leaf).turn else -1 for leaf in samples.positions])
+    assert (samples.positions == episode.leaves[kept]).all()
+    assert samples.targets == pytest.approx(movers * returns[kept], abs=1e-5)
+    assert len(rules.td_leaf(episode, CONFIG)) == kept.sum() + episode.root_is_quiet.sum()
+
+
+def test_td_trains_roots_on_the_returns_of_their_static_values():
+    episode = played()
+    samples, static = rules.td(episode, CONFIG), episode.static_values
+    assert (samples.positions == episode.roots).all()
+    assert sign(episode.root_players) * samples.targets == pytest.approx(static + by_traces(static, episode.final, 0.7), abs=1e-5)
+
+
+def test_root_strap_trains_quiet_roots_on_their_searches():
+    episode = played()
+    samples, quiet = rules.root_strap(episode, CONFIG), episode.root_is_quiet
+    assert not any(unpack(root).is_check() for root in samples.positions)
+    assert samples.targets == pytest.approx((sign(episode.root_players) * episode.values)[quiet])
+
+
+def test_tree_strap_trains_inner_nodes_on_true_bounds():
+    """At full depth in tic-tac-toe, what a search says of a node can be held against the solved game."""
+    from tdleaf.agents.schedule import material_weights
+    from tdleaf.envs.game import feature_lists, load_game
+    from tdleaf.evaluation.health import solve
+
+    game, arena, config = load_game("tictactoe"), new_arena("tictactoe"), Config(game="tictactoe", rule="tree_strap", depth=9)
+    truth = {feature_lists(game, [at]).tobytes(): sign(game.player(at)) * value for at, value in solve(game).items()}
+    arena.set_weights(material_weights("tictactoe"))
+    samples = rules.tree_strap(arena.play_from(game.start(), config, np.random.default_rng(0)), config)
+    gaps = np.array([truth[position.tobytes()] for position in samples.positions]) - samples.targets
+    assert set(samples.bounds) == {EXACT, LOWER, UPPER}
+    assert (gaps[samples.bounds != UPPER] >= 0).all()
+    assert (gaps[samples.bounds != LOWER] <= 0).all()
+
+
+def test_chess_keeps_inner_nodes_only_for_tree_strap():
+    episode = played(CONFIG.changed({"rule": "tree_strap"}))
+    assert len(episode.tree) > len(episode)
+    assert len(played().tree) == 0
+
+
+def test_against_a_rival_only_one_sides_moves_are_kept():
+    assert len(set(played(rival=random_weights(seed=1)).root_players)) == 1
+
+
+def test_an_episode_has_at_most_max_plies():
+    assert len(played(CONFIG.changed({"max_plies": 7}))) == 7
+
+
+def test_episodes_cross_the_wire_whole():
+    episodes = [played(CONFIG.changed({"rule": rule}), seed) for seed, rule in enumerate(["td", "tree_strap", "td"])]
+    decoded, *stamp = decode_episodes(encode_episodes(episodes, 12, 34))
+    assert stamp == [12, 34]
+    np.testing.assert_equal([dataclasses.astuple(each) for each in decoded], [dataclasses.astuple(each) for each in episodes])

@@ -1,0 +1,49 @@
+import os
+
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+os.environ.pop("TDLEAF_TOKEN", None)
+
+import hypothesis
+import pytest
+from support import Process
+
+from tdleaf.cluster.environment import load_tensorflow
+from tdleaf.engine import facade
+
+load_tensorflow()
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled():
+    facade.prepare()
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts tdleaf in the test's folder, and ends what is left of it afterwards."""
+    started = []
+
+    def start(*words, **options):
+        started.append(Process(words, **{"cwd": tmp_path} | options))
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.end()
+
+
+@pytest.fixture
+def run(start):
+    """Runs tdleaf to its end, which must be with `status`."""
+    return lambda *words, status=0, **options: start(*words, **options).finish(status)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("TDLEAF_ALLOW_NO_SKIP"):
+        report.outcome, report.longrepr = "failed", f"No test may be skipped here: {report.longrepr}"
+    return report

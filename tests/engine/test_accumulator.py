@@ -1,0 +1,65 @@
+import chess
+import numpy as np
+import pytest
+from support import random_boards, random_game, random_weights
+
+from tdleaf.agents.searcher import Limit
+from tdleaf.agents.chess_search import ChessSearcher
+from tdleaf.engine import accumulator, facade, line
+from tdleaf.engine.facade import Engine, new_table
+from tdleaf.envs.chess_codec import encode_move, pack
+from tdleaf.envs.chess_game import Chess
+from tdleaf.envs.game import feature_lists
+from tdleaf.network import CENTIPAWNS_PER_LOGIT
+
+BUSY = "r3k2r/Pppp1ppp/1b3nbN/nP6/BBP1P3/q4N2/Pp1P2PP/R3K2R w KQkq - 0 1"
+
+
+@pytest.mark.parametrize("hidden", [5, 96])
+def test_incremental_updates_equal_a_refresh(hidden):
+    """`describe_search` makes a line's moves without evaluating, so the leaf catches up over all of them."""
+    walker, fresh = (Engine(random_weights(hidden), new_table(1)) for _ in range(2))
+    for seed in range(60):
+        walker.set_position(pack(before := chess.Board(BUSY.replace("nP6/BBP1", "nP6/B1P1"))))
+        moves = []
+        for board in random_game(seed, 2 + seed, before.fen()):
+            if board.move_stack:
+                moves.append(encode_move(before, board.peek()))
+                before.push(board.peek())
+        walker.resume_from(1, 0, moves)
+        walker.describe_search()
+        fresh.set_position(pack(before))
+        assert accumulator.evaluate(walker._state, len(moves)) == fresh.evaluate()
+
+
+@pytest.mark.parametrize(("hidden", "buckets"), [(1, 1), (48, 4), (256, 8)])
+def test_compiled_values_agree_with_numpy(hidden, buckets):
+    weights, boards = random_weights(hidden, buckets), random_boards(60)
+    engine, compiled = Engine(weights, new_table(1)), []
+    for board in boards:
+        engine.set_position(pack(board))
+        compiled.append(engine.evaluate())
+    exact = weights.logits(feature_lists(Chess(), boards)) * CENTIPAWNS_PER_LOGIT
+    assert exact.std() > 100
+    assert np.sqrt(np.mean((compiled - exact) ** 2)) < 3
+
+
+def test_compiled_features_are_those_of_the_game():
+    boards = random_boards(40)
+    compiled = facade.features(np.array([pack(board) for board in boards]))
+    assert (np.sort(compiled) == np.sort(feature_lists(Chess(), boards))).all()
+
+
+def test_a_position_and_its_mirror_have_one_value():
+    searcher = ChessSearcher(random_weights())
+    for board in random_boards(20):
+        scores = set()
+        for each in (board, board.mirror()):
+            searcher.engine.set_position(pack(each))
+            scores.add(searcher.engine.evaluate())
+        assert len(scores) == 1
+
+
+def test_each_kernel_has_one_signature():
+    ChessSearcher(random_weights()).search(chess.Board(), Limit(depth=3))
+    assert [len(kernel.signatures) for kernel in (line.perft, line.advance_root, accumulator.evaluate)] == [1, 1, 1]

@@ -1,0 +1,36 @@
+import sys
+
+from support import ROOT
+
+from tdleaf.engine.cache import cache_folder
+
+LOADS = """
+from tdleaf.engine import facade, search
+facade.prepare()
+print(len(search.deepen.stats.cache_hits), len(search.deepen.stats.cache_misses))
+"""
+
+
+def test_a_second_process_loads_the_cache(run):
+    done = run("-c", LOADS, command=[sys.executable])
+    assert done.out.split() == ["1", "0"]
+    assert ROOT not in cache_folder().parents
+
+
+def test_without_a_writable_home_the_cache_goes_to_the_temporary_folder(run, tmp_path):
+    (tmp_path / "file").touch()
+    env = {"XDG_CACHE_HOME": str(tmp_path / "file"), "TDLEAF_CACHE": "", "TMPDIR": str(tmp_path)}
+    done = run("-c", "from tdleaf.engine.cache import *; print(cache_folder())", command=[sys.executable], env=env)
+    assert done.out.startswith(f"{tmp_path}/tdleaf-")
+
+
+def test_on_the_plainest_cpu_with_bounds_checked(run, start, tmp_path):
+    """The signature is among these tests, so the fallbacks give the very same search."""
+    env = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "TDLEAF_CACHE": str(tmp_path)}
+    cold = run("uci", env=env, text="uci\nposition startpos\ngo movetime 1\n")
+    assert "uciok" in cold.out
+    assert cold.out.split()[-2] == "bestmove"  # a move, with nothing compiled yet
+    assert "Compiling" in run("match", "material", "random", "--games", 2, "--nodes", 100, env=env).err
+    tests = [ROOT / "tests" / "engine" / f"test_{name}.py" for name in ("search", "accumulator", "rules_of_chess")]
+    done = start("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, command=[sys.executable], env=env, cwd=ROOT)
+    assert done.popen.wait() == 0, done.out

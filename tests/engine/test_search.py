@@ -1,0 +1,118 @@
+import functools
+
+import chess
+import pytest
+from support import random_boards, random_weights
+
+from tdleaf.agents.analysis import Analysis
+from tdleaf.agents.chess_search import ChessSearcher
+from tdleaf.agents.plain_search import PlainSearcher
+from tdleaf.agents.searcher import Limit
+from tdleaf.engine import constants as c
+from tdleaf.engine.facade import Engine, new_table
+from tdleaf.envs.chess_codec import pack, unpack
+from tdleaf.envs.chess_game import Chess
+from tdleaf.evaluation.bench import bench
+from tdleaf.network import value_of
+
+WEIGHTS = random_weights()
+
+
+@functools.cache
+def scorer():
+    return Engine(WEIGHTS, new_table(1))
+
+
+def static_score(packed):
+    scorer().set_position(packed)
+    return scorer().evaluate()
+
+
+@pytest.mark.parametrize("nodes", [50, 3000])
+def test_the_score_is_the_networks_value_of_the_leaf(nodes):
+    """One table serves whole games, as in training."""
+    engine, checked = Engine(WEIGHTS, new_table(1)), 0
+    engine.limit_nodes(soft=nodes)
+    for board in random_boards(8):
+        engine.set_position(pack(board))
+        for ply in engine.play(engine, c.MAX_DEPTH, 80):
+            if ply["leaf_static"]:
+                assert ply["score"] == static_score(ply["leaf"]) * (1 if ply["leaf_side"] == ply["side"] else -1)
+                checked += 1
+            else:
+                assert ply["score"] == 0 or (abs(ply["score"]) > c.MATE_BOUND and unpack(ply["leaf"]).is_checkmate())
+    assert checked > 200
+
+
+def quiet_score(board, alpha=-c.INFINITE, beta=c.INFINITE):
+    if board.is_checkmate():
+        return -c.MATE
+    best = -c.MATE if board.is_check() else static_score(pack(board))
+    for move in board.legal_moves:
+        if best < beta and (board.is_check() or board.is_capture(move)):
+            best = max(best, -quiet_score(Chess().play(board, move), -beta, -max(alpha, best)))
+    return best
+
+
+@pytest.mark.parametrize(
+    "fen",
+    [
+        "4k3/1pp2pp1/2n5/8/8/5N2/1PP2PP1/4K3 w - - 0 1",
+        "6k1/5ppp/8/3b4/8/1P6/P4PPP/4B1K1 b - - 0 1",
+        "8/5pk1/4n1p1/8/3P4/2B3P1/5PK1/8 w - - 0 1",
+    ],
+)
+def test_without_pruning_it_is_plain_alpha_beta(fen):
+    oracle = PlainSearcher(Chess(), lambda boards: [value_of(quiet_score(board)) for board in boards])
+    searcher = ChessSearcher(WEIGHTS, tuning=c.Tuning(selective=0))
+    expected = oracle.search(chess.Board(fen), Limit(depth=3))
+    assert searcher.search(chess.Board(fen), Limit(depth=3)).value == pytest.approx(expected.value)
+
+
+@pytest.mark.parametrize(
+    ("fen", "mate"),
+    [
+        ("k7/8/1K6/8/8/8/8/7R w - - 99 80", 1),  # on the last move that the fifty-move rule allows
+        ("k7/8/2K5/8/8/8/8/7R w - - 0 1", 2),
+        ("k7/2K5/8/8/8/8/8/7R b - - 0 1", -1),
+        ("5r1k/6pp/7N/3Q4/8/8/8/6K1 w - - 0 1", 2),
+    ],
+)
+def test_mates(fen, mate):
+    result, board = ChessSearcher(WEIGHTS).search(chess.Board(fen), Limit(depth=12)), chess.Board(fen)
+    for move in result.pv:
+        board.push_uci(move.uci())
+    assert (result.mate, board.is_checkmate()) == (mate, True)
+
+
+@pytest.mark.parametrize(
+    "fen",
+    [
+        "7k/6p1/8/8/8/1q6/rr6/4Q2K w - - 99 90",  # the fifty-move rule
+        "7k/8/8/8/8/8/8/KB6 w - - 0 1",
+    ],
+)
+def test_draws_score_zero(fen):
+    assert ChessSearcher(WEIGHTS).search(chess.Board(fen), Limit(depth=8)).centipawns == 0
+
+
+def test_a_lost_side_takes_a_repetition():
+    board = chess.Board("6k1/8/8/8/8/q7/8/6K1 b - - 0 1")
+    for move in ["Qb3", "Kh1", "Qa3", "Kg1", "Qb3", "Kh1", "Qa3"]:
+        board.push_san(move)
+    result = ChessSearcher(WEIGHTS).search(board, Limit(depth=6))
+    assert (board.san(result.move), result.centipawns) == ("Kg1", 0)
+
+
+def test_several_lines_on_several_threads_are_legal_and_sorted():
+    for board in random_boards(6):
+        seen = []
+        ChessSearcher(WEIGHTS, threads=2).analyse(board, Limit(depth=6), Analysis(lines=3, on_iteration=seen.append))
+        assert len({result.move for result in seen[-1]}) == min(3, board.legal_moves.count())
+        assert [result.centipawns for result in seen[-1]] == sorted((each.centipawns for each in seen[-1]), reverse=True)
+        assert all(board.variation_san(result.pv) for result in seen[-1])
+
+
+def test_the_signature():
+    """A change to the search changes this count, and brings a match result with it."""
+    assert bench(WEIGHTS, depth=7)[0] == 0

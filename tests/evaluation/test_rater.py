@@ -1,0 +1,72 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from support import random_weights
+
+from tdleaf.agents.schedule import material_weights
+from tdleaf.config import Config
+from tdleaf.evaluation import health, tuning
+from tdleaf.evaluation.rater import Rater
+from tdleaf.evaluation.trials import Examiner, Trial
+
+HEALTHY = {"value_spread": 0.5, "dead_share": 0, "saturated_share": 0}
+WINS, EVEN, LOSSES = [0, 0, 5, 15, 30], [5, 10, 20, 10, 5], [30, 15, 5, 0, 0]
+
+
+def rate(rater, network, update, pairs, copies=0):
+    trial = rater.new_trial(network, random_weights(4, seed=update), {"updates": update, "cpu_us": 1, "positions": 1, "copies": copies}, 0)
+    result = {"seed": trial.seed, "subject": trial.subject, "snapshot": trial.snapshot | HEALTHY, "pairs": pairs}
+    assert rater.file(result)
+    assert not rater.file(result)
+    return trial
+
+
+def test_the_best_is_kept_apart_while_later_ones_fall_and_are_thinned(tmp_path):
+    rater = Rater(tmp_path)
+    rate(rater, "main", 1000, {"material": EVEN})
+    trial = rate(rater, "main", 1001, {"main@1000": WINS})
+    assert set(trial.networks) == {"main@1000", "main@1001"}
+    assert rater.troubles("main@1001") == {}
+    for update in range(1002, 1010):
+        rate(rater, "main", update, {"main@1001": LOSSES})
+    assert Rater(tmp_path).ratings.best == {"main": "main@1001"}
+    assert [path.read_bytes() for path in (tmp_path / "best").iterdir()] == [trial.networks["main@1001"]]
+    assert len(list((tmp_path / "snapshots").iterdir())) == 4
+    assert "fallen" in rater.troubles("main@1009")["fall"]
+
+
+def test_a_trial_plays_frozen_rivals_and_the_baselines():
+    networks = {"a@2": material_weights("chess").to_bytes(), "a@1": random_weights().to_bytes()}
+    result = Examiner("chess").run(Trial.decode(Trial(0, "a@2", {}, 0, networks).encode().encode()))
+    assert {name: sum(pairs) for name, pairs in result["pairs"].items()} == {"a@1": 1, "material": 1, "random": 1}
+    assert result["pairs"]["material"] == [0, 0, 1, 0, 0]  # the same player twice
+
+
+@pytest.mark.parametrize(("bias", "scale", "expected"), [(0.3, 1, set()), (-9, 1, {"dead"}), (9, 1, {"saturated"}), (0.3, 0, {"collapse"})])
+def test_symptoms(bias, scale, expected):
+    tensors = (weights := random_weights()).tensors
+    changed = {name: scale * tensors[name] for name in ("output", "output_bias", "linear")} | {"hidden_bias": np.full(48, bias)}
+    assert set(health.symptoms(health.examine(dataclasses.replace(weights, tensors=tensors | changed), "chess"))) == expected
+
+
+def test_the_true_error_of_a_network_that_says_zero():
+    values = np.array(list(health.solve(health.load_game("tictactoe")).values()))
+    assert health.examine(material_weights("tictactoe"), "tictactoe")["true_error"] == pytest.approx(np.mean(values**2) ** 0.5, abs=1e-4)
+
+
+def test_only_a_clearly_weaker_network_with_a_current_rating_copies(tmp_path):
+    rater = Rater(tmp_path)
+    for network, pairs in (("strong", WINS), ("close", [0, 1, 5, 15, 29]), ("weak", LOSSES)):
+        rate(rater, network, 5, {"material": pairs})
+    copies = dict.fromkeys(rater.ratings.best, 0)
+    assert [tuning.model_for(network, rater.ratings, copies) for network in copies] == [None, None, "strong"]
+    assert tuning.model_for("weak", rater.ratings, copies | {"weak": 1}) is None
+
+
+def test_perturbed_settings_are_near_and_valid():
+    config = Config(learning_rate=1e-3, td_lambda=0.8, nodes=100)
+    tried = [config.changed(tuning.perturbed(config, 0, np.random.default_rng(seed))) for seed in range(20)]
+    assert {each.nodes for each in tried} == {77, 130}
+    assert {each.td_lambda for each in tried} == {0.74, 0.8462}
+    assert {round(each.learning_rate, 5) for each in tried} == {0.00067, 0.0015}

@@ -1,0 +1,152 @@
+"""What tests share: real tdleaf processes, outside programs, and positions."""
+
+import contextlib
+import json
+import os
+import random
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import chess
+import numpy as np
+import psutil
+import pytest
+
+from tdleaf.network import Shape, Weights
+from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.metrics import read_metrics
+
+ROOT = Path(__file__).parent.parent
+FIXTURES = ROOT / "tests" / "fixtures"
+TDLEAF = [sys.executable, "-m", "tdleaf"]
+TOKEN = "a-token-for-these-tests"
+# A run that learns little and costs little, for tests of the cluster.
+SMALL = ["--hidden", 16, "--batch_size", 1024, "--workers", 1]
+
+
+def program(name):
+    folders = os.pathsep.join([os.environ["PATH"], "/usr/games", "/usr/sbin", str(ROOT / ".tools" / "bin")])
+    return shutil.which(name, path=folders) or pytest.skip(f"{name} is not installed")
+
+
+def needs_root():
+    if os.geteuid() != 0:
+        pytest.skip("needs root")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=90):
+    """The first true value of `condition()`. The deadline only ends a test that has failed."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.2)
+    return value
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Process:
+    def __init__(self, words, cwd, command=TDLEAF, env=None, text=""):
+        self._folder = tempfile.TemporaryDirectory()
+        self._files = {name: Path(self._folder.name, name) for name in ("stdin", "stdout", "stderr")}
+        self._files["stdin"].write_text(text)
+        with contextlib.ExitStack() as stack:
+            streams = {name: stack.enter_context(open(path, "a+")) for name, path in self._files.items()}
+            streams["stdin"].seek(0)
+            words, env = [*map(str, command), *map(str, words)], os.environ | (env or {})
+            self.popen = psutil.Popen(words, cwd=cwd, env=env, start_new_session=True, **streams)
+
+    @property
+    def out(self):
+        return self._files["stdout"].read_text()
+
+    @property
+    def err(self):
+        return self._files["stderr"].read_text()
+
+    @property
+    def json(self):
+        return json.loads(self.out, parse_constant=pytest.fail)
+
+    def family(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return self.popen.children(recursive=True)
+        return []
+
+    def child(self, name):
+        def titled():
+            with contextlib.suppress(psutil.Error):
+                return next((each for each in self.family() if " ".join(each.cmdline()).strip() == f"tdleaf: {name}"), None)
+
+        return eventually(titled)
+
+    def says(self, text, times=1):
+        def said():
+            ended = self.popen.poll() is not None
+            found = self.err.count(text) >= times
+            assert found or not ended, self.err
+            return found
+
+        try:
+            eventually(said)
+        except AssertionError:
+            pytest.fail(f"no {text!r} in:\n{self.err}")
+
+    def finish(self, status=0):
+        assert self.popen.wait(240) == status, self.err
+        assert "Traceback" not in self.err, self.err
+        return self
+
+    def end(self):
+        if self.popen.poll() is None:
+            for process in [self.popen, *self.family()]:
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    process.kill()
+            self.popen.wait()
+
+
+def records(folder, kind):
+    return [record for record in read_metrics(RunFolder(str(folder))) if record["kind"] == kind]
+
+
+def updates_seen(folder):
+    """By the run's metrics."""
+    return ([0] + [record["updates"] for record in records(folder, "progress")])[-1]
+
+
+def random_weights(hidden=48, buckets=4, seed=0):
+    from tdleaf.envs.chess_game import material_logits
+
+    shape, generator = Shape(768, 32, hidden, buckets), np.random.default_rng(seed)
+    tensors = {name: generator.normal(0, 0.1, size).astype(np.float32) for name, size in shape.tensors().items()}
+    tensors["hidden_bias"] += 0.3
+    tensors["linear"] += material_logits().astype(np.float32)
+    return Weights("chess", shape, tensors)
+
+
+def random_game(seed, plies=200, fen=chess.STARTING_FEN):
+    """Yields the board, which it then changes, before each move and at the end."""
+    board, generator = chess.Board(fen), random.Random(seed)
+    yield board
+    while board.ply() < plies and (moves := list(board.legal_moves)):
+        board.push(generator.choice(moves))
+        yield board
+
+
+def random_boards(count, seed=0):
+    boards = (board.copy() for game in range(count) for board in random_game(seed + game) if board.ply() % 23 == 11)
+    return [board for _, board in zip(range(count), (each for each in boards if not each.is_game_over()), strict=False)]
