@@ -62,7 +62,10 @@ def leave(status: int) -> NoReturn:
 
 
 def follow_parent(parent: int) -> None:
-    """Makes a child end when its parent does, however that dies, and leave Ctrl-C to the parent."""
+    """Makes a child end when its parent does, however that dies, and leave signals to the parent.
+
+    Terminals and schedulers signal every process at once, and the ps must outlast the chief's last checkpoint.
+    """
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -70,7 +73,7 @@ def follow_parent(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
 

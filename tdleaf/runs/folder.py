@@ -79,7 +79,7 @@ class RunFolder:
         except Exception as error:
             if not is_remote(self.place):
                 raise
-            raise Error(
+            raise (InputError if isinstance(error, PermissionError) else Error)(
                 f"Cannot use {self.place}: {error}. Check the bucket, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY "
                 "and AWS_ENDPOINT_URL."
             ) from error

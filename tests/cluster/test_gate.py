@@ -1,0 +1,125 @@
+"""The real gate, with an echo server where the ps would be."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+import threading
+
+import pytest
+from support import TOKEN, eventually, free_port
+
+from tdleaf.cluster import dialing, gate, sockets, tokens
+from tdleaf.cluster.dialing import Dialer
+from tdleaf.cluster.fleet import Fleet
+from tdleaf.errors import Error, InputError
+from tdleaf.processes import Noticeboard
+
+
+@pytest.fixture
+def open_gate():
+    """Returns the gate's address, and the list of what has reached the ps."""
+    loop, reached = asyncio.new_event_loop(), []
+    thread = threading.Thread(target=loop.run_forever)
+
+    async def echo(reader, writer):
+        reached.append(await reader.readexactly(5))
+        writer.write(reached[-1])
+
+    async def close():
+        for task in (tasks := asyncio.all_tasks() - {asyncio.current_task()}):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    def open_gate(token=TOKEN, listed=()):
+        ps = loop.run_until_complete(asyncio.start_server(echo, "127.0.0.1", 0))
+        door = gate.Door(sockets.listen_on(sockets.Address("127.0.0.1", 0)), token, frozenset(listed))
+        server = gate.Gate(door, ps.sockets[0].getsockname()[1], {"run": "r"}, Noticeboard())
+        thread.start()
+        asyncio.run_coroutine_threadsafe(server.serve(), loop)
+        return sockets.Address(*door.listener.getsockname()), reached
+
+    yield open_gate
+    asyncio.run_coroutine_threadsafe(close(), loop).result()
+    loop.call_soon_threadsafe(loop.stop)
+    thread.join()
+
+
+def echoed(address, token):
+    async def talk():
+        (reader, writer), _ = await Dialer(address, token).dial("ps")
+        writer.write(b"hello")
+        return await reader.readexactly(5)
+
+    return asyncio.run(talk())
+
+
+def test_only_the_token_gets_through(open_gate, caplog):
+    address, reached = open_gate()
+    with pytest.raises(InputError, match="token is not that of"):
+        echoed(address, TOKEN + "x")
+    with pytest.raises(Error, match="give --token"):
+        echoed(address, None)
+    careless = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # it trusts any chief, and has no certificate
+    careless.check_hostname, careless.verify_mode = False, ssl.CERT_NONE
+    with careless.wrap_socket(socket.create_connection(("127.0.0.1", address.port))) as stranger, contextlib.suppress(OSError):
+        stranger.sendall(b'{"protocol": 1, "version": "%s", "wants": "ps"}\nhello' % gate.__version__.encode())
+        assert stranger.recv(100) == b""
+    assert reached == []
+    assert echoed(address, TOKEN) == b"hello"
+    assert "Refused 127.0.0.1: it does not have the token" in caplog.text
+
+
+@pytest.mark.parametrize("listed", ["127.0.0.1", "127.0.0.2"])
+def test_only_a_listed_address_gets_through(open_gate, listed):
+    address, reached = open_gate(None, [listed])
+    with contextlib.nullcontext() if listed == "127.0.0.1" else pytest.raises(InputError, match=r"does not list this host, 127\.0"):
+        echoed(address, None)
+    assert reached == [b"hello"] * (listed == "127.0.0.1")
+
+
+def test_another_version_is_refused_by_name(open_gate, monkeypatch, caplog):
+    address, reached = open_gate()
+    monkeypatch.setattr(dialing, "versions", lambda: {"protocol": 1, "version": "0.9"})
+    with pytest.raises(InputError, match=f"runs tdleaf {gate.__version__}.* and this host 0.9"):
+        echoed(address, TOKEN)
+    assert reached == []
+    assert "it runs tdleaf 0.9" in caplog.text
+
+
+def test_idle_and_junk_connections_starve_nobody(open_gate):
+    address, _ = open_gate()
+    with contextlib.ExitStack() as stack:
+        idle = [stack.enter_context(socket.create_connection(("127.0.0.1", address.port))) for _ in range(gate.MAX_STRANGERS + 50)]
+        for junk in idle[-10:]:
+            junk.sendall(b"GET / HTTP/1.0\r\n\r\n")
+        assert echoed(address, TOKEN) == b"hello"
+        idle[0].settimeout(60)
+        assert eventually(lambda: idle[0].recv(1) == b"")
+
+
+def test_a_token_is_long_private_and_stable(tmp_path):
+    assert tokens.run_token(tmp_path, None) == tokens.run_token(tmp_path, None) != tokens.run_token(tmp_path / "other", None)
+    assert (tmp_path / "token").stat().st_mode & 0o777 == 0o600
+    with pytest.raises(InputError, match="too short"):
+        tokens.run_token(tmp_path, "secret")
+
+
+def test_each_failure_has_its_own_message(monkeypatch):
+    with pytest.raises(Error, match="refused the connection"):
+        Dialer(sockets.Address("127.0.0.1", free_port()), TOKEN).ask()
+    with pytest.raises(Error, match="does not resolve"):
+        Dialer(sockets.Address("no..name", 1), TOKEN).ask()  # malformed, so no name server is asked
+    monkeypatch.setattr(dialing, "_ANSWER_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Error, match="open but silent"):
+        Dialer(sockets.Address(*silent.getsockname()), TOKEN).ask()
+
+
+def test_pushes_are_grouped_when_the_fleet_computes_many_gradients_at_once():
+    fleet = Fleet()
+    for clock in (0, 1):
+        figures = {"role": "worker", "launch": "l", "host": "h", "local": False, "clock": clock, "gradient_us": 2e5 * clock}
+        fleet.hear([{"id": str(at), "positions": 1000 * clock} | figures for at in range(70)], clock)
+    assert (fleet.group(networks=1), fleet.hosts(1)[0]["positions_per_second"]) == (6, 70_000)
+    fleet.hear([], 100)
+    assert (fleet.count("worker"), fleet.hosts(100)[0]["last_contact_seconds"]) == (0, 99)

@@ -1,0 +1,163 @@
+"""The ps's steps, on real ps processes."""
+
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from support import Process, eventually
+
+from tdleaf.cluster import learning_ops as ops
+from tdleaf.cluster.messages import COUNTERS, Orders, Plan
+from tdleaf.cluster.session import Connection, Lost, TimedOut, rows
+from tdleaf.cluster.sockets import free_ports
+from tdleaf.cluster.variables import SLOTS
+from tdleaf.config import Config
+
+SIZE = 20_000
+SERVE = "from tdleaf.cluster.environment import *; load_tensorflow(); from tdleaf.cluster.server import *; serve({}, {})"
+
+
+@pytest.fixture(scope="module")
+def address():
+    ports = free_ports(2)
+    tasks = [Process(["-c", SERVE.format(ports, index)], ".", [sys.executable]) for index in range(2)]
+    yield f"127.0.0.1:{ports[0]}"
+    for task in tasks:
+        task.end()
+
+
+class Cluster:
+    """A freshly zeroed network on two shards, and a worker's connection to it."""
+
+    def __init__(self, address, group=1, limit=10**9, **settings):
+        self.address, self.plan = address, Plan(Config(**{"optimizer": "sgd", "mode": "replay"} | settings), "id", 1, 2, SIZE, SIZE // 4)
+        self.chief = Connection(address, self.plan, "chief")
+        steps = self.chief.chief
+        self.control = {steps.orders: Orders().encode(), steps.limit: limit, steps.group: group}
+        self.feeds = self.control | {steps.plan: self.plan.encode(), steps.starts: b"", steps.counters: [[0] * len(COUNTERS)]}
+        self.feeds |= {steps.slots[0][slot]: np.zeros(SIZE) for slot in SLOTS}
+        eventually(self._is_up)
+        self.chief.open()
+        self.chief.run(steps.restore, self.feeds)
+        self.worker, self._ids = self.client(), iter(range(1, 10**6))
+
+    def _is_up(self):
+        try:
+            self.chief.restore_if_empty(lambda: self.feeds)
+        except Lost:
+            return False
+        return True
+
+    def client(self):
+        connection = Connection(self.address, self.plan, "worker")
+        connection.open()
+        return connection
+
+    def state(self):
+        slots, table = self.chief.run(self.chief.chief.snapshot)
+        return slots[0], rows(table)[0]
+
+    def send(self, step="push", gradient=-1, id=None, update=0, generation=0, lease=0, rates=(1, 0, 1), client=None, **counts):
+        steps = (client := client or self.worker).networks[0]
+        header = [id or next(self._ids), update, generation, lease, *(counts.get(name, 0) for name in COUNTERS)]
+        feeds = {steps.header: header, steps.gradient: np.broadcast_to(gradient, SIZE), steps.rates: rates, steps.message: b"m"}
+        return client.run(getattr(steps, step), feeds)[0]
+
+
+def test_a_push_sent_twice_is_applied_once(address):
+    cluster = Cluster(address)
+    assert [cluster.send(id=7, positions=5) for _ in range(2)] == [ops.ACCEPTED, ops.REPEATED]
+    slots, counters = cluster.state()
+    assert set(slots["parameters"]) == {1}
+    assert [counters[name] for name in ("updates", "positions", "repeated_messages")] == [1, 5, 1]
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
+def test_a_gradient_that_is_not_finite_is_refused_and_counted(address, value):
+    cluster, gradient = Cluster(address), np.ones(SIZE)
+    gradient[-1] = value
+    assert cluster.send(gradient=gradient) == ops.NOT_FINITE
+    slots, counters = cluster.state()
+    assert (slots["parameters"].any(), counters["updates"], counters["refused_not_finite"]) == (False, 0, 1)
+
+
+def test_staleness_is_bounded(address):
+    cluster = Cluster(address, max_staleness=2)
+    assert [cluster.send() for _ in range(4)] == [ops.ACCEPTED] * 3 + [ops.STALE]
+    assert [cluster.state()[1][name] for name in ("updates", "staleness", "refused_stale")] == [3, 3, 1]
+
+
+def test_gradients_from_before_a_copy_are_refused(address):
+    cluster = Cluster(address)
+    steps = cluster.chief.chief
+    cluster.chief.run(steps.overwrite[0], {steps.generation: 9} | {each: np.full(SIZE, 5) for each in steps.slots[0].values()})
+    assert [cluster.send(generation=generation) for generation in (0, 9)] == [ops.SUPERSEDED, ops.ACCEPTED]
+    assert set(cluster.state()[0]["parameters"]) == {6}
+
+
+def test_pulls_are_never_torn_and_no_push_is_lost(address):
+    cluster, done, seen = Cluster(address, max_staleness=1000), threading.Event(), set()
+
+    def push(first):
+        client = cluster.client()
+        return [cluster.send(id=first + at, client=client) for at in range(60)]
+
+    with ThreadPoolExecutor(2) as threads:
+        pushes = [threads.submit(push, first) for first in (1000, 2000)]
+        while not done.is_set():
+            if all(each.done() for each in pushes):
+                done.set()
+            average, table = cluster.worker.run(cluster.worker.networks[0].pull_average)
+            assert set(average) == {rows(table)[0]["updates"]}
+            seen.add(average[0])
+    assert max(seen) == 120
+    assert len(seen) > 5
+
+
+def test_adam_decay_and_the_average_follow_their_formulas(address):
+    cluster, generator = Cluster(address, optimizer="adam"), np.random.default_rng(0)
+    weights, average, first, second = np.zeros((4, SIZE))
+    for step in (1, 2, 3):
+        cluster.send(gradient=(gradient := generator.normal(size=SIZE)), rates=(0.1, 0.5, 0.25))
+        first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
+        weights -= 0.1 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step) * first / (np.sqrt(second) + 1e-8)
+        weights[: SIZE // 4] *= 1 - 0.1 * 0.5
+        average += 0.25 * (weights - average)
+    np.testing.assert_allclose(cluster.state()[0]["average"], average, atol=1e-4)
+
+
+def test_a_group_of_pushes_makes_one_update_of_their_mean(address):
+    cluster = Cluster(address, group=3)
+    for gradient in (-1, -2, -6, -100):
+        cluster.send(gradient=gradient)
+    slots, counters = cluster.state()
+    assert (set(slots["parameters"]), counters["updates"], counters["pending"]) == ({3}, 1, 1)
+
+
+def test_only_a_few_hold_a_turn_and_a_dead_holders_comes_back(address):
+    cluster = Cluster(address)
+    turn = cluster.worker.networks[0].take_turn
+    cluster.chief.run(cluster.chief.chief.tick, cluster.control)
+    assert len({cluster.worker.run(turn)[2] for _ in range(4)}) == 4
+    with pytest.raises(TimedOut):
+        cluster.worker.run(turn, seconds=ops.LEASE_SECONDS + 0.1)
+    cluster.chief.run(cluster.chief.chief.tick, cluster.control)
+    assert len(cluster.worker.run(turn)[0]) == SIZE
+
+
+def test_the_episode_queue_is_bounded_and_counted(address):
+    cluster = Cluster(address)
+    outcomes = [cluster.send("send_episodes", episodes=2) for _ in range(ops.MAX_QUEUED_MESSAGES + 1)]
+    assert outcomes == [ops.ACCEPTED] * ops.MAX_QUEUED_MESSAGES + [ops.FULL]
+    messages, table = cluster.worker.run(cluster.worker.networks[0].take_episodes)
+    assert [rows(table)[0][name] for name in ("episodes_queued", "episodes_taken")] == [2 * ops.MAX_QUEUED_MESSAGES, 2 * len(messages)]
+    assert cluster.send("send_episodes") == ops.ACCEPTED
+
+
+def test_nothing_is_applied_past_the_limit_and_a_live_ps_is_not_restored(address):
+    cluster = Cluster(address, limit=10)
+    assert [cluster.send(positions=6) for _ in range(3)] == [ops.ACCEPTED, ops.ACCEPTED, ops.CLOSED]
+    assert not cluster.chief.restore_if_empty(lambda: cluster.feeds)
+    assert cluster.state()[1]["updates"] == 2

@@ -1,0 +1,38 @@
+import os
+import sys
+import tomllib
+from pathlib import Path
+
+import yaml
+from support import SMALL, eventually, updates_seen
+
+from tdleaf.cli.commands import COMMANDS
+
+NAME = "My run: $(touch x) `id` \"'"
+
+
+def test_the_manifests_fit_together_and_a_name_stays_text(run):
+    text = run("deploy", "kubernetes", NAME, "--hosts", 7, "--minutes", 90).out
+    objects = {(each["kind"], each["metadata"]["name"].rpartition("-")[2]): each for each in yaml.safe_load_all(text)}
+    pods = {role: objects[kind, role]["spec"]["template"] for kind, role in objects if kind in ("Job", "Deployment")}
+    service = objects["Service", "chief"]
+    assert service["spec"]["selector"] == pods["chief"]["metadata"]["labels"]
+    assert objects["Deployment", "worker"]["spec"]["replicas"] == 7
+    assert tomllib.loads(objects["ConfigMap", "settings"]["data"]["settings.toml"])["minutes"] == 90
+    assert text.count(objects["Secret", "token"]["stringData"]["token"]) == 1
+    assert set(pods) == {"chief", "worker", "tester"}
+    for role, pod in pods.items():
+        command, *words = (word.replace("$$", "$") for word in pod["spec"]["containers"][0]["args"])
+        assert COMMANDS[command].parse(words).arguments == [NAME if role == "chief" else f"{service['metadata']['name']}:2222"]
+
+
+def test_the_slurm_script_checkpoints_on_sigterm(run, start, tmp_path):
+    """Under bash alone, with the variables that Slurm gives a job on one node."""
+    (tmp_path / "job.sh").write_text(run("deploy", "slurm", NAME, "--hosts", 1, *SMALL).out.replace("0.0.0.0", "127.0.0.1"))
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    job = start("job.sh", command=["bash"], env={"SLURM_JOB_ID": str(os.getpid()), "SLURM_JOB_NUM_NODES": "1", "PATH": path})
+    seen = eventually(lambda: updates_seen(tmp_path / "log" / NAME))
+    job.popen.terminate()
+    job.finish()
+    assert run("status", NAME, "--json").json["updates"] >= seen
+    assert not (tmp_path / "x").exists()

@@ -1,0 +1,63 @@
+import json
+import os
+import shutil
+
+import pytest
+from selenium import webdriver
+from support import FIXTURES, program
+
+from tdleaf.agents.schedule import material_weights
+from tdleaf.report import anatomy
+
+NAME = "<img src=x onerror=alert(1)> $'$"
+MARKUP = "</script><script>document.title='broken'</script>"
+
+
+@pytest.fixture
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = program("chromium")
+    quiet = ["gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage"]
+    for flag in ["--headless", "--no-first-run", "--host-resolver-rules=MAP * ~NOTFOUND", *(f"--disable-{each}" for each in quiet)]:
+        options.add_argument(flag)
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as browser:
+        yield browser
+
+
+def test_two_runs_in_a_real_browser(run, tmp_path, browser):
+    for name in (NAME, "plain"):
+        shutil.copytree(FIXTURES / "run-1", tmp_path / "log" / name)
+    warning = {"kind": "warning", "time": 0, "text": MARKUP}
+    (tmp_path / "log" / NAME / "metrics-000009.jsonl").write_text(json.dumps(warning))
+    run("report", NAME, "plain")
+    browser.get((tmp_path / "report.html").as_uri())
+
+    def text(selector):
+        return browser.find_element("css selector", selector).text
+
+    assert text("h1") == f"{NAME}, plain"
+    assert MARKUP in text(".warning")
+    assert "learning_rate" in text("#settings")
+    assert "endings" in text(".suite")
+    assert browser.execute_script("return [...document.images].every(each => each.naturalWidth > 0) && document.images.length") >= 6
+    before = text(".game .board")
+    browser.find_element("css selector", ".game .next").click()
+    assert text(".game .board") != before
+    assert text(".game output").startswith("4. ")
+    for width in (1200, 360):
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False})
+        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
+    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    assert browser.get_log("browser") == []
+
+
+def test_piece_values_and_maps_show_what_is_in_a_network():
+    weights = material_weights("chess")
+    assert anatomy.piece_values(weights) == pytest.approx([100, 300, 300, 500, 900])
+    weights.tensors["linear"][2 * 64 + 35] += 1  # its own knight on d5: half of this logit counts
+    knight = anatomy.square_maps(weights)[1]
+    assert knight[35] == pytest.approx(100, abs=4)
+    assert max(abs(worth or 0) for at, worth in enumerate(knight) if at != 35) < 4

@@ -1,0 +1,113 @@
+"""Three hosts in network namespaces, each with a folder of its own."""
+
+import json
+import os
+import re
+import shlex
+import sys
+import time
+
+import pytest
+from namespaces import Hosts
+from support import ROOT, SMALL, TDLEAF, TOKEN, eventually, needs_root, program, records, updates_seen
+
+CHIEF = "10.77.0.1:2222"
+
+
+@pytest.fixture
+def hosts(monkeypatch):
+    needs_root()
+    monkeypatch.setenv("PATH", os.pathsep.join([os.environ["PATH"], *(os.path.dirname(program(name)) for name in ("ip", "nft"))]))
+    with Hosts(3) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def on(hosts, start, tmp_path):
+    def on(host, *words, command=TDLEAF, **options):
+        (tmp_path / str(host)).mkdir(exist_ok=True)
+        return start(*words, command=[*hosts.on(host), *command], cwd=tmp_path / str(host), **options)
+
+    return on
+
+
+def manual_commands():
+    """The commands of the manual's page, by their second word."""
+    lines = re.findall(r"^tdleaf .*", (ROOT / "docs" / "machines.md").read_text(), re.MULTILINE)
+    return {words[0]: words for words in reversed([shlex.split(line, comments=True)[1:] for line in lines])}
+
+
+def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, tmp_path):
+    manual, folder = manual_commands(), tmp_path / "0" / "log" / "big"
+    (tmp_path / "0").mkdir()
+    (tmp_path / "0" / "starts.pgn").write_text("1. e4 e5 2. Nf3 Nc6 3. Bb5 a6 *")
+    lean = [*SMALL, "--workers", 0, "--testers", 0, "--checkpoint_seconds", 2]
+    chief = on(0, *manual["chief"], *lean, "--start_positions", "starts.pgn")
+    pasted = shlex.split(eventually(lambda: chief.out))[1:]
+    assert pasted[:3] == ["worker", CHIEF, "--token"] == [word.replace("192.168.1.20", "10.77.0.1") for word in manual["worker"][:3]]
+    chief.says("no worker is connected")
+
+    def as_in_manual(host, name, *more):
+        return on(host, *(word.replace("192.168.1.20", "10.77.0.1") for word in manual[name][:3]), pasted[3], *more)
+
+    proxy = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
+    worker, tester = on(1, *pasted, "--workers", 1, env=proxy), as_in_manual(2, "tester")
+    for news in ("1 worker joined from", "1 tester joined from", "Rated main@"):
+        chief.says(news)
+    status = as_in_manual(2, "status", "--json").finish().json
+    assert (status["workers"], len(status["hosts"]), status["networks"][0]["name"]) == (1, 2, "main")
+    assert "takes workers" in as_in_manual(2, "doctor").finish().out
+    ps_port = json.loads((folder / "live.json").read_text())["ps"].split(":")[1]
+    assert "refused the connection" in on(1, "doctor", f"10.77.0.1:{ps_port}").finish(1).err
+    assert "token is not that of" in on(1, "worker", CHIEF, "--token", TOKEN).finish(2).err
+    assert "plays chess, not connect4" in on(1, *pasted, "--game", "connect4").finish(2).err
+    assert "--mode replay" in on(1, "trainer", *pasted[1:]).finish(2).err
+    assert "Port 2222 is already in use" in on(0, "chief", "other").finish(2).err
+    tester.child("tester 0").suspend()  # it would only use the CPU from here on
+
+    with hosts.dropping(0, 1):
+        cut = time.monotonic()
+        assert "packets are dropped" in on(1, "doctor", *pasted[1:]).finish(1).err
+        worker.says(f"Waiting for the ps at {CHIEF}")
+        chief.says("1 worker left from")
+        time.sleep(max(cut + 60 - time.monotonic(), 0))
+        stalled = updates_seen(folder)
+    eventually(lambda: updates_seen(folder) > stalled + 20)
+    counts = [record["updates"] for record in records(folder, "progress")]
+    assert counts == sorted(counts)
+
+    chief.end()
+    (tmp_path / "0" / "starts.pgn").unlink()
+    again = on(0, *manual["chief"], *lean, "--positions", 30_000)
+    assert again.finish().out.startswith(chief.out)  # the same line to paste
+    assert int(re.search(r"Resuming from update (\d+)", again.err)[1]) >= stalled
+    worker.finish(), tester.finish()
+    assert list((tmp_path / "1").iterdir()) == []
+
+
+def test_the_classic_start_in_any_order(hosts, on, tmp_path):
+    def classic(host, script, listed, *more):
+        return on(host, "r", *listed, *more, command=[sys.executable, ROOT / script])
+
+    listed = ["10.77.0.1", "10.77.0.2", "10.77.0.2"]
+    worker, tester = classic(1, "worker_train_distributed.py", listed, "--workers", 1), classic(1, "tester.py", listed)
+    worker.says(f"Waiting for the chief at {CHIEF}")
+    chief = classic(0, "chief.py", listed, *SMALL)
+    chief.says("1 worker joined from")
+    chief.says("Rated main@")
+    assert "does not list this host, 10.77.0.3" in classic(2, "tester.py", hosts.addresses).finish(2).err
+    chief.says("Refused 10.77.0.3")
+    assert on(1, "status", CHIEF, "--json").finish().json["workers"] == 2
+    chief.popen.terminate()
+    chief.finish(), worker.finish(), tester.finish()
+    assert updates_seen(tmp_path / "0" / "log" / "r") > 0
+
+
+def test_a_custom_game_is_imported_only_when_named_and_a_trainer_joins(on):
+    game, token = ["--game", f"{ROOT}/examples/nim.py:Nim"], {"env": {"TDLEAF_TOKEN": TOKEN}}
+    chief = on(0, "chief", "r", *game, "--mode", "replay", "--workers", 0, "--trainers", 0, "--testers", 0, "--positions", 60_000, **token)
+    assert "Name its file with --game" in on(1, "worker", CHIEF, **token).finish(2).err
+    members = [on(1, "worker", CHIEF, *game, "--workers", 1, **token), on(2, "trainer", CHIEF, *game, **token)]
+    assert re.search(r"r: [1-9][\d,]* updates", chief.finish().out)
+    assert all("The run has ended" in member.finish().err for member in members)
+    assert TOKEN not in chief.out + chief.err

@@ -1,0 +1,60 @@
+"""Replay mode, populations and other games."""
+
+import pytest
+from support import ROOT, SMALL, eventually, records, updates_seen
+
+from tdleaf.runs.checkpoints import newest_checkpoint
+from tdleaf.runs.folder import RunFolder
+
+
+def test_replay_holds_its_ratio_accounts_for_episodes_and_outlives_a_trainer(start, run, tmp_path):
+    process = start("train", "r", *SMALL, "--mode", "replay", "--trainers", 2, "--samples_per_position", 2, "--testers", 0)
+    folder = tmp_path / "log" / "r"
+    eventually(lambda: updates_seen(folder))
+    trainers = [process.child(f"trainer {index}") for index in range(2)]
+    for trainer in trainers:
+        trainer.suspend()
+    process.says("Waiting for a trainer")
+    stalled = records(folder, "progress")[-1]
+    for trainer in trainers:
+        trainer.kill()
+    eventually(lambda: updates_seen(folder) > stalled["updates"] + 300)
+    process.popen.terminate()
+    process.finish()
+    status = run("status", "r", "--json").json
+    queue = status["queue"]
+    assert queue.pop("sent") == status["episodes"] == sum(queue.values())
+    assert min(queue.values()) >= 0
+    assert status["samples"] / status["positions"] == pytest.approx(2 * queue["received"] / status["episodes"], rel=0.15)
+
+
+def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
+    settings = 'game = "tictactoe"\nopponents = "peers"\nworkers = 1\n[[networks]]\nname = "good"\n[[networks]]\nname = "bad"\nlearning_rate = 1e-10\n'
+    (tmp_path / "two.toml").write_text(settings)
+    process, folder = start("train", "r", "--config", "two.toml"), tmp_path / "log" / "r"
+    process.says("bad copies good")
+    process.popen.terminate()
+    process.finish()
+    copy, before = records(folder, "copy")[0], newest_checkpoint(RunFolder(str(folder)))
+    assert (copy["network"], copy["model"]) == ("bad", "good")
+    assert before.tuned["bad"]["learning_rate"] > 1e-4
+    assert sorted(path.name for path in (folder / "tensorboard").iterdir()) == ["bad", "good"]
+
+    run("train", "r", "--positions", 5000, "--workers", 1, "--mode", "replay", "--opponents", "snapshots", "--notuning")
+    after = newest_checkpoint(RunFolder(str(folder)))
+    assert after.tuned == before.tuned
+    assert all(after.counters[name]["positions"] > before.counters[name]["positions"] for name in ("good", "bad"))
+    run("export", "r@bad@latest", "bad.safetensors")
+    assert (tmp_path / "bad.safetensors").stat().st_size == len(after.weights["bad"].to_bytes())
+    assert run("match", "r@good", "r@bad", "--games", 2, "--json").json["games"] == 2
+
+
+@pytest.mark.parametrize(("game", "positions"), [("connect4", 40_000), (f"{ROOT}/examples/nim.py:Nim", 40_000)], ids=["connect4", "nim"])
+def test_other_games_learn(run, game, positions):
+    run("train", "r", "--game", game, "--positions", positions, "--workers", 1, "--testers", 0)
+    learned, untrained = (
+        run("match", player, "random", "--game", game, "--depth", 1, "--games", 200, "--json").json for player in ("r", "r@0")
+    )
+    assert learned["wins"] >= 180
+    assert learned["losses"] < untrained["losses"] / 2
+    assert "Reply:" in run("play", "r", "--game", game, "--second", "--depth", 1).out
