@@ -23,7 +23,9 @@ def tdleaf_json(*words: object) -> Any:
 def trained(runs_dir: str, name: str, *flags: object) -> str:
     """The run's folder."""
     if not Path(runs_dir, name, "report.html").exists():
-        subprocess.run([*TDLEAF, "train", name, "--runs_dir", runs_dir, *map(str, flags)], check=True, stdout=sys.stderr)
+        subprocess.run(
+            [*TDLEAF, "train", name, "--runs_dir", runs_dir, *map(str, flags)], check=True, stdout=sys.stderr
+        )
     return f"{runs_dir}/{name}"
 
 

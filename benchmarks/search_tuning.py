@@ -33,7 +33,9 @@ def main() -> None:
     present, sprt = find_player(options.player, options.runs_dir), Sprt.parse(options.sprt)
     for text in options.changes:
         changes = {name: int(value) for name, value in (each.split("=") for each in text.split(","))}
-        match = Match([Tuned(text, "chess", present.weights, None, changes), present], Limit(options.nodes), decisive=1000)
+        match = Match(
+            [Tuned(text, "chess", present.weights, None, changes), present], Limit(options.nodes), decisive=1000
+        )
         score = Score()
         for pair in play_pairs(match, options.games // 2, usable_cores()):
             score.add(pair)

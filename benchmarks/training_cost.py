@@ -20,7 +20,9 @@ def main() -> None:
     while trainer.poll() is None:
         with contextlib.suppress(psutil.Error, IndexError):
             children = trainer.children()
-            seconds |= {child.pid: (" ".join(child.cmdline()).split()[1], sum(child.cpu_times()[:2])) for child in children}
+            seconds |= {
+                child.pid: (" ".join(child.cmdline()).split()[1], sum(child.cpu_times()[:2])) for child in children
+            }
             if len(children) > 2 and time.monotonic() - measured > max(10, len(children) / 2):
                 memory.append(sum(each.memory_full_info().pss for each in [trainer, *children]) / 1e9)
                 measured = time.monotonic()
@@ -36,7 +38,9 @@ def main() -> None:
     search, gradients = (work[name] / 1e6 / cluster for name in ("search_us", "gradient_us"))
     print(f"Of all but the tester's: search {search:.1%}, gradients {gradients:.1%}, together {search + gradients:.1%}")
     print(f"The tester's share of all: {by_role['tester'] / by_role.total():.1%}")
-    print("PSS of all processes, in GB, as the run went:", [round(each, 2) for each in memory[:: len(memory) // 15 + 1]])
+    print(
+        "PSS of all processes, in GB, as the run went:", [round(each, 2) for each in memory[:: len(memory) // 15 + 1]]
+    )
     print(f"Peak: {max(memory):.2f} GB")
 
 

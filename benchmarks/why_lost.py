@@ -48,14 +48,19 @@ def main() -> None:
     flags.add_argument("--nodes", type=int, default=10_000, help="Stockfish's, for each position")
     options = flags.parse_args()
     player, causes = tdleaf.load(options.player, runs_dir=options.runs_dir), collections.Counter[str]()
-    with open(options.pgn) as file, chess.engine.SimpleEngine.popen_uci(EngineCommand.parse("stockfish").arguments[0]) as judge:
+    with (
+        open(options.pgn) as file,
+        chess.engine.SimpleEngine.popen_uci(EngineCommand.parse("stockfish").arguments[0]) as judge,
+    ):
         for game in iter(lambda: chess.pgn.read_game(file), None):
             side = game.headers["Black"].startswith("uci:")
             if game.headers["Result"] == ("0-1" if side else "1-0"):
                 node, cost, line = turning_point(game, side, judge, options.nodes)
                 causes[kind := cause(node, cost, line, player)] += 1
                 thought = player.search(node.parent.board(), nodes=100_000)
-                print(f"{node.parent.board().fen()}: {node.san()} cost {cost}, at a score of {thought.centipawns:+}: {kind}")
+                print(
+                    f"{node.parent.board().fen()}: {node.san()} cost {cost}, at a score of {thought.centipawns:+}: {kind}"
+                )
     print(dict(causes.most_common()))
 
 

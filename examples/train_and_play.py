@@ -14,5 +14,7 @@ player = tdleaf.train("first", positions=100_000, on_progress=show)
 board = chess.Board()
 while board.ply() < 6:
     result = player.search(board, nodes=20_000)
-    print(board.san(result.move), f"{result.centipawns:+} cp; without search, the value is {player.evaluate(board):+.2f}")
+    print(
+        board.san(result.move), f"{result.centipawns:+} cp; without search, the value is {player.evaluate(board):+.2f}"
+    )
     board.push(result.move)

@@ -19,6 +19,7 @@ from tdleaf.envs.chess_codec import check_board
 from tdleaf.envs.game import feature_lists, load_game, sign
 from tdleaf.errors import Error, InputError
 from tdleaf.evaluation.players import Entrant, find_player
+from tdleaf.network import Array
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsTail
 from tdleaf.runs.mirror import working_folder
@@ -51,6 +52,11 @@ class Player:
         if (result := self._game.result(state)) is not None:
             return float(sign(self._game.player(state)) * result)
         return float(self._entrant.network("evaluate with").values(feature_lists(self._game, [state]))[0])
+
+    def features(self, state: Any) -> Array:
+        """The input of this player's ONNX model for one position."""
+        self._check(state)
+        return self._entrant.network("read features with").shape.dense(feature_lists(self._game, [state]))[0]
 
     def search(
         self, state: Any, *, nodes: int | None = None, depth: int | None = None, movetime_ms: float | None = None

@@ -57,6 +57,7 @@ class Config:
     seed: int = _setting(0, "Seeds the first weights and every game.", high=2**63 - 1)
     hidden: int | None = _setting(None, "Hidden units for each side's view.", 1, 1024, kind=int, scope="run")
     buckets: int | None = _setting(None, "Output layers, chosen by piece count.", 1, 16, kind=int, scope="run")
+    patterns: bool = _setting(True, "Chess: also weigh counts of mobility, pawn structure and threats.", scope="run")
     piece_values: bool = _setting(True, "Start from the usual piece values, not from nothing.", scope="run")
 
     rule: str = _setting(
@@ -75,8 +76,12 @@ class Config:
     endings_first: bool = _setting(False, "Use the start positions with few pieces first.")
 
     optimizer: str = _setting("adam", "The optimiser on the ps.", choices=("adam", "sgd"), scope="run")
-    learning_rate: float | None = _setting(None, "The peak of the learning-rate schedule.", 1e-12, 100, kind=float, scope="network")
-    weight_decay: float | None = _setting(None, "Decoupled decay of the input weights.", high=100, kind=float, scope="network")
+    learning_rate: float | None = _setting(
+        None, "The peak of the learning-rate schedule.", 1e-12, 100, kind=float, scope="network"
+    )
+    weight_decay: float | None = _setting(
+        None, "Decoupled decay of the input weights.", high=100, kind=float, scope="network"
+    )
     batch_size: int | None = _setting(None, "Samples in a gradient.", 1, 1 << 16, kind=int)
     samples_per_position: float = _setting(4.0, "Samples trained on for each position played.", 0.01, 1000)
     buffer_size: int | None = _setting(None, "Samples kept for replay, over all learners.", 1, 10**10, kind=int)

@@ -23,5 +23,6 @@ class Stopped(BaseException):
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the nearest of the `known` names, or else lists them."""
     names = sorted(known)
-    nearest = difflib.get_close_matches(name.lower(), names, n=1)
-    return f"Did you mean {nearest[0]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    spellings = {each.lower(): each for each in names}
+    nearest = difflib.get_close_matches(name.lower()[:100], spellings, n=1)
+    return f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"Choose from: {', '.join(names)}."

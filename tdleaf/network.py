@@ -1,9 +1,10 @@
 """The value network's weights, its NumPy forward pass and its file format.
 
-A position is two lists of active features: as the side to move sees it, and as the other side does.
-Each list sums rows of `input` into a hidden layer, which is clipped to [0, 1] and squared. The number
-of active features picks one of several output layers, and a linear term is added. The result is a
-logit: the value, for the side to move, is tanh(logit / 2).
+A position is two rows of numbers: as the side to move sees it, and as the other side does. A row lists the active
+features, padded to `max_active`, and for chess then has counts of patterns. Each list sums rows of `input` into a
+hidden layer, which is clipped to [0, 1] and squared. The number of active features picks one of several output
+layers, which weigh the hidden units and the mover's lead in each pattern, and a linear term is added. The result
+is a logit: the value, for the side to move, is tanh(logit / 2).
 """
 
 import json
@@ -37,6 +38,7 @@ class Shape:
     max_active: int
     hidden: int
     buckets: int
+    patterns: int = 0
 
     def tensors(self) -> dict[str, tuple[int, ...]]:
         return {
@@ -44,8 +46,26 @@ class Shape:
             "hidden_bias": (self.hidden,),
             "output": (self.buckets, 2 * self.hidden),
             "output_bias": (self.buckets,),
+            "pattern": (self.buckets, self.patterns),
             "linear": (self.features,),
         }
+
+    def lists(self, features: Array) -> Array:
+        return features[:, :, : self.max_active]
+
+    def dense(self, features: Array) -> Array:
+        """[positions, 2, features + patterns]: 1 for each feature that holds, and then the counts."""
+        flags = np.zeros((*features.shape[:2], self.features + 1), np.float32)  # NO_FEATURE marks the last
+        np.put_along_axis(flags, self.lists(features), 1, axis=2)
+        return np.concatenate([flags[:, :, :-1], self._counts(features)], axis=2)
+
+    def _counts(self, features: Array) -> Array:
+        return features[:, :, self.max_active : self.max_active + self.patterns]
+
+    def leads(self, features: Array) -> Array:
+        """[positions, patterns]: the mover's counts less the other's."""
+        counts = self._counts(features)
+        return (counts[:, 0] - counts[:, 1]).astype(np.float32)
 
     def bucket(self, active: Array) -> Array:
         """The output layer for positions with `active` features."""
@@ -67,16 +87,19 @@ class Weights:
         return cls(game, shape, tensors | {"linear": linear.astype(np.float32)})
 
     def activations(self, features: Array) -> Array:
-        """[positions, 2, max_active] feature lists -> [positions, 2, hidden], before squaring."""
-        rows = self.tensors["input"][features] * (features != NO_FEATURE)[..., None]
+        """[positions, 2, hidden], before squaring."""
+        lists = self.shape.lists(features)
+        rows = self.tensors["input"][lists] * (lists != NO_FEATURE)[..., None]
         return np.clip(rows.sum(axis=2) + self.tensors["hidden_bias"], 0, 1)
 
     def logits(self, features: Array) -> Array:
-        active = features != NO_FEATURE
+        lists = self.shape.lists(features)
+        active = lists != NO_FEATURE
         bucket = self.shape.bucket(active[:, 0].sum(axis=1))
         hidden = self.activations(features).reshape(len(features), 2 * self.shape.hidden) ** 2
-        linear = (self.tensors["linear"][features] * active).sum(axis=2)
+        linear = (self.tensors["linear"][lists] * active).sum(axis=2)
         output = (hidden * self.tensors["output"][bucket]).sum(axis=1) + self.tensors["output_bias"][bucket]
+        output += (self.shape.leads(features) * self.tensors["pattern"][bucket]).sum(axis=1)
         return output + (linear[:, 0] - linear[:, 1]) / 2
 
     def values(self, features: Array) -> Array:
@@ -100,7 +123,7 @@ class Weights:
             _check_header(header, source)
             tensors = safetensors.numpy.load(data)
             features, hidden = tensors["input"].shape
-            shape = Shape(features, int(header["max_active"]), hidden, len(tensors["output_bias"]))
+            shape = Shape(features, int(header["max_active"]), hidden, *tensors["pattern"].shape)
             game = header["game"]
         except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
             raise InputError(

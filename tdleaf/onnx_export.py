@@ -12,7 +12,7 @@ _OPSET, _IR_VERSION = 17, 8
 
 
 def onnx_bytes(weights: Weights) -> bytes:
-    """The input `features` is [positions, 2, features], 1 where a feature holds: the mover's view, then the other's."""
+    """The input `features` is [positions, 2, features + patterns], as `Shape.dense` makes it."""
     try:
         from onnx import TensorProto, helper, numpy_helper
     except ImportError as error:
@@ -28,10 +28,16 @@ def onnx_bytes(weights: Weights) -> bytes:
         nodes.append(helper.make_node(kind, names, [name or f"{kind}{len(nodes)}"], **attributes))
         return nodes[-1].output[0]
 
-    sums = node("Add", node("MatMul", "features", tensors["input"]), tensors["hidden_bias"])
+    width = shape.features + shape.patterns
+    spans = (0, shape.features), (shape.features, width)
+    flags, counts = (node("Slice", "features", *np.int64([[first], [end], [2]])) for first, end in spans)
+    sums = node("Add", node("MatMul", flags, tensors["input"]), tensors["hidden_bias"])
     clipped = node("Flatten", node("Clip", sums, np.float32(0), np.float32(1)))
     outputs = node("Gemm", node("Mul", clipped, clipped), tensors["output"], tensors["output_bias"], transB=1)
-    both = node("Flatten", "features")
+    if shape.patterns:
+        leads = np.concatenate([tensors["pattern"].T, -tensors["pattern"].T])
+        outputs = node("Add", outputs, node("MatMul", node("Flatten", counts), leads))
+    both = node("Flatten", flags)
     active = node("MatMul", both, np.repeat(np.float32([1, 0]), shape.features)[:, None])
     bucket = node("Gather", shape.bucket(np.arange(shape.features + 1)), node("Cast", active, to=TensorProto.INT64))
     linear = node("MatMul", both, np.concatenate([tensors["linear"], -tensors["linear"]])[:, None] / 2)
@@ -39,7 +45,7 @@ def onnx_bytes(weights: Weights) -> bytes:
     node("Tanh", node("Mul", logit, np.float32(0.5)), name="value")
     node("Mul", logit, np.float32(CENTIPAWNS_PER_LOGIT), name="centipawns")
 
-    features = helper.make_tensor_value_info("features", TensorProto.FLOAT, ["positions", 2, shape.features])
+    features = helper.make_tensor_value_info("features", TensorProto.FLOAT, ["positions", 2, width])
     results = [
         helper.make_tensor_value_info(name, TensorProto.FLOAT, ["positions"]) for name in ("value", "centipawns")
     ]

@@ -11,13 +11,14 @@ import chess
 
 from tdleaf.agents.analysis import Analysis
 from tdleaf.agents.clock import DEFAULT_OVERHEAD_MS
-from tdleaf.agents.plain_search import PlainSearcher, network_evaluator
+from tdleaf.agents.plain_search import PlainSearcher
 from tdleaf.agents.searcher import Limit, SearchResult
 from tdleaf.console import printable
 from tdleaf.envs.chess_codec import decode_move, pack
-from tdleaf.envs.chess_game import Chess
+from tdleaf.envs.chess_game import Chess, material_lead
 from tdleaf.errors import Error, InputError, suggest
 from tdleaf.evaluation.players import find_player
+from tdleaf.network import value_of
 from tdleaf.processes import leave
 from tdleaf.uci_protocol import Go, Option, bestmove_line, info_line, parse_go, parse_position
 from tdleaf.version import __version__
@@ -199,7 +200,7 @@ class UciEngine:
 
     def _hasty_move(self, board: chess.Board, go: Go) -> SearchResult:
         """For when time is up before the compiled engine is ready."""
-        searcher = PlainSearcher(Chess(), network_evaluator(Chess(), self._weights))
+        searcher = PlainSearcher(Chess(), lambda boards: [value_of(material_lead(each)) for each in boards])
         move = searcher.search(board.copy(stack=False), Limit(depth=1)).move or next(iter(board.legal_moves))
         return SearchResult(move if move in go.only_moves or not go.only_moves else go.only_moves[0])
 

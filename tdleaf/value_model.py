@@ -19,6 +19,7 @@ from tdleaf.network import INPUT_LIMIT, NO_FEATURE, Array, Shape, Weights
 
 _v1 = tf.compat.v1
 _CHUNK_FLOATS = 1 << 17  # samples × hidden units in one pass: few enough to stay in the CPU's cache
+_LAST_LAYER = ("output", "output_bias", "pattern")
 _SCALE = 6  # the first layer's sums come in times 6, so that the clip to [0, 1] is one relu6
 
 
@@ -33,6 +34,7 @@ class Parameters:
     def blocks(self) -> dict[str, tuple[int, ...]]:
         groups = self.shape.features // self.group if self.group else 0
         shared = {"input": (groups, self.shape.hidden), "linear": (groups,), "output": (1, 2 * self.shape.hidden)}
+        shared["pattern"] = (1, self.shape.patterns)
         return self.shape.tensors() | {f"shared_{name}": size for name, size in shared.items()}
 
     @property
@@ -69,8 +71,8 @@ class Parameters:
     def weights(self, flat: Array) -> Weights:
         """The network that the parameters stand for."""
         blocks = self.split(flat.copy())
-        for name in ("input", "linear", "output"):
-            if len(shared := blocks.pop(f"shared_{name}")):
+        for name in ("input", "linear", "output", "pattern"):
+            if (shared := blocks.pop(f"shared_{name}")).size:
                 blocks[name].reshape(len(shared), -1, *shared.shape[1:])[:] += shared[:, None]
         for name in ("input", "hidden_bias"):
             np.clip(blocks[name], -INPUT_LIMIT, INPUT_LIMIT, out=blocks[name])
@@ -82,14 +84,14 @@ class Parameters:
         blocks = self.split(flat)
         for name, gradient in gradients.items():
             blocks[name][:] = gradient
-            if len(shared := blocks.get(f"shared_{name}", flat[:0])):
+            if (shared := blocks.get(f"shared_{name}", flat[:0])).size:
                 shared[:] = gradient.reshape(len(shared), -1, *shared.shape[1:]).sum(axis=1)
         return flat
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`features` is [samples, 2, max_active]. Targets are values for the side to move, exact or one-sided."""
+    """`features` are as `network` describes. Targets are values for the side to move, exact or one-sided."""
 
     features: Array
     targets: Array
@@ -111,24 +113,29 @@ class ValueModel:
             linear = _v1.placeholder(tf.float32, [None, 2])
             output = _v1.placeholder(tf.float32, shape.tensors()["output"])
             output_bias = _v1.placeholder(tf.float32, [shape.buckets])
+            pattern = _v1.placeholder(tf.float32, shape.tensors()["pattern"])
+            leads = _v1.placeholder(tf.float32, [None, shape.patterns])
             bucket, bounds = _v1.placeholder(tf.int32, [None]), _v1.placeholder(tf.int8, [None])
             targets = _v1.placeholder(tf.float32, [None])
 
             hidden = tf.square(tf.nn.relu6(sums))
             every_bucket = tf.matmul(hidden, output / _SCALE**2, transpose_b=True) + output_bias
+            every_bucket += tf.matmul(leads, pattern, transpose_b=True)
             logits = tf.reduce_sum(every_bucket * tf.one_hot(bucket, shape.buckets), axis=1)
             logits += tf.reduce_sum(linear * [0.5, -0.5], axis=1)
             loss = _loss(logits, targets, bounds)
 
-            inputs = [sums, linear, output, output_bias]
+            inputs = [sums, linear, output, output_bias, pattern]
             self._session = _v1.Session(config=_single_thread())
             gradients = _v1.gradients(loss, inputs)
-            self._logits = _callable(self._session, [logits], [*inputs, bucket])
-            self._gradients = _callable(self._session, [*gradients, loss], [*inputs, bucket, targets, bounds])
+            self._logits = _callable(self._session, [logits], [*inputs, leads, bucket])
+            self._gradients = _callable(self._session, [*gradients, loss], [*inputs, leads, bucket, targets, bounds])
 
     def _feeds(self, weights: Weights, layer: embedding.Layer, features: Array) -> list[Array]:
-        bucket = weights.shape.bucket(np.count_nonzero(features[:, 0] != NO_FEATURE, axis=1)).astype(np.int32)
-        return [*layer.forward(features), weights.tensors["output"], weights.tensors["output_bias"], bucket]
+        lists = weights.shape.lists(features)
+        bucket = weights.shape.bucket(np.count_nonzero(lists[:, 0] != NO_FEATURE, axis=1)).astype(np.int32)
+        last_layer = [weights.tensors[name] for name in _LAST_LAYER]
+        return [*layer.forward(lists), *last_layer, weights.shape.leads(features), bucket]
 
     def logits(self, flat: Array, features: Array) -> Array:
         weights = self.parameters.weights(flat)
@@ -138,15 +145,15 @@ class ValueModel:
         """The gradient of the mean loss, as a flat vector, and that loss."""
         weights, count = self.parameters.weights(flat), len(batch.targets)
         layer = embedding.Layer(weights, _SCALE)
-        totals: list[Any] = [0.0] * 3
+        totals: list[Any] = [0.0] * (len(_LAST_LAYER) + 1)
         step = max(_CHUNK_FLOATS // weights.shape.hidden, 1)
         for part in (slice(start, start + step) for start in range(0, count, step)):
             feeds = self._feeds(weights, layer, batch.features[part])
             by_sums, by_terms, *rest = self._gradients(*feeds, batch.targets[part], batch.bounds[part])
-            layer.backward(batch.features[part], by_sums, by_terms)
+            layer.backward(weights.shape.lists(batch.features[part]), by_sums, by_terms)
             totals = [total + more for total, more in zip(totals, rest, strict=True)]
-        gradients = layer.gradients() | {"output": totals[0], "output_bias": totals[1]}
-        return self.parameters.flat_gradient(gradients) / np.float32(count), float(totals[2]) / count
+        gradients = layer.gradients() | dict(zip(_LAST_LAYER, totals[:-1], strict=True))
+        return self.parameters.flat_gradient(gradients) / np.float32(count), float(totals[-1]) / count
 
 
 def _loss(logits: Any, targets: Any, bounds: Any) -> Any:

@@ -6,7 +6,6 @@ import os
 import random
 import shutil
 import socket
-import subprocess
 import sys
 import tempfile
 import time
@@ -90,7 +89,9 @@ class Process:
     def child(self, name):
         def titled():
             with contextlib.suppress(psutil.Error):
-                return next((each for each in self.family() if " ".join(each.cmdline()).strip() == f"tdleaf: {name}"), None)
+                return next(
+                    (each for each in self.family() if " ".join(each.cmdline()).strip() == f"tdleaf: {name}"), None
+                )
 
         return eventually(titled)
 
@@ -131,9 +132,10 @@ def updates_seen(folder):
 def random_weights(hidden=48, buckets=4, seed=0):
     from tdleaf.envs.chess_game import material_logits
 
-    shape, generator = Shape(768, 32, hidden, buckets), np.random.default_rng(seed)
+    shape, generator = Shape(768, 32, hidden, buckets, 64), np.random.default_rng(seed)
     tensors = {name: generator.normal(0, 0.1, size).astype(np.float32) for name, size in shape.tensors().items()}
     tensors["hidden_bias"] += 0.3
+    tensors["pattern"] /= 8
     tensors["linear"] += material_logits().astype(np.float32)
     return Weights("chess", shape, tensors)
 

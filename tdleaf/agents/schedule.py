@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tdleaf.config import Config
+from tdleaf.engine.constants import PATTERNS
 from tdleaf.envs.chess_game import material_logits
 from tdleaf.envs.game import load_game, max_active
 from tdleaf.network import Array, Shape, Weights
@@ -19,7 +20,13 @@ POSITIONS_PER_CORE_MINUTE = 600_000  # roughly; it only turns a limit in positio
 
 def sized_for(config: Config, core_minutes: float) -> Config:
     """Fills in the sizes that were left open. A wider network learns more in the end, but later."""
-    chosen: dict[str, Any] = {"hidden": 64, "buckets": 1, "batch_size": 512, "buffer_size": 100_000, "learning_rate": 3e-3}
+    chosen: dict[str, Any] = {
+        "hidden": 64,
+        "buckets": 1,
+        "batch_size": 512,
+        "buffer_size": 100_000,
+        "learning_rate": 3e-3,
+    }
     if config.game == "chess":
         hidden = 128 if core_minutes < 4 else 256
         chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000, "learning_rate": 8e-4}
@@ -67,7 +74,8 @@ def averaging_step(config: Config, updates: int) -> float:
 def network_shape(config: Config) -> Shape:
     game = load_game(config.game)
     assert config.hidden and config.buckets
-    return Shape(game.feature_count, max_active(game), config.hidden, config.buckets)
+    patterns = PATTERNS if config.game == "chess" and config.patterns else 0
+    return Shape(game.feature_count, max_active(game), config.hidden, config.buckets, patterns)
 
 
 def prior_logits(game: str) -> Array:

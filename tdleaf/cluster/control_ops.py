@@ -80,7 +80,7 @@ class ChiefOps:
         steps = [*self._control(), shared.starts.assign(self.starts), shared.counters.assign(self.counters)]
         zeroed = [shared.joins, shared.receipts, shared.next_receipt]
         for network in shared.networks:
-            steps += [*self._assign(network), *_drain(network.episodes)]
+            steps += [*self._assign(network), *_drain(network.episodes), _drain(network.turns)]
             zeroed += [network.leases, *network.shards["summed"]]
         steps += [variable.assign(tf.zeros(variable.shape, variable.dtype), read_value=False) for variable in zeroed]
         return after(steps, lambda: shared.plan.assign(self.plan))

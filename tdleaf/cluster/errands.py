@@ -155,7 +155,9 @@ class Remote:
         tally.counts.update(samples=samples, loss_ppm=loss_ppm, gradient_us=spent, bytes=2 * gradient.nbytes)
         scale = math.sqrt(growth * self.link.orders.group)  # a larger batch has less noise, and bears a longer step
         rate = schedule.learning_rate(config, self.progress, pulled_at, self.link.plan.new_share) * min(scale, 3)
-        rates = np.array([rate, schedule.weight_decay(config, pulled_at), schedule.averaging_step(config, pulled_at)], np.float32)
+        rates = np.array(
+            [rate, schedule.weight_decay(config, pulled_at), schedule.averaging_step(config, pulled_at)], np.float32
+        )
         if (outcome := self._send("push", tally, lease, gradient=gradient, rates=rates)) == ops.ACCEPTED:
             applied = self.counters["pending"] == 0
             self.link.add_figures(pushes=1, staleness=self.counters["updates"] - applied - pulled_at)

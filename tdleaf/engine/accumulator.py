@@ -8,12 +8,14 @@ from tdleaf.engine.bitboards import without_lowest
 from tdleaf.engine.intrinsics import lowest_square, popcount
 from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.moves import en_passant_victim, flag, new_piece, origin, target
-from tdleaf.engine.position import king_square, occupancy, packed_piece
-from tdleaf.engine.simd import LANES, accumulate, load, minus, plus, store, total, weigh
-from tdleaf.engine.state import FeatureLists, Frame, State, WordRows
+from tdleaf.engine.patterns import count_patterns
+from tdleaf.engine.position import king_square, occupancy, unpack
+from tdleaf.engine.simd import LANES, accumulate, dot, load, minus, plus, store, total, weigh
+from tdleaf.engine.state import FeatureLists, Frame, Position, State, WordRows
 from tdleaf.network import NO_FEATURE
 
 LINEAR_SHIFT = 8  # the linear term and the output bias are in 1/256 centipawn
+PATTERN_SHIFT = 5  # and the patterns' weights in 1/32
 OUTPUT_SHIFT = 24  # the fixed point of `output_scale`
 _KINGSIDE, _FLIP_FILES, _FLIP_RANKS = 4, 7, 56
 
@@ -101,6 +103,16 @@ def _catch_up(s: State, ply: int, view: int) -> None:
         _update(s, step, view)
 
 
+@inline
+def _pattern_score(s: State, p: Position, bucket: int) -> int:
+    count_patterns(p, s.tally)
+    ours, theirs, score = c.PATTERNS * p.side, c.PATTERNS * (p.side ^ 1), 0
+    for lane in range(0, c.PATTERNS, LANES):
+        lead = minus(load(s.tally.counts, ours + lane), load(s.tally.counts, theirs + lane))
+        score += total(dot(lead, load(s.pattern, c.PATTERNS * bucket + lane)))
+    return score << LINEAR_SHIFT - PATTERN_SHIFT
+
+
 @entry_point
 def evaluate(s: State, ply: int) -> int:
     """The network's score of frame `ply`, in centipawns for the side to move."""
@@ -116,27 +128,27 @@ def evaluate(s: State, ply: int) -> int:
         sums = accumulate(sums, weigh(load(s.accumulators, theirs + lane), load(s.output, weights + hidden + lane)))
     linear = (frame.linear[side] - frame.linear[side ^ 1]) >> 1
     fine = (total(sums) * s.output_scale >> OUTPUT_SHIFT) + s.output_bias[bucket] + linear
+    if s.has_patterns:
+        fine += _pattern_score(s, frame.position, bucket)
     return max(-c.MAX_EVAL, min(c.MAX_EVAL, (fine + (1 << LINEAR_SHIFT - 1)) >> LINEAR_SHIFT))
 
 
 @entry_point
-def list_features(packed: WordRows, features: FeatureLists) -> None:
-    """Fills [positions, 2, 32] with each position's features: the mover's view, then the other's."""
+def list_features(s: State, packed: WordRows, features: FeatureLists) -> None:
+    """Fills [positions, 2, 32 + 64] with features and then counts of patterns: the mover's view, then the other's."""
+    p = s.frames[0].position
     for row in range(len(packed)):
-        words = packed[row]
-        count, side = popcount(words[0]), words[3] & 1
-        squares, ours, theirs = words[0], 0, 0
-        for index in range(count):
-            if packed_piece(words, index) == new_piece(c.KING, side):
-                ours = _orientation(side, lowest_square(squares))
-            elif packed_piece(words, index) == new_piece(c.KING, side ^ 1):
-                theirs = _orientation(side ^ 1, lowest_square(squares))
-            squares = without_lowest(squares)
-        squares = words[0]
-        for index in range(count):
-            piece, square = packed_piece(words, index), lowest_square(squares)
-            features[row, 0, index] = _feature(piece, square, side, ours)
-            features[row, 1, index] = _feature(piece, square, side ^ 1, theirs)
-            squares = without_lowest(squares)
-        for index in range(count, c.MAX_PIECES):
-            features[row, 0, index], features[row, 1, index] = NO_FEATURE, NO_FEATURE
+        unpack(packed[row], p)
+        count_patterns(p, s.tally)
+        for place in range(2):
+            view, squares = p.side ^ place, occupancy(p)
+            orientation = _orientation(view, king_square(p, view))
+            for index in range(popcount(squares)):
+                square = lowest_square(squares)
+                features[row, place, index] = _feature(p.board[square], square, view, orientation)
+                squares = without_lowest(squares)
+            for index in range(popcount(occupancy(p)), c.MAX_PIECES):
+                features[row, place, index] = NO_FEATURE
+            for lane in range(0, c.PATTERNS, LANES):
+                counts = load(s.tally.counts, c.PATTERNS * view + lane)
+                store(features, (2 * row + place) * features.shape[2] + c.MAX_PIECES + lane, counts)

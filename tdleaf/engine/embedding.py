@@ -80,14 +80,20 @@ class Layer:
     def forward(self, features: Array) -> tuple[Array, Array]:
         """[samples, 2, max_active] -> hidden sums [samples, 2 × hidden], and linear terms [samples, 2]."""
         sums, terms = _aligned(2 * len(features), self._width), np.empty(2 * len(features), np.float32)
-        _gather(self._rows, self._linear, features.reshape(len(sums), -1), sums, terms)
+        _gather(self._rows, self._linear, np.ascontiguousarray(features).reshape(len(sums), -1), sums, terms)
         return sums[:, : self._hidden].reshape(len(features), -1), terms.reshape(-1, 2)
 
     def backward(self, features: Array, by_sums: Array, by_terms: Array) -> None:
         by_sums = by_sums.reshape(-1, self._hidden)
         if self._width > self._hidden:
             by_sums = np.pad(by_sums, ((0, 0), (0, self._width - self._hidden)))
-        _scatter(self._by_rows, self._by_linear, features.reshape(len(by_sums), -1), by_sums, by_terms.ravel())
+        _scatter(
+            self._by_rows,
+            self._by_linear,
+            np.ascontiguousarray(features).reshape(len(by_sums), -1),
+            by_sums,
+            by_terms.ravel(),
+        )
 
     def gradients(self) -> dict[str, Array]:
         by_rows = self._by_rows[:, : self._hidden] * self._scale

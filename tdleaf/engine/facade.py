@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,11 +43,20 @@ def new_table(megabytes: float) -> Array:
     return np.zeros(1 << int(np.log2(max(megabytes * 2**20 / 8, 1))), np.int64)
 
 
+class _Scratch(threading.local):
+    @functools.cached_property
+    def state(self) -> Any:
+        return new_state()
+
+
+_scratch = _Scratch()
+
+
 def features(packed: Array) -> Array:
-    """[positions, 4] packed positions -> [positions, 2, 32] feature lists."""
+    """[positions, 4] packed positions -> the network's inputs, as `network` describes them."""
     prepare()
-    lists = np.empty((len(packed), 2, c.MAX_PIECES), np.int16)
-    accumulator.list_features(np.ascontiguousarray(packed), lists)
+    lists = np.empty((len(packed), 2, c.MAX_PIECES + c.PATTERNS), np.int16)
+    accumulator.list_features(_scratch.state, np.ascontiguousarray(packed), lists)
     return lists
 
 
@@ -71,7 +81,7 @@ class Engine:
     def set_weights(self, weights: Weights) -> None:
         """Quantises a network into the engine. The hidden layer is padded to whole vectors."""
         shape, tensors, state = weights.shape, weights.tensors, self._state
-        if (shape.features, shape.max_active) != (c.FEATURES, c.MAX_PIECES):
+        if (shape.features, shape.max_active) != (c.FEATURES, c.MAX_PIECES) or shape.patterns not in (0, c.PATTERNS):
             raise InputError(f"A chess network has {c.FEATURES} features, and this one has {shape.features}.")
         hidden = state["hidden"] = -(-shape.hidden // LANES) * LANES
 
@@ -87,6 +97,9 @@ class Engine:
         state["output_scale"] = round(min(output_step, 1) * fine / ACTIVATION_ONE**2 * 2**accumulator.OUTPUT_SHIFT)
         state["output_bias"][: shape.buckets] = np.rint(np.clip(tensors["output_bias"], -1e3, 1e3) * fine)
         state["linear"] = np.rint(np.clip(tensors["linear"], -1e3, 1e3) * fine)
+        state["has_patterns"] = shape.patterns > 0
+        worths = np.rint(tensors["pattern"] * (CENTIPAWNS_PER_LOGIT << accumulator.PATTERN_SHIFT))
+        state["pattern"][: shape.buckets, : shape.patterns] = np.clip(worths, -32767, 32767)
         state["bucket"] = shape.bucket(np.arange(c.MAX_PIECES + 1))
         state["frames"]["fresh"] = False
 

@@ -64,15 +64,20 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     return types.void(array, types.int64, _VECTOR_OF[array.dtype]), generate
 
 
+def _dot(builder: Any, left: Any, right: Any) -> Any:
+    """Products, added in pairs."""
+    wide = ir.VectorType(I32, LANES)
+    products = builder.mul(builder.sext(left, wide), builder.sext(right, wide))
+    even, odd = (builder.shuffle_vector(products, products, _INTS(list(range(first, LANES, 2)))) for first in (0, 1))
+    return builder.add(even, odd)
+
+
 def _weigh(builder: Any, sums: Any, weights: Any) -> Any:
-    """clip(sums)² × weights, added in pairs. Weights fit 8 bits, so the first product fits 16."""
+    """clip(sums)² × weights. Weights fit 8 bits, so the first product fits 16."""
     floor, ceiling = _SHORTS([0] * LANES), _SHORTS([ACTIVATION_ONE] * LANES)
     clipped = builder.select(builder.icmp_signed(">", sums, floor), sums, floor)
     clipped = builder.select(builder.icmp_signed("<", clipped, ceiling), clipped, ceiling)
-    wide = ir.VectorType(I32, LANES)
-    products = builder.mul(builder.sext(builder.mul(clipped, weights), wide), builder.sext(clipped, wide))
-    even, odd = (builder.shuffle_vector(products, products, _INTS(list(range(first, LANES, 2)))) for first in (0, 1))
-    return builder.add(even, odd)
+    return _dot(builder, builder.mul(clipped, weights), clipped)
 
 
 def _total(builder: Any, vector: Any) -> Any:
@@ -84,6 +89,7 @@ def _total(builder: Any, vector: Any) -> Any:
 
 plus = operation(_shorts(_shorts, _shorts), lambda builder, left, right: builder.add(left, right))
 minus = operation(_shorts(_shorts, _shorts), lambda builder, left, right: builder.sub(left, right))
+dot = operation(_ints(_shorts, _shorts), _dot)
 weigh = operation(_ints(_shorts, _shorts), _weigh)
 accumulate = operation(_ints(_ints, _ints), lambda builder, left, right: builder.add(left, right))
 total = operation(types.int64(_ints), _total)

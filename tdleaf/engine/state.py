@@ -15,6 +15,7 @@ from tdleaf.engine.constants import (
     MAX_PLY,
     NO_KIND,
     PACKED_WORDS,
+    PATTERNS,
     Tuning,
 )
 from tdleaf.network import MAX_BUCKETS, MAX_HIDDEN
@@ -59,6 +60,9 @@ FRAME = _record(
     ("order", "i4", MAX_MOVES),
 )
 
+# What `patterns` counts for each colour, and the squares that each kind of piece attacks.
+TALLY = _record(("counts", "i2", (2, PATTERNS)), ("attacks", "i8", (2, NO_KIND + 2)))
+
 TREE_NODE = _record(("position", "i8", PACKED_WORDS), ("score", "i4"), ("bound", "i4"))
 
 # One move of a game. Scores are for the side that moved.
@@ -76,11 +80,13 @@ STATE = _record(
     ("hidden_bias", "i2", MAX_HIDDEN),
     ("output", "i2", MAX_BUCKETS * 2 * MAX_HIDDEN),
     ("accumulators", "i2", FRAMES * 2 * MAX_HIDDEN),
+    ("tally", TALLY),
+    ("pattern", "i2", (MAX_BUCKETS, PATTERNS)),
     ("linear", "i4", FEATURES),
     ("output_bias", "i8", MAX_BUCKETS),
     ("bucket", "i8", MAX_PIECES + 1),
     ("rows", "i8", MAX_PIECES),
-    *("hidden", "output_scale"),
+    *("hidden", "output_scale", "has_patterns"),
     ("frames", FRAME, FRAMES),
     # Keys of the game's positions before the root, then of the line being searched.
     ("keys", "i8", HISTORY_KEYS + FRAMES),
@@ -101,6 +107,7 @@ STATE = _record(
 
 Position = Annotated[Any, numba.from_dtype(POSITION)]
 Frame = Annotated[Any, numba.from_dtype(FRAME)]
+Tally = Annotated[Any, numba.from_dtype(TALLY)]
 State = Annotated[Any, numba.from_dtype(STATE)]
 Ply = Annotated[Any, numba.from_dtype(PLY)]
 Plies = Annotated[Any, numba.from_dtype(PLY)[::1]]

@@ -49,13 +49,16 @@ def pack_pieces(
     return np.array(words, np.uint64).view(np.int64)
 
 
+def piece_codes(board: chess.Board) -> dict[int, int]:
+    return {square: 2 * (piece.piece_type - 1) + (not piece.color) for square, piece in board.piece_map().items()}
+
+
 def pack(board: chess.Board) -> Array:
     check_board(board)
-    pieces = {square: 2 * (piece.piece_type - 1) + (not piece.color) for square, piece in board.piece_map().items()}
     rights = board.clean_castling_rights()
     castling = sum(right for corner, right in _RIGHTS.items() if rights & corner)
     en_passant = c.NO_SQUARE if board.ep_square is None else board.ep_square
-    return pack_pieces(pieces, int(not board.turn), castling, en_passant, min(board.halfmove_clock, 1000))
+    return pack_pieces(piece_codes(board), int(not board.turn), castling, en_passant, min(board.halfmove_clock, 1000))
 
 
 def unpack(packed: Array) -> chess.Board:

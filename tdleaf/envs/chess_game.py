@@ -1,9 +1,12 @@
 """Chess as a `Game`, on python-chess. Training and play use the compiled engine; this is its reference."""
 
+from collections.abc import Sequence
+
 import chess
 import numpy as np
 
-from tdleaf.engine.constants import FEATURES, MAX_PIECES
+from tdleaf.engine.constants import FEATURES, MAX_PIECES, PACKED_WORDS
+from tdleaf.envs.chess_codec import pack
 from tdleaf.network import CENTIPAWNS_PER_LOGIT, Array
 
 PIECE_CENTIPAWNS = (100, 300, 300, 500, 900, 0)
@@ -13,6 +16,12 @@ def material_logits() -> Array:
     """The linear weights that count material."""
     own_and_enemy = np.outer(PIECE_CENTIPAWNS, (1, -1)).ravel()
     return np.repeat(own_and_enemy, 64) / CENTIPAWNS_PER_LOGIT
+
+
+def material_lead(board: chess.Board) -> int:
+    """In centipawns, for the side to move."""
+    pieces = board.piece_map().values()
+    return sum(PIECE_CENTIPAWNS[piece.piece_type - 1] * (1 if piece.color == board.turn else -1) for piece in pieces)
 
 
 def ending(board: chess.Board) -> str | None:
@@ -49,6 +58,12 @@ class Chess:
         if reason == "checkmate":
             return -1 if state.turn == chess.WHITE else 1
         return None if reason is None else 0
+
+    def compiled_features(self, states: Sequence[chess.Board]) -> Array:
+        """`features`, and after them the counts of patterns, which only the engine knows."""
+        from tdleaf.engine import facade
+
+        return facade.features(np.array([pack(state) for state in states], np.int64).reshape(-1, PACKED_WORDS))
 
     def features(self, state: chess.Board, player: int) -> list[int]:
         """A piece on a square, seen from `player`'s end and mirrored so that its king is on files a to d."""

@@ -54,7 +54,9 @@ def max_active(game: Game) -> int:
 
 
 def feature_lists(game: Game, states: Sequence[Any]) -> Array:
-    """[states, 2, max_active]: the mover's view, then the other player's."""
+    """The network's inputs: for each state, the mover's view and then the other player's."""
+    if hasattr(game, "compiled_features"):
+        return game.compiled_features(states)
     lists = np.full((len(states), 2, max_active(game)), NO_FEATURE, np.int16)
     for index, state in enumerate(states):
         mover = game.player(state)

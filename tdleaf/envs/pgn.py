@@ -19,7 +19,7 @@ TAG = re.compile(r'\[\s*(\w+)\s*["“](.*?)["”]\s*\]\s*(?=$|[\[{;\d*])')
 _RESULTS = ("1-0", "0-1", "1/2-1/2", "½-½", "1/2", "*", "1–0", "0–1", "½–½", "1/2–1/2")
 _STANDARD = ("", "standard", "chess", "normal", "from position", "classical")
 _COMMENT = re.compile(r"\{[^}]*\}|;[^\n]*")
-_NOT_A_MOVE = re.compile(r"\$\d+|\d+\s*[.…]+|…|\.\.+|e\.p\.|(?<![\w-])\d+(?![\w/–-])(?<!0000)")
+_NOT_A_MOVE = re.compile(r"\$\d+|\d+\s*[.…]+|…|\.\.+|e\.p\.|(?<![\w/–-])\d+(?![\w/–-])(?<!0000)")
 _ANNOTATION = re.compile(r"[-+=/!?±∓⩱⩲∞]+|N")
 
 

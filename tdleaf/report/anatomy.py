@@ -4,61 +4,64 @@ A network is not linear, so the worth of a piece is measured: by taking it off t
 by moving it to each empty square.
 """
 
-import functools
+from collections.abc import Iterator, Sequence
 
 import chess
 import numpy as np
 
-from tdleaf.engine.constants import KING
-from tdleaf.envs.chess_game import Chess
-from tdleaf.evaluation.health import probe_features
-from tdleaf.network import CENTIPAWNS_PER_LOGIT, NO_FEATURE, Array, Weights
+from tdleaf.engine import facade
+from tdleaf.engine.constants import KING, PAWN
+from tdleaf.envs.chess_codec import pack_pieces, piece_codes
+from tdleaf.network import CENTIPAWNS_PER_LOGIT, Array, Weights
 
 PIECES = [name.title() for name in chess.PIECE_NAMES[1:] if name]
-_POSITIONS = 48
-_PIECES_MOVED = 12
+_PIECES_MOVED = 16
+_Pieces = dict[int, int]
 
 
-@functools.cache
-def _positions() -> Array:
-    """Feature lists whose two views list the pieces in the same order."""
-    features = probe_features("chess")
-    full = features[(features[:, 0] != NO_FEATURE).sum(axis=1) >= 16]
-    assert full.shape[2] == Chess.max_active
-    return full[np.linspace(0, len(full) - 1, _POSITIONS).astype(int)]
+def _features(positions: Sequence[_Pieces]) -> Array:
+    return facade.features(np.array([pack_pieces(pieces, 0) for pieces in positions]).reshape(-1, 4))
 
 
-def _own(kind: int) -> tuple[Array, Array]:
-    """The position and the place in its lists of each of the mover's pieces of a kind."""
-    position, place = np.nonzero(_positions()[:, 0] // 64 == 2 * kind)
-    return position, place
+def _standard_view(board: chess.Board) -> _Pieces:
+    """The mover as White, with its king on the king's side."""
+    board = board if board.turn == chess.WHITE else board.mirror()
+    on_kingside = board.kings & board.occupied_co[chess.WHITE] & 0xF0F0F0F0F0F0F0F0
+    return piece_codes(board if on_kingside else board.transform(chess.flip_horizontal))
 
 
-def piece_values(weights: Weights) -> list[float]:
-    """Pawn to queen, in centipawns."""
-    whole, values = weights.logits(_positions()), []
-    for kind in range(KING):
-        position, place = _own(kind)
-        without = _positions()[position]
-        without[np.arange(len(place)), :, place] = NO_FEATURE
-        values.append(float(np.mean(whole[position] - weights.logits(without))) * CENTIPAWNS_PER_LOGIT)
-    return values
+class Anatomy:
+    """The experiments, on `boards`. Any number of networks can then be put through them."""
 
+    def __init__(self, boards: Sequence[chess.Board]) -> None:
+        self._positions = [_standard_view(board) for board in boards]
+        self._removals = [[_features(each) for each in zip(*self._own(kind), strict=True)] for kind in range(KING)]
+        self._moves = [list(self._everywhere(kind)) for kind in range(KING + 1)]
 
-def square_maps(weights: Weights) -> list[list[int | None]]:
-    """For each piece, a1 to h8: centipawns above its average square, with its own king on the queen's side."""
-    maps = []
-    for kind in range(KING + 1):
-        position, place = (each[:: len(each) // _PIECES_MOVED + 1] for each in _own(kind))
-        squares = np.array([at for at in range(64) if (kind or 8 <= at < 56) and (kind != KING or at % 8 < 4)])
-        scores = np.full((len(place), len(squares)), np.nan)
-        for row, (lists, at) in enumerate(zip(_positions()[position], place, strict=True)):
-            moved = np.repeat(lists[None], len(squares), axis=0)
-            moved[:, :, at] ^= ((lists[0, at] % 64) ^ squares)[:, None].astype(np.int16)  # the same shift in each view
-            free = ~np.isin(squares, np.delete(lists[0], at)[np.delete(lists[0], at) != NO_FEATURE] % 64)
-            logits = weights.logits(moved) * CENTIPAWNS_PER_LOGIT
-            scores[row, free] = (logits - logits[free].mean())[free]
-        seen = {int(square): column[~np.isnan(column)] for square, column in zip(squares, scores.T, strict=True)}
-        mirrored = [at ^ 7 if kind == KING and at % 8 >= 4 else at for at in range(64)]
-        maps.append([round(seen[at].mean()) if len(seen.get(at, ())) else None for at in mirrored])
-    return maps
+    def _own(self, kind: int) -> list[tuple[_Pieces, _Pieces]]:
+        """Each position that has such a piece of White's, and that position without it."""
+        found = [(pieces, square) for pieces in self._positions for square, code in pieces.items() if code == 2 * kind]
+        return [(pieces, {at: code for at, code in pieces.items() if at != square}) for pieces, square in found]
+
+    def _everywhere(self, kind: int) -> Iterator[tuple[list[int], Array]]:
+        own = self._own(kind)
+        for _, rest in own[:: len(own) // _PIECES_MOVED + 1]:
+            squares = [at for at in (range(8, 56) if kind == PAWN else range(64)) if at not in rest]
+            yield squares, _features([rest | {at: 2 * kind} for at in squares])
+
+    def piece_values(self, weights: Weights) -> list[float]:
+        """Pawn to queen, in centipawns."""
+        losses = [weights.logits(pair[0]) - weights.logits(pair[1]) if pair else 0 for pair in self._removals]
+        return [float(np.mean(loss)) * CENTIPAWNS_PER_LOGIT for loss in losses]
+
+    def square_maps(self, weights: Weights) -> list[list[int | None]]:
+        """For each piece, a1 to h8: centipawns above its average square."""
+        maps = []
+        for moves in self._moves:
+            sums, counts = np.zeros(64), np.zeros(64)
+            for squares, features in moves:
+                logits = weights.logits(features)
+                sums[squares] += (logits - logits.mean()) * CENTIPAWNS_PER_LOGIT
+                counts[squares] += 1
+            maps.append([round(total / count) if count else None for total, count in zip(sums, counts, strict=True)])
+        return maps

@@ -56,7 +56,9 @@ class Chart:
                 axes.yaxis.set_major_formatter(EngFormatter(sep=""))
             if 1 < len(lines) <= 16:
                 figure.legend(lines, labels, loc="outside upper center", ncols=5 if self.wide else 3, frameon=False)
-            figure.savefig(picture := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+            figure.savefig(
+                picture := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
+            )
         return picture.getvalue()
 
     def address(self) -> str:

@@ -10,11 +10,13 @@ from typing import Any
 
 import jinja2
 
+from tdleaf.agents.chess_search import ChessSearcher
 from tdleaf.envs.game import BUILT_IN, same_game
+from tdleaf.evaluation.bench import bench_positions
 from tdleaf.evaluation.players import Entrant
 from tdleaf.evaluation.ratings import Ratings, stored_status
 from tdleaf.network import Weights
-from tdleaf.report import anatomy
+from tdleaf.report.anatomy import PIECES, Anatomy
 from tdleaf.report.charts import Chart, Series
 from tdleaf.report.sample_game import sample_game
 from tdleaf.runs.checkpoints import Damaged, read_checkpoint, stored_updates
@@ -24,7 +26,7 @@ from tdleaf.runs.metrics import Record, read_metrics
 from tdleaf.version import __version__
 
 REPORT_FILE = "report.html"
-_MAX_STAGES = 8
+_MAX_STAGES = 6
 _MAX_WARNINGS = 100
 
 
@@ -69,7 +71,10 @@ class _Run:
         points: dict[str, list[tuple[float, float]]] = {}
         minutes, last = 0.0, None
         for record in self._records:
-            minutes, last = minutes + (record["time"] - last) / 60 if last and record["kind"] != "start" else minutes, record["time"]
+            minutes, last = (
+                minutes + (record["time"] - last) / 60 if last and record["kind"] != "start" else minutes,
+                record["time"],
+            )
             for host in record.get("hosts", ()):
                 if host["workers"] or host["trainers"]:
                     points.setdefault(host["host"], []).append((minutes, host[key]))
@@ -92,15 +97,25 @@ def _charts(runs: list[_Run]) -> dict[str, list[Chart]]:
         points = _rating_series(runs, lambda each: [each.get("suites", {}).get(name, {}).get("points")])
         return Chart(f"Suite {name}", "core-hours", "points", points)
 
-    hours, suites = "core-hours", {name for run in runs for each in run.ratings.snapshots.values() for name in each.get("suites", ())}
+    hours, suites = (
+        "core-hours",
+        {name for run in runs for each in run.ratings.snapshots.values() for name in each.get("suites", ())},
+    )
     elo = _rating_series(runs, lambda each: [each["elo"], each["elo_low"], each["elo_high"]])
     groups = {
         "strength": [Chart("Elo, with 95% intervals", hours, "Elo over material", elo, wide=True)],
         "learning": [
-            Chart("TD error", hours, "mean absolute error", [each for run in runs for each in run.by_network("td_error")]),
+            Chart(
+                "TD error", hours, "mean absolute error", [each for run in runs for each in run.by_network("td_error")]
+            ),
             Chart("Throughput by host", "minutes", "positions a second", by_host("positions_per_second")),
             Chart("Gradient staleness by host", "minutes", "updates", by_host("staleness")),
-            Chart("Error against the solved game", hours, "RMS error", _rating_series(runs, lambda each: [each.get("true_error")])),
+            Chart(
+                "Error against the solved game",
+                hours,
+                "RMS error",
+                _rating_series(runs, lambda each: [each.get("true_error")]),
+            ),
             *map(suite_chart, sorted(suites)),
         ],
     }
@@ -125,11 +140,16 @@ def _insides(run: _Run, game: str | None) -> dict[str, Any]:
     if run.stages and game and same_game(game, run.config.game):
         insides["game"] = sample_game(Entrant(run.name, game, run.stages[-1][2]))
     if run.stages and run.config.game == "chess":
+        anatomy = Anatomy(bench_positions(ChessSearcher(run.stages[-1][2], megabytes=1)))
         values = [(hours, anatomy.piece_values(weights)) for _, hours, weights in run.stages]
-        series = [Series(piece, [(hours, own[kind]) for hours, own in values]) for kind, piece in enumerate(anatomy.PIECES[:-1])]
+        series = [
+            Series(piece, [(hours, own[kind]) for hours, own in values]) for kind, piece in enumerate(PIECES[:-1])
+        ]
         insides["chart"] = Chart("Piece values", "core-hours", "centipawns", series)
-        insides["values"] = list(zip(anatomy.PIECES, values[0][1], values[-1][1], strict=False))
-        insides["maps"] = [{"update": update, "maps": anatomy.square_maps(weights)} for update, _, weights in run.stages]
+        insides["values"] = list(zip(PIECES, values[0][1], values[-1][1], strict=False))
+        insides["maps"] = [
+            {"update": update, "maps": anatomy.square_maps(weights)} for update, _, weights in run.stages
+        ]
     return insides
 
 
@@ -137,7 +157,10 @@ def write_report(folders: list[RunFolder], path: Path, game: str | None = None) 
     names = [folder.name for folder in folders]
     runs = [_Run(folder, folder.name if names.count(folder.name) == 1 else folder.place) for folder in folders]
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("tdleaf.report", "."), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+        loader=jinja2.PackageLoader("tdleaf.report", "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
     )
     templates.filters["clock"] = lambda seconds: f"{datetime.datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
     templates.filters["number"] = "{:,.0f}".format
@@ -146,7 +169,7 @@ def write_report(folders: list[RunFolder], path: Path, game: str | None = None) 
         charts=_charts(runs),
         suites=_suite_tables(runs),
         insides=[_insides(run, game) for run in runs],
-        pieces=anatomy.PIECES,
+        pieces=PIECES,
         warnings=[(run.name, record) for run in runs for record in run.records("warning")[-_MAX_WARNINGS:]],
         copies=[(run, record) for run in runs for record in run.records("copy")],
         settings=[dataclasses.asdict(run.config) for run in runs],

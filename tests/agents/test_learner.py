@@ -21,7 +21,9 @@ FLAT = initial_parameters(CONFIG, 0) + np.random.default_rng(0).normal(0, 0.03, 
 
 def test_tensorflow_agrees_with_numpy():
     features = feature_lists(Chess(), random_boards(30))
-    assert ValueModel(PARAMETERS).logits(FLAT, features) == pytest.approx(PARAMETERS.weights(FLAT).logits(features), abs=1e-4)
+    assert ValueModel(PARAMETERS).logits(FLAT, features) == pytest.approx(
+        PARAMETERS.weights(FLAT).logits(features), abs=1e-4
+    )
 
 
 def test_the_gradient_equals_literal_eligibility_traces():
@@ -51,7 +53,10 @@ def test_a_bound_that_holds_gives_no_gradient(bound, target, moves):
 
 
 def test_a_network_starts_from_piece_values_or_from_nothing():
-    linear = [PARAMETERS.weights(initial_parameters(CONFIG.changed({"piece_values": on}), 0)).tensors["linear"] for on in (True, False)]
+    linear = [
+        PARAMETERS.weights(initial_parameters(CONFIG.changed({"piece_values": on}), 0)).tensors["linear"]
+        for on in (True, False)
+    ]
     assert (200 * linear[0][::128]).tolist() == [100, 300, 300, 500, 900, 0]
     assert not linear[1].any()
 
@@ -67,7 +72,9 @@ def test_the_buffer_keeps_the_newest():
 
 def test_a_resumed_run_starts_gently_and_every_run_ends_so():
     config = Config(learning_rate=1)
-    fresh, resumed = ([schedule.learning_rate(config, at / 100, 1000, share) for at in range(101)] for share in (1, 0.25))
+    fresh, resumed = (
+        [schedule.learning_rate(config, at / 100, 1000, share) for at in range(101)] for share in (1, 0.25)
+    )
     assert (fresh[0], resumed[0]) == (1, 0)
     assert max(resumed) < 0.5
     assert resumed[-1] < fresh[-1] < 0.03

@@ -58,7 +58,9 @@ def test_td_trains_roots_on_the_returns_of_their_static_values():
     episode = played()
     samples, static = rules.td(episode, CONFIG), episode.static_values
     assert (samples.positions == episode.roots).all()
-    assert sign(episode.root_players) * samples.targets == pytest.approx(static + by_traces(static, episode.final, 0.7), abs=1e-5)
+    assert sign(episode.root_players) * samples.targets == pytest.approx(
+        static + by_traces(static, episode.final, 0.7), abs=1e-5
+    )
 
 
 def test_root_strap_trains_quiet_roots_on_their_searches():
@@ -74,7 +76,11 @@ def test_tree_strap_trains_inner_nodes_on_true_bounds():
     from tdleaf.envs.game import feature_lists, load_game
     from tdleaf.evaluation.health import solve
 
-    game, arena, config = load_game("tictactoe"), new_arena("tictactoe"), Config(game="tictactoe", rule="tree_strap", depth=9)
+    game, arena, config = (
+        load_game("tictactoe"),
+        new_arena("tictactoe"),
+        Config(game="tictactoe", rule="tree_strap", depth=9),
+    )
     truth = {feature_lists(game, [at]).tobytes(): sign(game.player(at)) * value for at, value in solve(game).items()}
     arena.set_weights(material_weights("tictactoe"))
     samples = rules.tree_strap(arena.play_from(game.start(), config, np.random.default_rng(0)), config)
@@ -102,4 +108,6 @@ def test_episodes_cross_the_wire_whole():
     episodes = [played(CONFIG.changed({"rule": rule}), seed) for seed, rule in enumerate(["td", "tree_strap", "td"])]
     decoded, *stamp = decode_episodes(encode_episodes(episodes, 12, 34))
     assert stamp == [12, 34]
-    np.testing.assert_equal([dataclasses.astuple(each) for each in decoded], [dataclasses.astuple(each) for each in episodes])
+    np.testing.assert_equal(
+        [dataclasses.astuple(each) for each in decoded], [dataclasses.astuple(each) for each in episodes]
+    )

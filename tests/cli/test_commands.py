@@ -11,7 +11,6 @@ import tdleaf
 from tdleaf.cli.commands import COMMANDS
 from tdleaf.engine.facade import Engine, new_table
 from tdleaf.envs.chess_codec import pack
-from tdleaf.envs.chess_game import Chess
 from tdleaf.evaluation.players import find_player
 
 MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
@@ -53,13 +52,24 @@ def test_each_command_has_help():
 
 
 def test_flags_may_be_spelled_as_elsewhere():
-    given = COMMANDS["train"].parse(["--runs-dir=a-b", "r", "--no-tuning", "--positions", "1e7", "--suites=x", "--suites=y"]).given
+    given = (
+        COMMANDS["train"]
+        .parse(["--runs-dir=a-b", "r", "--no-tuning", "--positions", "1e7", "--suites=x", "--suites=y"])
+        .given
+    )
     assert given == {"runs_dir": "a-b", "tuning": False, "positions": 10**7, "suites": ("x", "y")}
 
 
 @pytest.mark.parametrize(
     "words",
-    [["--help"], ["uci"], ["play"], ["match", "default", "random", "--games=2", "--depth=1"], ["suite", "default", "s.epd"], ["report", FIXTURES / "run-1", "--output=r.html"]],
+    [
+        ["--help"],
+        ["uci"],
+        ["play"],
+        ["match", "default", "random", "--games=2", "--depth=1"],
+        ["suite", "default", "s.epd"],
+        ["report", FIXTURES / "run-1", "--output=r.html"],
+    ],
     ids=lambda words: words[0],
 )
 def test_tensorflow_is_not_loaded(run, tmp_path, words):
@@ -77,7 +87,14 @@ def test_a_worker_gives_up_at_its_deadline(run):
 
 def test_a_person_plays_takes_back_and_wins(run, tmp_path):
     done = run("play", "--fen", MATE, "--depth", 3, text="undo\nRh9\nh1h2\nundo\nhint\nrh8\n")
-    for expected in ("no move of yours", "'Rh9' is not a legal move", "Reply: Kb8", "Hint: Rh8#", "You win by checkmate", "8  k  . "):
+    for expected in (
+        "no move of yours",
+        "'Rh9' is not a legal move",
+        "Reply: Kb8",
+        "Hint: Rh8#",
+        "You win by checkmate",
+        "8  k  . ",
+    ):
         assert expected in done.out
     run("play", "random", "--second", text="resign\n")
     with open(tmp_path / "games.pgn") as file:
@@ -89,15 +106,15 @@ def test_a_person_plays_takes_back_and_wins(run, tmp_path):
 def test_exports_agree_with_the_engine(run, tmp_path):
     run("export", "default", "net.onnx"), run("export", "default")
     boards, engine, compiled = random_boards(50), Engine(find_player("default", "").weights, new_table(1)), []
-    features = np.zeros((len(boards), 2, 768), np.float32)
-    for index, board in enumerate(boards):
-        for view, player in enumerate((0, 1) if board.turn else (1, 0)):
-            features[index, view, Chess().features(board, player)] = 1
+    features = np.array([tdleaf.load().features(board) for board in boards])
+    for board in boards:
         engine.set_position(pack(board))
         compiled.append(engine.evaluate())
     values, centipawns = onnxruntime.InferenceSession(str(tmp_path / "net.onnx")).run(None, {"features": features})
     assert np.sqrt(np.mean((centipawns - compiled) ** 2)) < 0.02 * np.std(compiled)
-    assert values == pytest.approx([tdleaf.load(tmp_path / "default.safetensors").evaluate(board) for board in boards], abs=1e-4)
+    assert values == pytest.approx(
+        [tdleaf.load(tmp_path / "default.safetensors").evaluate(board) for board in boards], abs=1e-4
+    )
 
 
 def test_explain_follows_the_rule_and_moves_values_toward_their_returns(run):
@@ -105,7 +122,10 @@ def test_explain_follows_the_rule_and_moves_values_toward_their_returns(run):
     for line in run("explain", "default", "--td_lambda", 0.5, "--plies", 5).out.splitlines():
         if line.startswith("  "):
             rows.setdefault(line[2:23].strip(), []).append(line[23:])
-    values, errors, returns, after = (np.array([float(text.split()[0]) for text in rows[name]]) for name in ("value", "TD error", "λ-return", "value after update"))
+    values, errors, returns, after = (
+        np.array([float(text.split()[0]) for text in rows[name]])
+        for name in ("value", "TD error", "λ-return", "value after update")
+    )
     assert errors[:-1] == pytest.approx(np.diff(values), abs=2e-4)
     assert returns[0] == pytest.approx(values[0] + errors @ 0.5 ** np.arange(5), abs=4e-4)
     assert np.sum((after - returns) ** 2) < np.sum((values - returns) ** 2)

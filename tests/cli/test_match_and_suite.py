@@ -22,7 +22,9 @@ def test_pairs_swap_colours_and_the_pgn_is_clean(run, tmp_path):
     (tmp_path / "book.pgn").write_text(f'1. e4 c5 *\n[FEN "{MATE} 0 1"]\n*\n1. e5 *\n')
     name = 'odd "name" \\.safetensors'
     run("export", "default", name)
-    result = run("match", name, "material", "--games", 4, "--nodes", 500, "--openings", "book.pgn", "--pgn", "out.pgn", "--json").json
+    result = run(
+        "match", name, "material", "--games", 4, "--nodes", 500, "--openings", "book.pgn", "--pgn", "out.pgn", "--json"
+    ).json
     assert [result[key] for key in ("wins", "draws", "losses", "openings", "skipped")] == [3, 0, 1, 2, 1]
     games = games_in(tmp_path / "out.pgn")
     assert [game.headers["White"] == "material" for game in games] == [False, True, False, True]
@@ -33,7 +35,10 @@ def test_pairs_swap_colours_and_the_pgn_is_clean(run, tmp_path):
 
 
 def test_a_sweep_is_valid_json_and_the_same_on_any_number_of_cores(run):
-    results = [run("match", "default", "random", "--games", 6, "--depth", 4, "--json", "--concurrency", cores).json for cores in (1, 2)]
+    results = [
+        run("match", "default", "random", "--games", 6, "--depth", 4, "--json", "--concurrency", cores).json
+        for cores in (1, 2)
+    ]
     assert results[0] == results[1]
     assert results[0]["wins"] == 6
     assert results[0]["elo_low"] < results[0]["elo"] < results[0]["elo_high"]
@@ -54,7 +59,12 @@ def test_repeated_openings_are_no_new_evidence(run, tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "reason", "pace"),
-    [("crash", "crash", "--depth=1"), ("illegal", "illegal move", "--nodes=9"), ("pass", "illegal move", "--depth=1"), ("hang", "hang", "--tc=1+1")],
+    [
+        ("crash", "crash", "--depth=1"),
+        ("illegal", "illegal move", "--nodes=9"),
+        ("pass", "illegal move", "--depth=1"),
+        ("hang", "hang", "--tc=1+1"),
+    ],
 )
 def test_a_faulty_engine_loses_and_the_summary_says_so(run, tmp_path, kind, reason, pace):
     done = run("match", faulty(kind), "random", "--games", 2, pace, "--pgn", "out.pgn")

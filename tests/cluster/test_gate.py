@@ -62,7 +62,10 @@ def test_only_the_token_gets_through(open_gate, caplog):
         echoed(address, None)
     careless = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # it trusts any chief, and has no certificate
     careless.check_hostname, careless.verify_mode = False, ssl.CERT_NONE
-    with careless.wrap_socket(socket.create_connection(("127.0.0.1", address.port))) as stranger, contextlib.suppress(OSError):
+    with (
+        careless.wrap_socket(socket.create_connection(("127.0.0.1", address.port))) as stranger,
+        contextlib.suppress(OSError),
+    ):
         stranger.sendall(b'{"protocol": 1, "version": "%s", "wants": "ps"}\nhello' % gate.__version__.encode())
         assert stranger.recv(100) == b""
     assert reached == []
@@ -73,7 +76,11 @@ def test_only_the_token_gets_through(open_gate, caplog):
 @pytest.mark.parametrize("listed", ["127.0.0.1", "127.0.0.2"])
 def test_only_a_listed_address_gets_through(open_gate, listed):
     address, reached = open_gate(None, [listed])
-    with contextlib.nullcontext() if listed == "127.0.0.1" else pytest.raises(InputError, match=r"does not list this host, 127\.0"):
+    with (
+        contextlib.nullcontext()
+        if listed == "127.0.0.1"
+        else pytest.raises(InputError, match=r"does not list this host, 127\.0")
+    ):
         echoed(address, None)
     assert reached == [b"hello"] * (listed == "127.0.0.1")
 
@@ -90,7 +97,10 @@ def test_another_version_is_refused_by_name(open_gate, monkeypatch, caplog):
 def test_idle_and_junk_connections_starve_nobody(open_gate):
     address, _ = open_gate()
     with contextlib.ExitStack() as stack:
-        idle = [stack.enter_context(socket.create_connection(("127.0.0.1", address.port))) for _ in range(gate.MAX_STRANGERS + 50)]
+        idle = [
+            stack.enter_context(socket.create_connection(("127.0.0.1", address.port)))
+            for _ in range(gate.MAX_STRANGERS + 50)
+        ]
         for junk in idle[-10:]:
             junk.sendall(b"GET / HTTP/1.0\r\n\r\n")
         assert echoed(address, TOKEN) == b"hello"
@@ -99,7 +109,11 @@ def test_idle_and_junk_connections_starve_nobody(open_gate):
 
 
 def test_a_token_is_long_private_and_stable(tmp_path):
-    assert tokens.run_token(tmp_path, None) == tokens.run_token(tmp_path, None) != tokens.run_token(tmp_path / "other", None)
+    assert (
+        tokens.run_token(tmp_path, None)
+        == tokens.run_token(tmp_path, None)
+        != tokens.run_token(tmp_path / "other", None)
+    )
     assert (tmp_path / "token").stat().st_mode & 0o777 == 0o600
     with pytest.raises(InputError, match="too short"):
         tokens.run_token(tmp_path, "secret")
@@ -118,7 +132,14 @@ def test_each_failure_has_its_own_message(monkeypatch):
 def test_pushes_are_grouped_when_the_fleet_computes_many_gradients_at_once():
     fleet = Fleet()
     for clock in (0, 1):
-        figures = {"role": "worker", "launch": "l", "host": "h", "local": False, "clock": clock, "gradient_us": 2e5 * clock}
+        figures = {
+            "role": "worker",
+            "launch": "l",
+            "host": "h",
+            "local": False,
+            "clock": clock,
+            "gradient_us": 2e5 * clock,
+        }
         fleet.hear([{"id": str(at), "positions": 1000 * clock} | figures for at in range(70)], clock)
     assert (fleet.group(networks=1), fleet.hosts(1)[0]["positions_per_second"]) == (6, 70_000)
     fleet.hear([], 100)

@@ -16,7 +16,9 @@ from tdleaf.cluster.variables import SLOTS
 from tdleaf.config import Config
 
 SIZE = 20_000
-SERVE = "from tdleaf.cluster.environment import *; load_tensorflow(); from tdleaf.cluster.server import *; serve({}, {})"
+SERVE = (
+    "from tdleaf.cluster.environment import *; load_tensorflow(); from tdleaf.cluster.server import *; serve({}, {})"
+)
 
 
 @pytest.fixture(scope="module")
@@ -32,11 +34,18 @@ class Cluster:
     """A freshly zeroed network on two shards, and a worker's connection to it."""
 
     def __init__(self, address, group=1, limit=10**9, **settings):
-        self.address, self.plan = address, Plan(Config(**{"optimizer": "sgd", "mode": "replay"} | settings), "id", 1, 2, SIZE, SIZE // 4)
+        self.address, self.plan = (
+            address,
+            Plan(Config(**{"optimizer": "sgd", "mode": "replay"} | settings), "id", 1, 2, SIZE, SIZE // 4),
+        )
         self.chief = Connection(address, self.plan, "chief")
         steps = self.chief.chief
         self.control = {steps.orders: Orders().encode(), steps.limit: limit, steps.group: group}
-        self.feeds = self.control | {steps.plan: self.plan.encode(), steps.starts: b"", steps.counters: [[0] * len(COUNTERS)]}
+        self.feeds = self.control | {
+            steps.plan: self.plan.encode(),
+            steps.starts: b"",
+            steps.counters: [[0] * len(COUNTERS)],
+        }
         self.feeds |= {steps.slots[0][slot]: np.zeros(SIZE) for slot in SLOTS}
         eventually(self._is_up)
         self.chief.open()
@@ -59,10 +68,17 @@ class Cluster:
         slots, table = self.chief.run(self.chief.chief.snapshot)
         return slots[0], rows(table)[0]
 
-    def send(self, step="push", gradient=-1, id=None, update=0, generation=0, lease=0, rates=(1, 0, 1), client=None, **counts):
+    def send(
+        self, step="push", gradient=-1, id=None, update=0, generation=0, lease=0, rates=(1, 0, 1), client=None, **counts
+    ):
         steps = (client := client or self.worker).networks[0]
         header = [id or next(self._ids), update, generation, lease, *(counts.get(name, 0) for name in COUNTERS)]
-        feeds = {steps.header: header, steps.gradient: np.broadcast_to(gradient, SIZE), steps.rates: rates, steps.message: b"m"}
+        feeds = {
+            steps.header: header,
+            steps.gradient: np.broadcast_to(gradient, SIZE),
+            steps.rates: rates,
+            steps.message: b"m",
+        }
         return client.run(getattr(steps, step), feeds)[0]
 
 
@@ -92,7 +108,9 @@ def test_staleness_is_bounded(address):
 def test_gradients_from_before_a_copy_are_refused(address):
     cluster = Cluster(address)
     steps = cluster.chief.chief
-    cluster.chief.run(steps.overwrite[0], {steps.generation: 9} | {each: np.full(SIZE, 5) for each in steps.slots[0].values()})
+    cluster.chief.run(
+        steps.overwrite[0], {steps.generation: 9} | {each: np.full(SIZE, 5) for each in steps.slots[0].values()}
+    )
     assert [cluster.send(generation=generation) for generation in (0, 9)] == [ops.SUPERSEDED, ops.ACCEPTED]
     assert set(cluster.state()[0]["parameters"]) == {6}
 
@@ -152,7 +170,10 @@ def test_the_episode_queue_is_bounded_and_counted(address):
     outcomes = [cluster.send("send_episodes", episodes=2) for _ in range(ops.MAX_QUEUED_MESSAGES + 1)]
     assert outcomes == [ops.ACCEPTED] * ops.MAX_QUEUED_MESSAGES + [ops.FULL]
     messages, table = cluster.worker.run(cluster.worker.networks[0].take_episodes)
-    assert [rows(table)[0][name] for name in ("episodes_queued", "episodes_taken")] == [2 * ops.MAX_QUEUED_MESSAGES, 2 * len(messages)]
+    assert [rows(table)[0][name] for name in ("episodes_queued", "episodes_taken")] == [
+        2 * ops.MAX_QUEUED_MESSAGES,
+        2 * len(messages),
+    ]
     assert cluster.send("send_episodes") == ops.ACCEPTED
 
 

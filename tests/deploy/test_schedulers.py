@@ -23,14 +23,20 @@ def test_the_manifests_fit_together_and_a_name_stays_text(run):
     assert set(pods) == {"chief", "worker", "tester"}
     for role, pod in pods.items():
         command, *words = (word.replace("$$", "$") for word in pod["spec"]["containers"][0]["args"])
-        assert COMMANDS[command].parse(words).arguments == [NAME if role == "chief" else f"{service['metadata']['name']}:2222"]
+        assert COMMANDS[command].parse(words).arguments == [
+            NAME if role == "chief" else f"{service['metadata']['name']}:2222"
+        ]
 
 
 def test_the_slurm_script_checkpoints_on_sigterm(run, start, tmp_path):
     """Under bash alone, with the variables that Slurm gives a job on one node."""
-    (tmp_path / "job.sh").write_text(run("deploy", "slurm", NAME, "--hosts", 1, *SMALL).out.replace("0.0.0.0", "127.0.0.1"))
+    (tmp_path / "job.sh").write_text(
+        run("deploy", "slurm", NAME, "--hosts", 1, *SMALL).out.replace("0.0.0.0", "127.0.0.1")
+    )
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
-    job = start("job.sh", command=["bash"], env={"SLURM_JOB_ID": str(os.getpid()), "SLURM_JOB_NUM_NODES": "1", "PATH": path})
+    job = start(
+        "job.sh", command=["bash"], env={"SLURM_JOB_ID": str(os.getpid()), "SLURM_JOB_NUM_NODES": "1", "PATH": path}
+    )
     seen = eventually(lambda: updates_seen(tmp_path / "log" / NAME))
     job.popen.terminate()
     job.finish()

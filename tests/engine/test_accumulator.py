@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from support import random_boards, random_game, random_weights
 
-from tdleaf.agents.searcher import Limit
 from tdleaf.agents.chess_search import ChessSearcher
+from tdleaf.agents.searcher import Limit
 from tdleaf.engine import accumulator, facade, line
 from tdleaf.engine.facade import Engine, new_table
 from tdleaf.envs.chess_codec import encode_move, pack
@@ -47,7 +47,9 @@ def test_compiled_values_agree_with_numpy(hidden, buckets):
 def test_compiled_features_are_those_of_the_game():
     boards = random_boards(40)
     compiled = facade.features(np.array([pack(board) for board in boards]))
-    assert (np.sort(compiled) == np.sort(feature_lists(Chess(), boards))).all()
+    for rows, board in zip(compiled, boards, strict=True):
+        for row, player in zip(rows, (0, 1) if board.turn else (1, 0), strict=True):
+            assert sorted(row[:32][row[:32] >= 0]) == sorted(Chess().features(board, player))
 
 
 def test_a_position_and_its_mirror_have_one_value():

@@ -26,7 +26,12 @@ def test_without_a_writable_home_the_cache_goes_to_the_temporary_folder(run, tmp
 
 def test_on_the_plainest_cpu_with_bounds_checked(run, start, tmp_path):
     """The signature is among these tests, so the fallbacks give the very same search."""
-    env = {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": "", "TDLEAF_CACHE": str(tmp_path)}
+    env = {
+        "NUMBA_BOUNDSCHECK": "1",
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CPU_FEATURES": "",
+        "TDLEAF_CACHE": str(tmp_path),
+    }
     cold = run("uci", env=env, text="uci\nposition startpos\ngo movetime 1\n")
     assert "uciok" in cold.out
     assert cold.out.split()[-2] == "bestmove"  # a move, with nothing compiled yet

@@ -45,7 +45,9 @@ def test_random_games_agree_with_python_chess(engine):
             if board.move_stack:
                 engine.push(encode_move(before, board.peek()))
                 before.push(board.peek())
-            assert sorted(str(decode_move(move)) for move in engine.legal_moves()) == sorted(map(str, board.legal_moves))
+            assert sorted(str(decode_move(move)) for move in engine.legal_moves()) == sorted(
+                map(str, board.legal_moves)
+            )
             assert engine.status() == STATUS[ending(board)], board.fen()
             if ending(board):
                 endings.add(ending(board))

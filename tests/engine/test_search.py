@@ -33,7 +33,7 @@ def test_the_score_is_the_networks_value_of_the_leaf(nodes):
     """One table serves whole games, as in training."""
     engine, checked = Engine(WEIGHTS, new_table(1)), 0
     engine.limit_nodes(soft=nodes)
-    for board in random_boards(8):
+    for board in random_boards(16):
         engine.set_position(pack(board))
         for ply in engine.play(engine, c.MAX_DEPTH, 80):
             if ply["leaf_static"]:
@@ -109,7 +109,9 @@ def test_several_lines_on_several_threads_are_legal_and_sorted():
         seen = []
         ChessSearcher(WEIGHTS, threads=2).analyse(board, Limit(depth=6), Analysis(lines=3, on_iteration=seen.append))
         assert len({result.move for result in seen[-1]}) == min(3, board.legal_moves.count())
-        assert [result.centipawns for result in seen[-1]] == sorted((each.centipawns for each in seen[-1]), reverse=True)
+        assert [result.centipawns for result in seen[-1]] == sorted(
+            (each.centipawns for each in seen[-1]), reverse=True
+        )
         assert all(board.variation_san(result.pv) for result in seen[-1])
 
 

@@ -19,7 +19,10 @@ def test_tictactoe_is_a_draw_with_its_known_number_of_states():
     assert (len(values), values[TicTacToe().start()]) == (4520, 0)
 
 
-@pytest.mark.parametrize(("columns", "result"), [("1212121", 1), ("1122337", None), ("71122336464", None), ("12233434474", 1), ("17176757", -1)])
+@pytest.mark.parametrize(
+    ("columns", "result"),
+    [("1212121", 1), ("1122337", None), ("4556677", None), ("51627", None), ("12233434474", 1), ("17176757", -1)],
+)
 def test_connect_four_lines(columns, result):
     state = (game := load_game("connect4")).start()
     for column in columns:

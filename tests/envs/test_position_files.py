@@ -31,7 +31,10 @@ def zipped(data):
 
 
 ENCODINGS = {
-    **{name: lambda text, name=name: text.encode(name) for name in ("utf-8-sig", "latin-1", "utf-16", "utf-16-le", "utf-16-be")},
+    **{
+        name: lambda text, name=name: text.encode(name)
+        for name in ("utf-8-sig", "latin-1", "utf-16", "utf-16-le", "utf-16-be")
+    },
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "spacious": lambda text: ("\n# a comment\n" + text.replace("\n", "  \n\n")).encode(),
@@ -64,7 +67,10 @@ def test_however_it_was_saved(saved, form):
 
 @pytest.mark.parametrize("form", ENCODINGS)
 def test_settings_however_they_were_saved(saved, form):
-    assert read_settings(saved(ENCODINGS[form]('runs_dir = "Réti"\npositions = 1e6\n'))) == {"runs_dir": "Réti", "positions": 10**6}
+    assert read_settings(saved(ENCODINGS[form]('runs_dir = "Réti"\npositions = 1e6\n'))) == {
+        "runs_dir": "Réti",
+        "positions": 10**6,
+    }
 
 
 @pytest.mark.parametrize(
@@ -93,7 +99,7 @@ def test_am_allows_every_other_move_and_promotions_have_weights(saved):
     "text",
     [
         '[Event "a"]\n\n[White "b \\"c\\" [d]"]\n\n\n[Black "?"]\n1.e4 e5 2.Nf3 Nc6 3.Bc4 Bc5 4.0-0 1-0',
-        "1. e4 {[%clk 0:03:00]} 1... e5 { two\n[lines \"x\"]\n 1-0\n} 2. Nf3 $1 Nc6!? ; aside {\n3. Bc4 Bc5 +/= 4. O-O *",
+        '1. e4 {[%clk 0:03:00]} 1... e5 { two\n[lines "x"]\n 1-0\n} 2. Nf3 $1 Nc6!? ; aside {\n3. Bc4 Bc5 +/= 4. O-O *',
         "1. e4 (1. d4 d5 (1... f5 {x)} 2. g3) 2. c4) 1... e5 2. Nf3 Nc6 3. Bc4 Bc5 4. O-O 1/2-1/2\n{after}\n",
         "1. e2e4 e7e5 2. Ng1-f3 b8c6 3. f1c4 f8c5 4. e1g1",
         '[Variant "From Position"]\n[FEN "r1bqk1nr/pppp1ppp/2n5/2b1p3/2B1P3/5N2/PPPP1PPP/RNBQK2R b KQkq - 0 3"]\n\n3... -- 4. O-O *',
@@ -113,7 +119,7 @@ def test_files_joined_without_a_line_end(saved):
 @pytest.mark.parametrize(
     ("good", "bad", "line", "reason"),
     [
-        (START, "8/8/8/8/8/8/8/8 w - -", 2, "no white king"),
+        (START, "8/8/8/8/8/8/8/8 w - -", 2, "missing king"),
         (START, "k6R/8/8/8/8/8/8/K7 w - -", 2, "opposite check"),
         (START, "kP6/8/8/8/8/8/8/K7 w - -", 2, "pawns on backrank"),
         (START, "bbqnnrkr/pppppppp/8/8/8/8/PPPPPPPP/BBQNNRKR w HFhf -", 2, "Chess960"),
@@ -158,7 +164,10 @@ def test_starts_come_from_anywhere_in_a_sample_of_games_with_endings_first(saved
     assert pieces[0] < 16 < 28 < pieces[-1]
 
 
-@given(st.sampled_from([EPD, PGN]), st.lists(st.tuples(st.integers(0, 150), st.text('KkPp18/ -w"{}();[]\n²', max_size=3)), max_size=4))
+@given(
+    st.sampled_from([EPD, PGN]),
+    st.lists(st.tuples(st.integers(0, 150), st.text('KkPp18/ -w"{}();[]\n²', max_size=3)), max_size=4),
+)
 def test_damage_gives_legal_positions_or_a_clear_error(tmp_path_factory, text, edits):
     for place, letters in edits:
         text = text[:place] + letters + text[place + 1 :]

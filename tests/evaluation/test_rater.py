@@ -15,7 +15,9 @@ WINS, EVEN, LOSSES = [0, 0, 5, 15, 30], [5, 10, 20, 10, 5], [30, 15, 5, 0, 0]
 
 
 def rate(rater, network, update, pairs, copies=0):
-    trial = rater.new_trial(network, random_weights(4, seed=update), {"updates": update, "cpu_us": 1, "positions": 1, "copies": copies}, 0)
+    trial = rater.new_trial(
+        network, random_weights(4, seed=update), {"updates": update, "cpu_us": 1, "positions": 1, "copies": copies}, 0
+    )
     result = {"seed": trial.seed, "subject": trial.subject, "snapshot": trial.snapshot | HEALTHY, "pairs": pairs}
     assert rater.file(result)
     assert not rater.file(result)
@@ -43,16 +45,25 @@ def test_a_trial_plays_frozen_rivals_and_the_baselines():
     assert result["pairs"]["material"] == [0, 0, 1, 0, 0]  # the same player twice
 
 
-@pytest.mark.parametrize(("bias", "scale", "expected"), [(0.3, 1, set()), (-9, 1, {"dead"}), (9, 1, {"saturated"}), (0.3, 0, {"collapse"})])
+@pytest.mark.parametrize(
+    ("bias", "scale", "expected"), [(0.3, 1, set()), (-9, 1, {"dead"}), (9, 1, {"saturated"}), (0.3, 0, {"collapse"})]
+)
 def test_symptoms(bias, scale, expected):
     tensors = (weights := random_weights()).tensors
-    changed = {name: scale * tensors[name] for name in ("output", "output_bias", "linear")} | {"hidden_bias": np.full(48, bias)}
-    assert set(health.symptoms(health.examine(dataclasses.replace(weights, tensors=tensors | changed), "chess"))) == expected
+    changed = {name: scale * tensors[name] for name in ("output", "output_bias", "pattern", "linear")} | {
+        "hidden_bias": np.full(48, bias)
+    }
+    assert (
+        set(health.symptoms(health.examine(dataclasses.replace(weights, tensors=tensors | changed), "chess")))
+        == expected
+    )
 
 
 def test_the_true_error_of_a_network_that_says_zero():
     values = np.array(list(health.solve(health.load_game("tictactoe")).values()))
-    assert health.examine(material_weights("tictactoe"), "tictactoe")["true_error"] == pytest.approx(np.mean(values**2) ** 0.5, abs=1e-4)
+    assert health.examine(material_weights("tictactoe"), "tictactoe")["true_error"] == pytest.approx(
+        np.mean(values**2) ** 0.5, abs=1e-4
+    )
 
 
 def test_only_a_clearly_weaker_network_with_a_current_rating_copies(tmp_path):

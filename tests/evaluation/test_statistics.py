@@ -46,12 +46,24 @@ def test_a_sweep_has_finite_bounds(pairs):
 
 
 def test_the_ladder_keeps_its_meaning_past_a_sweep_of_material():
-    truth, generator, covered = {"material": 0} | {f"n{step}": 200 * step for step in range(1, 8)}, np.random.default_rng(0), []
+    truth, generator, covered = (
+        {"material": 0} | {f"n{step}": 200 * step for step in range(1, 8)},
+        np.random.default_rng(0),
+        [],
+    )
     names = list(truth)
     for _ in range(200):
-        meetings = [(name, rival) for at, name in enumerate(names[1:], 1) for rival in {names[at - 1], names[at // 2], "material"}]
+        meetings = [
+            (name, rival)
+            for at, name in enumerate(names[1:], 1)
+            for rival in {names[at - 1], names[at // 2], "material"}
+        ]
         results = [
-            {"first": name, "second": rival, "pairs": generator.multinomial(30, chances(truth[name] - truth[rival], bias=0)[0])}
+            {
+                "first": name,
+                "second": rival,
+                "pairs": generator.multinomial(30, chances(truth[name] - truth[rival], bias=0)[0]),
+            }
             for name, rival in sorted(meetings)
         ]
         elo, margin = Ladder(results).lead("n7")

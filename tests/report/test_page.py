@@ -4,10 +4,10 @@ import shutil
 
 import pytest
 from selenium import webdriver
-from support import FIXTURES, program
+from support import FIXTURES, program, random_boards
 
 from tdleaf.agents.schedule import material_weights
-from tdleaf.report import anatomy
+from tdleaf.report.anatomy import Anatomy
 
 NAME = "<img src=x onerror=alert(1)> $'$"
 MARKUP = "</script><script>document.title='broken'</script>"
@@ -18,7 +18,12 @@ def browser():
     options = webdriver.ChromeOptions()
     options.binary_location = program("chromium")
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage"]
-    for flag in ["--headless", "--no-first-run", "--host-resolver-rules=MAP * ~NOTFOUND", *(f"--disable-{each}" for each in quiet)]:
+    for flag in [
+        "--headless",
+        "--no-first-run",
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+        *(f"--disable-{each}" for each in quiet),
+    ]:
         options.add_argument(flag)
     if os.geteuid() == 0:
         options.add_argument("--no-sandbox")
@@ -42,22 +47,32 @@ def test_two_runs_in_a_real_browser(run, tmp_path, browser):
     assert MARKUP in text(".warning")
     assert "learning_rate" in text("#settings")
     assert "endings" in text(".suite")
-    assert browser.execute_script("return [...document.images].every(each => each.naturalWidth > 0) && document.images.length") >= 6
+    assert (
+        browser.execute_script(
+            "return [...document.images].every(each => each.naturalWidth > 0) && document.images.length"
+        )
+        >= 6
+    )
     before = text(".game .board")
     browser.find_element("css selector", ".game .next").click()
     assert text(".game .board") != before
     assert text(".game output").startswith("4. ")
     for width in (1200, 360):
-        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False})
+        browser.execute_cdp_cmd(
+            "Emulation.setDeviceMetricsOverride",
+            {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False},
+        )
         assert browser.execute_script("return document.documentElement.scrollWidth") <= width
     assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
     assert browser.get_log("browser") == []
 
 
 def test_piece_values_and_maps_show_what_is_in_a_network():
-    weights = material_weights("chess")
+    weights, anatomy = material_weights("chess"), Anatomy(random_boards(30))
     assert anatomy.piece_values(weights) == pytest.approx([100, 300, 300, 500, 900])
-    weights.tensors["linear"][2 * 64 + 35] += 1  # its own knight on d5: half of this logit counts
+    weights.tensors["linear"][2 * 64 + 36] += (
+        1  # its own knight on d5, as its king is mirrored. Half of this logit counts
+    )
     knight = anatomy.square_maps(weights)[1]
     assert knight[35] == pytest.approx(100, abs=4)
     assert max(abs(worth or 0) for at, worth in enumerate(knight) if at != 35) < 4

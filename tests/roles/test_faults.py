@@ -18,7 +18,9 @@ from tdleaf.supervisor import MAX_RESTARTS
 @pytest.fixture(scope="module")
 def chief(tmp_path_factory):
     folder, address = tmp_path_factory.mktemp("faults"), Address("127.0.0.1", free_port())
-    process = Process(["chief", "r", "--listen", address, "--token", TOKEN, *SMALL, "--ps", 2, "--checkpoint_seconds", 5], folder)
+    process = Process(
+        ["chief", "r", "--listen", address, "--token", TOKEN, *SMALL, "--ps", 2, "--checkpoint_seconds", 5], folder
+    )
     process.run, process.dialer = RunFolder(str(folder / "log" / "r")), Dialer(address, TOKEN)
     try:
         eventually(lambda: updates(process))
@@ -76,7 +78,9 @@ def test_a_killed_ps_goes_back_only_to_the_last_checkpoint(chief, name):
 
 def test_the_token_is_on_no_childs_command_line_and_in_no_other_file(chief):
     assert not any(TOKEN in " ".join(child.cmdline()) for child in chief.family())
-    assert [path for path in chief.run.files.find(chief.run.root) if TOKEN.encode() in chief.run.files.cat_file(path)] == [f"{chief.run.root}/token"]
+    assert [
+        path for path in chief.run.files.find(chief.run.root) if TOKEN.encode() in chief.run.files.cat_file(path)
+    ] == [f"{chief.run.root}/token"]
 
 
 def test_restarts_have_a_limit(start):
@@ -107,7 +111,9 @@ def test_a_full_disk_stops_no_training(start, run, tmp_path):
 
 
 def test_a_kill_in_the_middle_of_a_checkpoint_leaves_the_others_whole(start, run, tmp_path):
-    process = start("train", "r", "--hidden", 1024, "--workers", 1, "--batch_size", 256, "--checkpoint_seconds", 0.1, "--testers", 0)
+    process = start(
+        "train", "r", "--hidden", 1024, "--workers", 1, "--batch_size", 256, "--checkpoint_seconds", 0.1, "--testers", 0
+    )
     partial, folder = tmp_path / "log/r/checkpoints/new.partial", RunFolder(str(tmp_path / "log" / "r"))
     eventually(lambda: len(stored_updates(folder)) > 1)
     chief = process.child("chief")

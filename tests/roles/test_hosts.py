@@ -17,7 +17,9 @@ CHIEF = "10.77.0.1:2222"
 @pytest.fixture
 def hosts(monkeypatch):
     needs_root()
-    monkeypatch.setenv("PATH", os.pathsep.join([os.environ["PATH"], *(os.path.dirname(program(name)) for name in ("ip", "nft"))]))
+    monkeypatch.setenv(
+        "PATH", os.pathsep.join([os.environ["PATH"], *(os.path.dirname(program(name)) for name in ("ip", "nft"))])
+    )
     with Hosts(3) as hosts:
         yield hosts
 
@@ -44,7 +46,11 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
     lean = [*SMALL, "--workers", 0, "--testers", 0, "--checkpoint_seconds", 2]
     chief = on(0, *manual["chief"], *lean, "--start_positions", "starts.pgn")
     pasted = shlex.split(eventually(lambda: chief.out))[1:]
-    assert pasted[:3] == ["worker", CHIEF, "--token"] == [word.replace("192.168.1.20", "10.77.0.1") for word in manual["worker"][:3]]
+    assert (
+        pasted[:3]
+        == ["worker", CHIEF, "--token"]
+        == [word.replace("192.168.1.20", "10.77.0.1") for word in manual["worker"][:3]]
+    )
     chief.says("no worker is connected")
 
     def as_in_manual(host, name, *more):
@@ -105,7 +111,23 @@ def test_the_classic_start_in_any_order(hosts, on, tmp_path):
 
 def test_a_custom_game_is_imported_only_when_named_and_a_trainer_joins(on):
     game, token = ["--game", f"{ROOT}/examples/nim.py:Nim"], {"env": {"TDLEAF_TOKEN": TOKEN}}
-    chief = on(0, "chief", "r", *game, "--mode", "replay", "--workers", 0, "--trainers", 0, "--testers", 0, "--positions", 60_000, **token)
+    chief = on(
+        0,
+        "chief",
+        "r",
+        *game,
+        "--mode",
+        "replay",
+        "--workers",
+        0,
+        "--trainers",
+        0,
+        "--testers",
+        0,
+        "--positions",
+        60_000,
+        **token,
+    )
     assert "Name its file with --game" in on(1, "worker", CHIEF, **token).finish(2).err
     members = [on(1, "worker", CHIEF, *game, "--workers", 1, **token), on(2, "trainer", CHIEF, *game, **token)]
     assert re.search(r"r: [1-9][\d,]* updates", chief.finish().out)

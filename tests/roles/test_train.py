@@ -53,7 +53,11 @@ def test_a_killed_run_resumes_past_a_damaged_checkpoint(start, run, tmp_path):
     before = newest(tmp_path)
     assert "cannot change to 32" in run("train", "r", "--hidden", 32, status=2).err
     second = run("train", "r", "--positions", 1, "--workers", 1, "--learning_rate", 1e-9, "--testers", 0)
-    for expected in (f"Checkpoint {damaged} of", f"Resuming from update {whole},", "learning_rate changes from 0.0008 to 1e-09"):
+    for expected in (
+        f"Checkpoint {damaged} of",
+        f"Resuming from update {whole},",
+        "learning_rate changes from 0.0008 to 1e-09",
+    ):
         assert expected in second.err
     after = newest(tmp_path)
     assert after.total("updates") == whole + 1
@@ -77,10 +81,17 @@ def test_a_signal_to_the_whole_group_ends_with_a_checkpoint_and_no_process(start
 def test_a_terminal_shows_live_progress_until_the_minutes_are_up(tmp_path):
     ours, theirs = pty.openpty()
     words = [*TDLEAF, "train", "r", *map(str, SMALL), "--minutes", "0.1", "--testers", "0"]
-    with subprocess.Popen(words, cwd=tmp_path, stderr=theirs, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}) as process:
+    with subprocess.Popen(
+        words, cwd=tmp_path, stderr=theirs, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}
+    ) as process:
         os.close(theirs)
     assert process.returncode == 0
-    assert len(re.findall(r"\r\x1b\[K0:0\d left \| [\d,]+ episodes \| [\d,]+ positions/s", os.read(ours, 1 << 16).decode())) > 2
+    assert (
+        len(
+            re.findall(r"\r\x1b\[K0:0\d left \| [\d,]+ episodes \| [\d,]+ positions/s", os.read(ours, 1 << 16).decode())
+        )
+        > 2
+    )
 
 
 def test_one_worker_repeats_itself_but_no_two_games_are_the_same(run, tmp_path):
@@ -89,8 +100,26 @@ def test_one_worker_repeats_itself_but_no_two_games_are_the_same(run, tmp_path):
     np.testing.assert_equal(newest(tmp_path, "a").slots, newest(tmp_path, "b").slots)
 
     # With a frozen network, a game's last value tells it from the others.
-    frozen = [*SMALL, "--workers", 2, "--positions", 40_000, "--testers", 0, "--verbose", "--max_plies", 30, "--learning_rate", 1e-12]
-    rewards = [line.split()[-1] for _ in range(2) for line in run("train", "c", *frozen).out.splitlines() if line.startswith("episode")]
+    frozen = [
+        *SMALL,
+        "--workers",
+        2,
+        "--positions",
+        40_000,
+        "--testers",
+        0,
+        "--verbose",
+        "--max_plies",
+        30,
+        "--learning_rate",
+        1e-12,
+    ]
+    rewards = [
+        line.split()[-1]
+        for _ in range(2)
+        for line in run("train", "c", *frozen).out.splitlines()
+        if line.startswith("episode")
+    ]
     stretches = [tuple(rewards[at : at + 6]) for at in range(len(rewards) - 6)]
     assert len(set(stretches)) == len(stretches) > 2000
     assert first.out.count("episode ") == newest(tmp_path, "a").total("episodes")

@@ -8,7 +8,9 @@ from tdleaf.runs.folder import RunFolder
 
 
 def test_replay_holds_its_ratio_accounts_for_episodes_and_outlives_a_trainer(start, run, tmp_path):
-    process = start("train", "r", *SMALL, "--mode", "replay", "--trainers", 2, "--samples_per_position", 2, "--testers", 0)
+    process = start(
+        "train", "r", *SMALL, "--mode", "replay", "--trainers", 2, "--samples_per_position", 2, "--testers", 0
+    )
     folder = tmp_path / "log" / "r"
     eventually(lambda: updates_seen(folder))
     trainers = [process.child(f"trainer {index}") for index in range(2)]
@@ -25,7 +27,9 @@ def test_replay_holds_its_ratio_accounts_for_episodes_and_outlives_a_trainer(sta
     queue = status["queue"]
     assert queue.pop("sent") == status["episodes"] == sum(queue.values())
     assert min(queue.values()) >= 0
-    assert status["samples"] / status["positions"] == pytest.approx(2 * queue["received"] / status["episodes"], rel=0.15)
+    assert status["samples"] / status["positions"] == pytest.approx(
+        2 * queue["received"] / status["episodes"], rel=0.15
+    )
 
 
 def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
@@ -49,11 +53,14 @@ def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
     assert run("match", "r@good", "r@bad", "--games", 2, "--json").json["games"] == 2
 
 
-@pytest.mark.parametrize(("game", "positions"), [("connect4", 40_000), (f"{ROOT}/examples/nim.py:Nim", 40_000)], ids=["connect4", "nim"])
+@pytest.mark.parametrize(
+    ("game", "positions"), [("connect4", 40_000), (f"{ROOT}/examples/nim.py:Nim", 40_000)], ids=["connect4", "nim"]
+)
 def test_other_games_learn(run, game, positions):
     run("train", "r", "--game", game, "--positions", positions, "--workers", 1, "--testers", 0)
     learned, untrained = (
-        run("match", player, "random", "--game", game, "--depth", 1, "--games", 200, "--json").json for player in ("r", "r@0")
+        run("match", player, "random", "--game", game, "--depth", 1, "--games", 200, "--json").json
+        for player in ("r", "r@0")
     )
     assert learned["wins"] >= 180
     assert learned["losses"] < untrained["losses"] / 2

@@ -59,7 +59,9 @@ def test_every_limit_gives_a_legal_move_and_line(engine, limit):
 def test_options_several_lines_and_searchmoves(engine):
     assert set(engine.options) == {"Hash", "Threads", "MultiPV", "Ponder", "Move Overhead", "EvalFile"}
     moves = [chess.Move.from_uci(move) for move in ("a2a3", "h2h4", "f2f3")]
-    lines = engine.analyse(chess.Board(), Limit(depth=8), multipv=5, root_moves=moves, options={"Threads": 2, "Hash": 4})
+    lines = engine.analyse(
+        chess.Board(), Limit(depth=8), multipv=5, root_moves=moves, options={"Threads": 2, "Hash": 4}
+    )
     assert {line["pv"][0] for line in lines} == set(moves)
 
 
@@ -70,7 +72,10 @@ def test_mate_scores(engine):
 
 def test_evalfile_changes_the_network(engine, tmp_path):
     (path := tmp_path / "with space.safetensors").write_bytes(random_weights().to_bytes())
-    scores = [engine.analyse(chess.Board(), Limit(depth=3), options=options, game=object())["score"] for options in ({}, {"EvalFile": str(path)}, {})]
+    scores = [
+        engine.analyse(chess.Board(), Limit(depth=3), options=options, game=object())["score"]
+        for options in ({}, {"EvalFile": str(path)}, {})
+    ]
     assert scores[0] == scores[2] != scores[1]
 
 
@@ -83,14 +88,19 @@ def test_a_game_with_pondering(engine):
     assert board.ply() == 16
 
 
-@pytest.mark.parametrize(("go", "release"), [("infinite", "stop"), ("ponder depth 2", "ponderhit"), ("ponder movetime 9", "stop"), ("", "stop")])
+@pytest.mark.parametrize(
+    ("go", "release"),
+    [("infinite", "stop"), ("ponder depth 2", "ponderhit"), ("ponder movetime 9", "stop"), ("", "stop")],
+)
 def test_no_move_comes_before_it_is_asked_for(talk, go, release):
     said = talk(f"position fen k7/8/1K6/8/8/8/8/7R w - - 0 1\ngo {go}", "info depth 2") + talk("isready", "readyok")
     assert not any(line.startswith("bestmove") for line in said)
     assert talk(release)[-1] == "bestmove h1h8"
 
 
-@pytest.mark.parametrize("fen", ["R6k/8/7K/8/8/8/8/8 b - - 0 1", "7k/5Q2/7K/8/8/8/8/8 b - - 0 1", "8/8/8/8/8/8/8/8 w - - 0 1"])
+@pytest.mark.parametrize(
+    "fen", ["R6k/8/7K/8/8/8/8/8 b - - 0 1", "7k/5Q2/7K/8/8/8/8/8 b - - 0 1", "8/8/8/8/8/8/8/8 w - - 0 1"]
+)
 def test_where_there_is_no_move(talk, fen):
     assert talk(f"position fen {fen}\ngo depth 3")[-1] == "bestmove 0000"
 
@@ -112,7 +122,9 @@ def test_where_there_is_no_move(talk, fen):
     ],
 )
 def test_a_malformed_line_gets_an_info_string_and_the_engine_lives(talk, line):
-    assert talk(f"position startpos\n{line}", "bestmove" if line.startswith("go") else "info")[0].startswith("info string")
+    assert talk(f"position startpos\n{line}", "bestmove" if line.startswith("go") else "info")[0].startswith(
+        "info string"
+    )
     assert talk("position startpos\ngo nodes 99 searchmoves a2a3")[-1].startswith("bestmove a2a3")
 
 
@@ -133,7 +145,18 @@ def test_perft_as_stockfish_writes_it(talk):
 def test_under_polyglot_and_xboard(run, tmp_path):
     adapter = f"{program('polyglot')} -noini -ec {ENGINE}"
     xboard = [program("xvfb-run"), "-a", program("xboard"), "-fcp", adapter, "-scp", adapter, "-mg", 1, "-depth", 4]
-    flags = ["-sgf", "game.pgn", "-xexit", "-xponder", "-xanimate", "-saveSettingsOnExit", "false", "-soundMove", "", "-noGUI"]
+    flags = [
+        "-sgf",
+        "game.pgn",
+        "-xexit",
+        "-xponder",
+        "-xanimate",
+        "-saveSettingsOnExit",
+        "false",
+        "-soundMove",
+        "",
+        "-noGUI",
+    ]
     run(*flags, command=xboard, env={"HOME": str(tmp_path), "TDLEAF_CACHE": str(cache_folder().parent)})
     text = (tmp_path / "game.pgn").read_text()
     assert '[White "tdleaf' in text

@@ -17,10 +17,21 @@ def store(tmp_path_factory):
     user = {"name": "user", "credentials": [{"accessKey": "dummy", "secretKey": "dummy-secret"}], "actions": ["Admin"]}
     (folder / "users.json").write_text(json.dumps({"identities": [user]}))
     ports = [f"-{part}.port{kind}={free_port()}" for part in ("master", "volume", "filer") for kind in ("", ".grpc")]
-    flags = ["-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-dir=.", "-s3", "-s3.config=users.json", "-master.volumeSizeLimitMB=64"]
-    server = Process(["server", *flags, *ports, f"-s3.port={port}", f"-s3.port.grpc={free_port()}"], folder, [program("weed")])
+    flags = [
+        "-ip=127.0.0.1",
+        "-ip.bind=127.0.0.1",
+        "-dir=.",
+        "-s3",
+        "-s3.config=users.json",
+        "-master.volumeSizeLimitMB=64",
+    ]
+    server = Process(
+        ["server", *flags, *ports, f"-s3.port={port}", f"-s3.port.grpc={free_port()}"], folder, [program("weed")]
+    )
     endpoint = f"http://127.0.0.1:{port}"
-    server.files = s3fs.S3FileSystem(key="dummy", secret="dummy-secret", endpoint_url=endpoint, use_listings_cache=False)
+    server.files = s3fs.S3FileSystem(
+        key="dummy", secret="dummy-secret", endpoint_url=endpoint, use_listings_cache=False
+    )
     server.env = KEYS | {"AWS_ENDPOINT_URL": endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
 
     def takes_writes():
@@ -39,7 +50,10 @@ def store(tmp_path_factory):
 
 
 def stored_updates(store):
-    return max((int(path.split("/")[-2]) for path in store.files.glob("bucket/some/runs/r/checkpoints/*/manifest.json")), default=0)
+    return max(
+        (int(path.split("/")[-2]) for path in store.files.glob("bucket/some/runs/r/checkpoints/*/manifest.json")),
+        default=0,
+    )
 
 
 def test_a_run_rides_out_an_outage_is_killed_and_resumes_elsewhere(store, start, run, tmp_path):
@@ -61,14 +75,22 @@ def test_a_run_rides_out_an_outage_is_killed_and_resumes_elsewhere(store, start,
     second = run("train", "r", *RUNS, "--positions", 20_000, "--workers", 1, **on("second"))
     assert f"Resuming from update {reached}," in second.err
     assert run("status", "r", *RUNS, "--json", **on("third")).json["updates"] > reached
-    assert run("match", "r", "s3://bucket/some/runs/r@latest", *RUNS, "--games", 2, "--depth", 1, "--json", **on("third")).json["games"] == 2
+    assert (
+        run(
+            "match", "r", "s3://bucket/some/runs/r@latest", *RUNS, "--games", 2, "--depth", 1, "--json", **on("third")
+        ).json["games"]
+        == 2
+    )
     run("report", "r", *RUNS, **on("third"))
     assert "plays itself" in (tmp_path / "third" / "report.html").read_text()
 
 
 @pytest.mark.parametrize(
     ("place", "secret", "status", "complaint"),
-    [("s3://absent/runs", "dummy-secret", 2, "no bucket 'absent'"), ("s3://bucket/runs", "wrong", 2, "AWS_SECRET_ACCESS_KEY")],
+    [
+        ("s3://absent/runs", "dummy-secret", 2, "no bucket 'absent'"),
+        ("s3://bucket/runs", "wrong", 2, "AWS_SECRET_ACCESS_KEY"),
+    ],
 )
 def test_a_wrong_store_fails_at_the_start(store, run, tmp_path, place, secret, status, complaint):
     env = store.env | {"AWS_SECRET_ACCESS_KEY": secret, "XDG_STATE_HOME": str(tmp_path)}

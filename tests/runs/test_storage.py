@@ -87,7 +87,12 @@ def test_wrong_settings(settings, complaint):
 
 
 def test_settings_survive_being_written(tmp_path):
-    settings = {"runs_dir": 'a"\\\n\x7f♞😀', "learning_rate": 1e-5, "tuning": False, "networks": ({"name": "a", "nodes": 5},)}
+    settings = {
+        "runs_dir": 'a"\\\n\x7f♞😀',
+        "learning_rate": 1e-5,
+        "tuning": False,
+        "networks": ({"name": "a", "nodes": 5},),
+    }
     (tmp_path / "s.toml").write_text(settings_text(settings))
     assert read_settings(str(tmp_path / "s.toml")) == settings
 
@@ -96,7 +101,10 @@ def test_settings_survive_being_written(tmp_path):
     ("membership", "files"),
     [
         ("0::/pod/box", {"pod/box/cpu.max": "max 100000", "pod/cpu.max": "100000 100000"}),
-        ("4:cpu,cpuacct:/box", {"cpu,cpuacct/box/cpu.cfs_quota_us": "50000", "cpu,cpuacct/box/cpu.cfs_period_us": "100000"}),
+        (
+            "4:cpu,cpuacct:/box",
+            {"cpu,cpuacct/box/cpu.cfs_quota_us": "50000", "cpu,cpuacct/box/cpu.cfs_period_us": "100000"},
+        ),
     ],
 )
 def test_usable_cores_respect_cgroups_and_affinity(tmp_path, monkeypatch, membership, files):
