@@ -15,7 +15,7 @@ _WARM_UP_UPDATES = 50
 _MIN_DECAY = 0.03
 _FINAL_RATE_SHARE = 0.02
 _RESUME_WARM_UP = 0.15  # the share of a resumed run over which the rate rises again, while buffers refill
-POSITIONS_PER_CORE_MINUTE = 600_000  # roughly; it only turns a limit in positions into a budget
+POSITIONS_PER_CORE_MINUTE = 400_000  # roughly; it only turns a limit in positions into a budget
 
 
 def sized_for(config: Config, core_minutes: float) -> Config:
@@ -28,7 +28,7 @@ def sized_for(config: Config, core_minutes: float) -> Config:
         "learning_rate": 3e-3,
     }
     if config.game == "chess":
-        hidden = 128 if core_minutes < 4 else 256
+        hidden = 64 if core_minutes < 8 else 128 if core_minutes < 60 else 256
         chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000, "learning_rate": 8e-4}
     return config.changed({key: value for key, value in chosen.items() if getattr(config, key) is None})
 
@@ -39,7 +39,7 @@ def with_search(config: Config, positions: int) -> Config:
         return config
     if config.game != "chess":
         return config.changed({"depth": 1})
-    return config.changed({"nodes": round(min(40 * math.sqrt(max(positions / 2.5e6, 1)), 5000))})
+    return config.changed({"nodes": round(min(80 * math.sqrt(max(positions / 1e6, 0.25)), 5000))})
 
 
 def new_share(core_minutes: float, earlier_core_minutes: float) -> float:
