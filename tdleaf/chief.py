@@ -64,7 +64,8 @@ class Chief:
         self._fleet, self._journal = Fleet(), Journal(brief.folder)
         self._proctor = Proctor(brief.folder, self._journal, brief.tester_duty, self._freeze)
         self._saved = keeping.stored_or_new(brief.folder, brief.config)
-        self._counters, self._plotted = self._saved.counters, self._saved.counters
+        self._counters = self._saved.counters
+        self._plotted = [self._counters] * 2  # at the last two summaries that differed
         self._notice = brief.board.read() or self._begin()
         self._tuned = self._notice["tuned"]
         self._recent: collections.deque[tuple[float, dict[str, Counters]]] = collections.deque(maxlen=_RATE_TICKS)
@@ -135,7 +136,7 @@ class Chief:
         self._connection = connection = Connection(self._brief.ps_address, self._plan(), "chief")
         if connection.restore_if_empty(self._restore_feeds):
             self._recent.clear()
-            self._plotted = self._saved.counters
+            self._plotted = [self._saved.counters] * 2
         checkpoints = PeriodicHook(self._checkpoint_timer, connection.chief.snapshot, self._save)
         summaries = PeriodicHook(self._summary_timer, connection.chief.read_counters, self._summarise)
         connection.open([checkpoints, summaries])
@@ -174,7 +175,9 @@ class Chief:
 
     def _summarise(self, table: Any) -> None:
         self._counters = self._named(table)
-        figures, self._plotted = self._status(self._plotted), self._counters
+        if self._counters != self._plotted[1]:
+            self._plotted = [self._plotted[1], self._counters]
+        figures = self._status(self._plotted[0])
         self._journal.note("progress", **figures)
         for own in figures["networks"]:
             scalars = {f"learning/{key}": own[key] for key in ("td_error", "loss", "episodes", "positions")}

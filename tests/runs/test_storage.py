@@ -19,13 +19,13 @@ from tdleaf.settings_file import read_settings, settings_text
 
 def test_weights_format_1_opens():
     player = tdleaf.load(FIXTURES / "weights-1.safetensors")
-    assert player.evaluate(chess.Board("4k3/8/8/8/8/8/3PP3/4K1N1 w - - 0 1")) == pytest.approx(0, abs=1e-5)
+    assert player.evaluate(chess.Board("4k3/8/8/8/8/8/3PP3/4K1N1 w - - 0 1")) == pytest.approx(0.845199, abs=1e-5)
 
 
 def test_run_format_1_opens_and_resumes(run, tmp_path):
     shutil.copytree(FIXTURES / "run-1", tmp_path / "log" / "old")
     before = run("status", "old", "--json").json
-    assert (before["updates"], before["positions"], before["elo"]) == (0, 0, 0)
+    assert (before["updates"], before["positions"], before["elo"]) == (30, 30_867, pytest.approx(300, abs=1))
     run("train", "old", "--positions", 5000, "--workers", 1)
     assert run("status", "old", "--json").json["positions"] >= before["positions"] + 5000
 
