@@ -33,7 +33,8 @@ def report_match(first: str, second: str, *flags: object) -> Any:
     result = tdleaf_json("match", first, second, *flags)
     score = (result["wins"] + result["draws"] / 2) / result["games"]
     print(
-        f"{first} against {second} ({' '.join(map(str, flags))}): +{result['wins']} ={result['draws']} -{result['losses']}, "
+        f"{first} against {second} ({' '.join(map(str, flags))}): "
+        f"+{result['wins']} ={result['draws']} -{result['losses']}, "
         f"{score:.1%}, {result['elo']:+.0f} Elo [{result['elo_low']:+.0f}, {result['elo_high']:+.0f}], "
         f"forfeits: {result['forfeits'] or 'none'}",
         flush=True,

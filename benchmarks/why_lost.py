@@ -58,9 +58,7 @@ def main() -> None:
                 node, cost, line = turning_point(game, side, judge, options.nodes)
                 causes[kind := cause(node, cost, line, player)] += 1
                 thought = player.search(node.parent.board(), nodes=100_000)
-                print(
-                    f"{node.parent.board().fen()}: {node.san()} cost {cost}, at a score of {thought.centipawns:+}: {kind}"
-                )
+                print(f"{node.parent.board().fen()}: {node.san()} cost {cost} (scored {thought.centipawns:+}): {kind}")
     print(dict(causes.most_common()))
 
 

@@ -143,11 +143,11 @@ class Chief:
 
     def _freeze(self) -> Checkpoint:
         return keeping.checkpoint_of(
-            self._brief.config, *self._connection.run(self._connection.chief.snapshot), self._tuned
+            self._brief.config, self._connection.run(self._connection.chief.snapshot), self._tuned
         )
 
     def _save(self, snapshot: Any) -> None:
-        self._write(keeping.checkpoint_of(self._brief.config, *snapshot, self._tuned))
+        self._write(keeping.checkpoint_of(self._brief.config, snapshot, self._tuned))
 
     def _write(self, checkpoint: Checkpoint) -> bool:
         """Also keeps it in memory, so that a ps that dies while the disk is full loses no more than usual."""

@@ -25,6 +25,7 @@ from tdleaf.cluster.environment import load_tensorflow
 from tdleaf.cluster.gate import Door, run_gate
 from tdleaf.cluster.messages import Seat
 from tdleaf.config import Config, Launch
+from tdleaf.console import counted
 from tdleaf.envs.checks import check_game
 from tdleaf.envs.game import BUILT_IN, load_game, trusted_game
 from tdleaf.errors import Error, InputError
@@ -74,7 +75,7 @@ def _preload(game: str) -> None:
     gc.freeze()  # else each child's collector writes to, and so copies, every page of objects
 
 
-def _members(role: str, count: int, seat: Seat, *arguments: Any, **traits: bool) -> list[Child]:
+def _members(role: str, count: int, seat: Seat, *arguments: Any, **traits: Any) -> list[Child]:
     seats = [dataclasses.replace(seat, speaks=seat.speaks and index == 0) for index in range(count)]
     return [
         Child(f"{role} {index}", partial(_play, role, own, *arguments), **traits) for index, own in enumerate(seats)
@@ -216,16 +217,22 @@ def join(role: str, count: int, dialer: Dialer, launch: Launch, game: str | None
             load_game(game := _check_welcome(dialer, role, game, about))
         listener = sockets.listen_on(sockets.Address("127.0.0.1", 0))
         supervisor.start(Child("tunnel", partial(run_tunnel, dialer, listener), ends_host=True))
-        _log.info("Joining the run %s at %s with %d %s.", about["run"], dialer.address, count, role + "s" * (count > 1))
+        _log.info("Joining the run %s at %s with %s.", about["run"], dialer.address, counted(count, role))
         tunnel = f"127.0.0.1:{listener.getsockname()[1]}"
         return _serve(
             supervisor, role, count, _seat(tunnel, str(dialer.address), launch.wait_seconds, game, count, False), launch
         )
 
 
-def join_here(ps_address: str, launch: Launch, game: str) -> int:
+def _outlast(place: str) -> None:
+    while mirror.is_live(RunFolder(place)):
+        time.sleep(0.5)
+
+
+def join_here(run: RunFolder, ps_address: str, launch: Launch, game: str) -> int:
     """Runs a tester for a live run on this machine."""
     with Supervisor() as supervisor:
+        supervisor.start(Child("watcher", partial(_outlast, run.root), ends_host=True))
         return _serve(
             supervisor, "tester", 1, _seat(ps_address, ps_address, launch.wait_seconds, game, 1, False), launch
         )

@@ -17,7 +17,9 @@ def onnx_bytes(weights: Weights) -> bytes:
         from onnx import TensorProto, helper, numpy_helper
     except ImportError as error:
         raise InputError("ONNX needs an extra package. Run: pip install 'tdleaf[onnx]'") from error
-    shape, tensors, nodes, constants = weights.shape, weights.tensors, [], []
+    shape, tensors = weights.shape, weights.tensors
+    nodes: list[Any] = []
+    constants: list[Any] = []
 
     def node(kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         names = []
@@ -30,7 +32,7 @@ def onnx_bytes(weights: Weights) -> bytes:
 
     width = shape.features + shape.patterns
     spans = (0, shape.features), (shape.features, width)
-    flags, counts = (node("Slice", "features", *np.int64([[first], [end], [2]])) for first, end in spans)
+    flags, counts = (node("Slice", "features", [first], [end], [2]) for first, end in spans)
     sums = node("Add", node("MatMul", flags, tensors["input"]), tensors["hidden_bias"])
     clipped = node("Flatten", node("Clip", sums, np.float32(0), np.float32(1)))
     outputs = node("Gemm", node("Mul", clipped, clipped), tensors["output"], tensors["output_bias"], transB=1)
@@ -38,10 +40,10 @@ def onnx_bytes(weights: Weights) -> bytes:
         leads = np.concatenate([tensors["pattern"].T, -tensors["pattern"].T])
         outputs = node("Add", outputs, node("MatMul", node("Flatten", counts), leads))
     both = node("Flatten", flags)
-    active = node("MatMul", both, np.repeat(np.float32([1, 0]), shape.features)[:, None])
+    active = node("MatMul", both, np.repeat(np.array([1, 0], np.float32), shape.features)[:, None])
     bucket = node("Gather", shape.bucket(np.arange(shape.features + 1)), node("Cast", active, to=TensorProto.INT64))
     linear = node("MatMul", both, np.concatenate([tensors["linear"], -tensors["linear"]])[:, None] / 2)
-    logit = node("Reshape", node("Add", node("GatherElements", outputs, bucket, axis=1), linear), np.int64([-1]))
+    logit = node("Reshape", node("Add", node("GatherElements", outputs, bucket, axis=1), linear), [-1])
     node("Tanh", node("Mul", logit, np.float32(0.5)), name="value")
     node("Mul", logit, np.float32(CENTIPAWNS_PER_LOGIT), name="centipawns")
 

@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from tdleaf.cluster.journal import Journal
@@ -25,7 +26,7 @@ def run_tester(seat: Seat, examiner: Examiner, duty: float = 1) -> None:
     while True:
         link.figures["ticket"], renewal = secrets.token_hex(6), time.monotonic() + _TICKET_SECONDS
         link.tell()
-        taken = []
+        taken: Sequence[bytes] = ()
         while not len(taken) and time.monotonic() < renewal:
             time.sleep(_POLL_SECONDS / (4 if link.orders.closing else 1))
             taken = link.call(lambda connection: connection.run(connection.member.take_trial, seconds=60))

@@ -83,6 +83,6 @@ def read_texts(path: str, suffixes: tuple[str, ...]) -> Iterator[tuple[str, Line
             members = [member for member in archive.infolist() if not _is_clutter(member)]
             for member in [each for each in members if each.filename.lower().endswith(suffixes)] or members:
                 name = f"{path}/{member.filename}"
-                yield name, _lines(io.BufferedReader(archive.open(member)), name)  # type: ignore[type-var]
+                yield name, _lines(io.BufferedReader(archive.open(member)), name)
         else:
             yield path, _lines(gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file, path)

@@ -37,7 +37,11 @@ def blocks(page, language):
 
 
 def commands(page):
-    lines = [shlex.split(line.partition(" > ")[0], comments=True) for block in blocks(page, "sh") for line in block.splitlines()]
+    lines = [
+        shlex.split(line.partition(" > ")[0], comments=True)
+        for block in blocks(page, "sh")
+        for line in block.splitlines()
+    ]
     return [words[1:] for words in lines if words[:1] == ["tdleaf"]]
 
 
@@ -52,7 +56,9 @@ def test_commands_parse_and_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         assert (path := page.parent / (target or page.name)).exists(), target
         if anchor:
-            assert anchor in [title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)]
+            assert anchor in [
+                title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            ]
 
 
 def test_the_readmes_commands(start, run):
@@ -70,7 +76,9 @@ def test_the_readmes_commands(start, run):
     assert {"train", "play", "chief", "worker"} <= set(ran)
 
 
-@pytest.mark.parametrize("code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda code: code.split()[-1][:20])
+@pytest.mark.parametrize(
+    "code", [code for page in PAGES for code in blocks(page, "python")], ids=lambda code: code.split()[-1][:20]
+)
 def test_the_python_examples(run, tmp_path, code):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     assert run("-c", code, command=[sys.executable]).err == ""

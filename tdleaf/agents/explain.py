@@ -32,7 +32,8 @@ class Step:
 
 def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     """Plays `config.max_plies` moves from `start`, and takes one step of gradient descent on them."""
-    generator, lines = np.random.default_rng(0), []  # type: ignore[var-annotated]
+    generator = np.random.default_rng(0)
+    lines: list[Any] = []
     arena = ChessArena() if config.game == "chess" else PlainArena(load_game(config.game))
     arena.set_weights(weights)
     if isinstance(arena, ChessArena):

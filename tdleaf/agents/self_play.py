@@ -178,7 +178,7 @@ def random_state(game: Game, plies: int, generator: np.random.Generator) -> Any:
     state = game.start()
     for _ in range(plies):
         moves = game.moves(state)
-        after = game.play(state, moves[generator.integers(len(moves))])
+        after = game.play(state, moves[int(generator.integers(len(moves)))])
         if game.result(after) is not None:
             break
         state = after

@@ -55,13 +55,16 @@ def tester(call: Call) -> int:
     if mirror.is_live(run):
         if (live := run.read_json(hosts.LIVE_FILE, {})).get("host") != socket.gethostname():
             raise InputError(f"{run.name} is being trained elsewhere. Join its chief: tdleaf tester HOST:PORT")
-        return hosts.join_here(live["ps"], launch, game)
+        return hosts.join_here(run, live["ps"], launch, game)
     examiner = Examiner.with_files(game, launch.suites, launch.engines)
-    with mirror.held(run) as folder, hosts.mirroring(run, folder, launch.wait_seconds) as supervisor:
-        with supervisor.interruptible():
-            load_tensorflow()
-            from tdleaf.tester import rate_stored
+    with (
+        mirror.held(run) as folder,
+        hosts.mirroring(run, folder, launch.wait_seconds) as supervisor,
+        supervisor.interruptible(),
+    ):
+        load_tensorflow()
+        from tdleaf.tester import rate_stored
 
-            rate_stored(folder, examiner)
+        rate_stored(folder, examiner)
     show_run(run)
     return 0

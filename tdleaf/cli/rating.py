@@ -43,7 +43,8 @@ def _set_up(call: Call) -> tuple[Match, int]:
 
 def _score_line(result: dict[str, Any]) -> str:
     interval = f"[{result['elo_low']:+.0f}, {result['elo_high']:+.0f}]"
-    return f"{result['games']} games: +{result['wins']} ={result['draws']} -{result['losses']}, {result['elo']:+.0f} Elo {interval}"
+    counts = f"+{result['wins']} ={result['draws']} -{result['losses']}"
+    return f"{result['games']} games: {counts}, {result['elo']:+.0f} Elo {interval}"
 
 
 def match(call: Call) -> int:

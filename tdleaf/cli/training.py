@@ -13,7 +13,7 @@ from tdleaf.cluster import sockets
 from tdleaf.cluster.gate import Door
 from tdleaf.cluster.tokens import run_token
 from tdleaf.config import Launch
-from tdleaf.console import print_lines
+from tdleaf.console import counted, print_lines
 from tdleaf.envs.game import BUILT_IN
 from tdleaf.errors import Error, InputError
 from tdleaf.evaluation.ratings import Ratings, snapshot_path
@@ -51,7 +51,9 @@ def _lead(call: Call, door: Door | None, **defaults: Any) -> int:
             _invite(opened, door.listener, None if "token" not in call.given and token_of(call) else door.token)
         elif door:
             _log.info("Letting in %s on port %d.", ", ".join(sorted(door.listed)), door.listener.getsockname()[1])
-        _log.info("Training %s in %s, with %d workers here.", opened.config.game, opened.run.place, opened.workers)
+        _log.info(
+            "Training %s in %s, with %s here.", opened.config.game, opened.run.place, counted(opened.workers, "worker")
+        )
         with hosts.mirroring(opened.run, opened.folder, launch.wait_seconds) as supervisor:
             if status := hosts.lead(opened, supervisor, door):
                 return status
@@ -90,10 +92,9 @@ def _farewell(opened: hosts.Opened, has_report: bool) -> list[str]:
     local, place = RunFolder(str(opened.folder)), opened.run.place
     checkpoint, ratings = newest_checkpoint(local), Ratings.of(local)
     assert checkpoint is not None
-    updates, hours = checkpoint.total("updates"), checkpoint.total("cpu_us") / 3.6e9
-    lines = [
-        f"{opened.run.name}: {updates:,} updates from {checkpoint.total('positions'):,} positions, in {hours:.2f} core-hours."
-    ]
+    updates, positions = checkpoint.total("updates"), checkpoint.total("positions")
+    hours = checkpoint.total("cpu_us") / 3.6e9
+    lines = [f"{opened.run.name}: {updates:,} updates from {positions:,} positions, in {hours:.2f} core-hours."]
     lines.append(f"Latest network: {place}/checkpoints/{updates}")
     if ratings.best:
         rated = ratings.describe(best := ratings.strongest(list(ratings.best.values())))

@@ -96,7 +96,8 @@ class Dialer:
             )
         if {key: reply.get(key) for key in versions()} != (ours := versions()):
             raise InputError(
-                f"Version mismatch: {self.address} runs tdleaf {reply.get('version')} (protocol {reply.get('protocol')}), "
+                f"Version mismatch: {self.address} runs tdleaf {reply.get('version')} "
+                f"(protocol {reply.get('protocol')}), "
                 f"and this host {ours['version']} (protocol {ours['protocol']}). Install the same version on both."
             )
         self._passed(f"both run tdleaf {ours['version']}")

@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
+from tdleaf.console import counted
+
 _log = logging.getLogger(__name__)
 _BEATS_PER_SECOND = 20  # over the whole fleet
 _WINDOW_BEATS = 8
@@ -62,7 +64,7 @@ class Fleet:
                 self.abandoned_sessions += 1
                 changes[member.launch, member.role, "left from"] += not member.local
         for (launch, role, change), count in (+changes).items():
-            _log.info("%d %s %s %s.", count, role + "s" * (count > 1), change, self._hosts[launch][0])
+            _log.info("%s %s %s.", counted(count, role), change, self._hosts[launch][0])
         gone = sorted(
             self._hosts.keys() - {member.launch for member in self.members.values()}, key=lambda at: -self._hosts[at][1]
         )

@@ -21,7 +21,8 @@ def new_generation() -> int:
     return secrets.randbits(62)
 
 
-def checkpoint_of(config: Config, slots: list[dict[str, Array]], table: Array, tuned: dict[str, Any]) -> Checkpoint:
+def checkpoint_of(config: Config, snapshot: tuple[list[dict[str, Array]], Array], tuned: dict[str, Any]) -> Checkpoint:
+    slots, table = snapshot
     names, parameters = config.network_names(), parameters_of(config)
     weights = [parameters.weights(own["average"]) for own in slots]
     by_name: list[Any] = [dict(zip(names, values, strict=True)) for values in (weights, slots, rows(table))]
@@ -39,7 +40,7 @@ def stored_or_new(folder: Path, config: Config) -> Checkpoint:
         return checkpoint
     firsts = [initial_parameters(config, index) for index in range(config.population)]
     slots = [{slot: first if slot in ("parameters", "average") else 0 * first for slot in SLOTS} for first in firsts]
-    return checkpoint_of(config, slots, np.zeros((config.population, len(COUNTERS)), np.int64), {})
+    return checkpoint_of(config, (slots, np.zeros((config.population, len(COUNTERS)), np.int64)), {})
 
 
 def slot_feeds(connection: Connection, index: int, slots: dict[str, Array]) -> dict[Any, Any]:
@@ -48,7 +49,8 @@ def slot_feeds(connection: Connection, index: int, slots: dict[str, Array]) -> d
 
 def checkpoint_feeds(connection: Connection, checkpoint: Checkpoint) -> dict[Any, Any]:
     """Episodes that were waiting in the queue went down with the ps, and are counted so."""
-    feeds, table = {}, []
+    feeds: dict[Any, Any] = {}
+    table = []
     for index, name in enumerate(connection.plan.config.network_names()):
         feeds |= slot_feeds(connection, index, checkpoint.slots[name])
         row = dict.fromkeys(COUNTERS, 0) | checkpoint.counters[name] | {"pending": 0, "generation": new_generation()}

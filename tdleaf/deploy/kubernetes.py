@@ -71,7 +71,7 @@ class _Manifests:
 def manifests(run: str, settings: Mapping[str, Any], hosts: int, cores: int, image: str) -> str:
     build, in_store = _Manifests(run, image), is_remote(settings.get("runs_dir", ""))
     name, game = build.name, ["--game", settings["game"]] if "game" in settings else []
-    stored = {"workers": 0, "testers": 0, "wait_seconds": 3600, **settings} | (
+    stored: dict[str, Any] = {"workers": 0, "testers": 0, "wait_seconds": 3600, **settings} | (
         {} if in_store else {"runs_dir": "/runs"}
     )
     mounts = [

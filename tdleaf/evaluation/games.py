@@ -57,7 +57,8 @@ def play_game(
     if isinstance(white, ChessSearcher) and isinstance(black, ChessSearcher):
         if isinstance(pace, Limit) and pace.movetime_ms is None:
             return _compiled_game(start, white, black, pace, decisive)
-    state, moves, made = start, [], [0, 0]
+    state, made = start, [0, 0]
+    moves: list[Any] = []
     left = [pace.seconds if isinstance(pace, TimeControl) else 0.0] * 2
     while (result := game.result(state)) is None:
         mover, started = game.player(state), time.monotonic()

@@ -18,7 +18,8 @@ _MAX_STUCK_SHARE = 0.5
 @functools.cache
 def probe_states(name: str) -> list[Any]:
     """The same unfinished positions each time, from random games."""
-    game, generator, states = load_game(name), random.Random(0), []  # type: ignore[var-annotated]
+    game, generator = load_game(name), random.Random(0)
+    states: list[Any] = []
     while len(states) < _PROBES:
         state = game.start()
         for _ in range(_PROBE_PLIES):

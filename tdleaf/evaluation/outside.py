@@ -109,7 +109,12 @@ class OutsideSearcher:
             engine = self._engine or self._start()
         except InputError as error:
             raise Fault("crash", str(error)) from error
-        watchdog = threading.Timer(patience, lambda: (hung.set(), _kill(engine)))
+
+        def give_up() -> None:
+            hung.set()
+            _kill(engine)
+
+        watchdog = threading.Timer(patience, give_up)
         watchdog.daemon = True
         watchdog.start()
         try:

@@ -47,7 +47,7 @@ class Chart:
                     lines += axes.plot(x, y, dashes, color=colour, marker="." if len(x) < 50 else None)
                     labels.append(series.label[:32])
                     if interval:
-                        axes.fill_between(x, *interval, color=colour, alpha=0.15, linewidth=0)
+                        axes.fill_between(x, interval[0], interval[1], color=colour, alpha=0.15, linewidth=0)
             axes.set(xlabel=self.x_label, ylabel=self.y_label)
             axes.set_xlim(left=0)
             axes.grid(alpha=0.25)

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Mapping
 from typing import Any
 
-from tdleaf.console import duration
+from tdleaf.console import counted, duration
 
 Counts = Mapping[str, Mapping[str, int]]  # network -> counter -> value
 
@@ -67,4 +67,4 @@ def progress_line(status: Mapping[str, Any]) -> str:
         parts.append(f"TD error {status['td_error']:.4f}")
     if status["elo"] is not None:
         parts.append(f"{status['elo']:+.0f} Elo")
-    return " | ".join([*parts, f"{status['workers']} worker{'s' * (status['workers'] != 1)}"])
+    return " | ".join([*parts, counted(status["workers"], "worker")])

@@ -102,7 +102,8 @@ def test_am_allows_every_other_move_and_promotions_have_weights(saved):
         '1. e4 {[%clk 0:03:00]} 1... e5 { two\n[lines "x"]\n 1-0\n} 2. Nf3 $1 Nc6!? ; aside {\n3. Bc4 Bc5 +/= 4. O-O *',
         "1. e4 (1. d4 d5 (1... f5 {x)} 2. g3) 2. c4) 1... e5 2. Nf3 Nc6 3. Bc4 Bc5 4. O-O 1/2-1/2\n{after}\n",
         "1. e2e4 e7e5 2. Ng1-f3 b8c6 3. f1c4 f8c5 4. e1g1",
-        '[Variant "From Position"]\n[FEN "r1bqk1nr/pppp1ppp/2n5/2b1p3/2B1P3/5N2/PPPP1PPP/RNBQK2R b KQkq - 0 3"]\n\n3... -- 4. O-O *',
+        '[Variant "From Position"]\n'
+        '[FEN "r1bqk1nr/pppp1ppp/2n5/2b1p3/2B1P3/5N2/PPPP1PPP/RNBQK2R b KQkq - 0 3"]\n\n3... -- 4. O-O *',
         f'%escaped\n[FEN "{ITALIAN} 5 4"]\n[SetUp "1"]\n',
         f"{ITALIAN} 5 4",
         ITALIAN,

@@ -33,7 +33,8 @@ def test_replay_holds_its_ratio_accounts_for_episodes_and_outlives_a_trainer(sta
 
 
 def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
-    settings = 'game = "tictactoe"\nopponents = "peers"\nworkers = 1\n[[networks]]\nname = "good"\n[[networks]]\nname = "bad"\nlearning_rate = 1e-10\n'
+    settings = 'game = "tictactoe"\nopponents = "peers"\nworkers = 1\n'
+    settings += '[[networks]]\nname = "good"\n[[networks]]\nname = "bad"\nlearning_rate = 1e-10\n'
     (tmp_path / "two.toml").write_text(settings)
     process, folder = start("train", "r", "--config", "two.toml"), tmp_path / "log" / "r"
     process.says("bad copies good")
