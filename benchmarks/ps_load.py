@@ -1,0 +1,92 @@
+"""One ps under synthetic clients, through the gate: its pushes a second, and its memory as clients join and are killed."""
+
+import contextlib
+import multiprocessing
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from common import parser
+
+from tdleaf.cluster import sockets
+from tdleaf.cluster.dialing import Dialer, run_tunnel
+from tdleaf.cluster.environment import load_tensorflow
+from tdleaf.cluster.messages import Seat
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from support import TOKEN, Process, eventually, free_port
+
+FORK = multiprocessing.get_context("fork")
+CLIENTS = 4
+
+
+def client(address: str, pushes: Any) -> None:
+    """A worker's traffic without its work."""
+    from tdleaf.cluster.errands import Remote, Tally
+    from tdleaf.cluster.link import Link
+
+    remote = Remote(Link(Seat(address, address, "client", "client", False, 60, "chess"), "worker"), 0)
+    gradient, rates = np.full(remote.plan.size, 1e-3, np.float32), np.float32([1e-9, 0, 0.01])
+    while True:
+        remote._send("push", Tally(), remote._take_turn()[1], gradient=gradient, rates=rates)
+        pushes.value += 1
+
+
+@contextlib.contextmanager
+def clients(address: str) -> Any:
+    counts = [FORK.RawValue("q") for _ in range(CLIENTS)]
+    processes = [FORK.Process(target=client, args=(address, count)) for count in counts]
+    try:
+        for process in processes:
+            process.start()
+        eventually(lambda: all(count.value for count in counts))
+        yield lambda: sum(count.value for count in counts)
+    finally:
+        for process in processes:
+            process.kill()
+            process.join()
+
+
+def throughput(chief: Process, address: str) -> None:
+    def sample() -> Any:
+        return np.array(
+            [pushes(), time.monotonic(), *(sum(chief.child(name).cpu_times()[:2]) for name in ("ps 0", "gate"))]
+        )
+
+    with clients(address) as pushes:
+        before = sample()
+        time.sleep(10)
+        count, seconds, ps, gate = sample() - before
+    print(f"{count / seconds:.0f} pushes a second, with the clients on the same cores")
+    print(f"CPU for each pull and push: ps {1000 * ps / count:.2f} ms, gate {1000 * gate / count:.2f} ms")
+
+
+def churn(chief: Process, address: str) -> None:
+    sizes = []
+    for _ in range(200 // CLIENTS):
+        with clients(address):
+            sizes.append(chief.child("ps 0").memory_full_info().uss >> 20)
+    print(f"The ps's own memory in MB, after each {5 * CLIENTS} joins and kills: {sizes[4::5]}, at most {max(sizes)}")
+
+
+def main() -> None:
+    flags = parser(__doc__)
+    flags.add_argument("test", choices=["throughput", "churn"])
+    flags.add_argument("--hidden", type=int, default=256)
+    options, gate = flags.parse_args(), sockets.Address("127.0.0.1", free_port())
+    listener = sockets.listen_on(sockets.Address("127.0.0.1", 0))
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        words = ["chief", "r", "--listen", gate, "--token", TOKEN, "--workers", 0, "--testers", 0, "--minutes", 60]
+        chief = Process([*words, "--hidden", options.hidden], folder)
+        stack.callback(chief.end)
+        FORK.Process(target=run_tunnel, args=(Dialer(gate, TOKEN), listener), daemon=True).start()
+        load_tensorflow()
+        __import__("tdleaf.cluster.errands")  # once, for all the forked clients
+        {"throughput": throughput, "churn": churn}[options.test](chief, f"127.0.0.1:{listener.getsockname()[1]}")
+
+
+if __name__ == "__main__":
+    main()
