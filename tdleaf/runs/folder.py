@@ -15,7 +15,7 @@ from tdleaf.errors import Error, InputError, suggest
 FORMAT_VERSION = 1
 _MAX_NAME_BYTES = 200
 # An outage must show within seconds; the mirror does its own retrying.
-_S3_OPTIONS = {"connect_timeout": 4, "read_timeout": 20, "retries": {"max_attempts": 1}}
+_S3_OPTIONS = {"connect_timeout": 4, "read_timeout": 8, "retries": {"total_max_attempts": 1}}
 
 
 def is_remote(place: str) -> bool:

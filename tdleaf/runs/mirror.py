@@ -25,6 +25,7 @@ _LOCAL_ONLY = ("lock", "token", "live.json", _LEASE)
 _PASS_SECONDS = 2
 _LEASE_SECONDS = 7  # a lease that stays the same for this long has lost its writer
 _WARN_SECONDS = 30
+_ANSWER_SECONDS, _SLOWEST_BYTES_PER_SECOND = 6, 50_000
 
 
 def working_folder(run: RunFolder) -> Path:
@@ -40,8 +41,13 @@ def has_fresh_lease(run: RunFolder) -> bool:
     return abs(time.time() - run.read_json(_LEASE, {"time": 0})["time"]) < 2 * _LEASE_SECONDS
 
 
+def _upload(run: RunFolder, name: str, data: bytes) -> None:
+    """The client's own timeouts do not cover a store that takes a request and never answers."""
+    run.files.pipe_file(f"{run.root}/{name}", data, timeout=_ANSWER_SECONDS + len(data) / _SLOWEST_BYTES_PER_SECOND)
+
+
 def _renew_lease(run: RunFolder) -> None:
-    run.files.pipe_file(f"{run.root}/{_LEASE}", json_bytes({"time": time.time(), "nonce": secrets.token_hex(8)}))
+    _upload(run, _LEASE, json_bytes({"time": time.time(), "nonce": secrets.token_hex(8)}))
 
 
 def _stored_paths(run: RunFolder) -> set[str]:
@@ -127,7 +133,7 @@ class Mirror:
                     data = (self._folder / name).read_bytes()
                 except FileNotFoundError:  # thinned meanwhile; the next pass starts from what is left
                     return
-                run.files.pipe_file(f"{run.root}/{name}", data)
+                _upload(run, name, data)
                 self._sent[name] = local[name]
             if time.monotonic() - renewed > _PASS_SECONDS:
                 _renew_lease(run)
@@ -158,6 +164,6 @@ class Mirror:
                         "resume it on this machine to upload it."
                     ) from error
                 if not warned or now - warned > _WARN_SECONDS:
-                    _log.warning("Cannot write to %s: %s. Keeping the run here, and retrying.", self._run.place, error)
+                    _log.warning("Cannot write to %s: %s. Keeping the run here, and retrying.", self._run.place, str(error) or "no answer")
                     warned = now
             time.sleep(1) if last else stop.wait(_PASS_SECONDS)
