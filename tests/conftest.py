@@ -33,6 +33,7 @@ def start(tmp_path):
     yield start
     for process in started:
         process.end()
+        print(process.err[-3000:])  # shown if the test has failed
 
 
 @pytest.fixture

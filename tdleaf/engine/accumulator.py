@@ -17,6 +17,7 @@ from tdleaf.network import NO_FEATURE
 LINEAR_SHIFT = 8  # the linear term and the output bias are in 1/256 centipawn
 PATTERN_SHIFT = 5  # and the patterns' weights in 1/32
 OUTPUT_SHIFT = 24  # the fixed point of `output_scale`
+ANY_MARGIN = 1 << 20
 _KINGSIDE, _FLIP_FILES, _FLIP_RANKS = 4, 7, 56
 
 
@@ -113,13 +114,12 @@ def _pattern_score(s: State, p: Position, bucket: int) -> int:
     return score << LINEAR_SHIFT - PATTERN_SHIFT
 
 
-@entry_point
-def evaluate(s: State, ply: int) -> int:
-    """The network's score of frame `ply`, in centipawns for the side to move."""
+@inline
+def _score_without_patterns(s: State, ply: int, bucket: int) -> int:
     for view in range(2):
         _catch_up(s, ply, view)
     frame, hidden = s.frames[ply], s.hidden
-    side, bucket = frame.position.side, s.bucket[popcount(occupancy(frame.position))]
+    side = frame.position.side
     ours, theirs, weights = _sums_offset(s, ply, side), _sums_offset(s, ply, side ^ 1), 2 * hidden * bucket
     sums = weigh(load(s.accumulators, ours), load(s.output, weights))
     for lane in range(LANES, hidden, LANES):
@@ -127,10 +127,34 @@ def evaluate(s: State, ply: int) -> int:
     for lane in range(0, hidden, LANES):
         sums = accumulate(sums, weigh(load(s.accumulators, theirs + lane), load(s.output, weights + hidden + lane)))
     linear = (frame.linear[side] - frame.linear[side ^ 1]) >> 1
-    fine = (total(sums) * s.output_scale >> OUTPUT_SHIFT) + s.output_bias[bucket] + linear
-    if s.has_patterns:
-        fine += _pattern_score(s, frame.position, bucket)
+    return (total(sums) * s.output_scale >> OUTPUT_SHIFT) + s.output_bias[bucket] + linear
+
+
+@inline
+def _centipawns(fine: int) -> int:
     return max(-c.MAX_EVAL, min(c.MAX_EVAL, (fine + (1 << LINEAR_SHIFT - 1)) >> LINEAR_SHIFT))
+
+
+@kernel
+def lazy_score(s: State, ply: int, threshold: int, margin: int) -> int:
+    """The network's score of frame `ply`, in centipawns for the side to move: exact if near `threshold`.
+
+    A move changes the patterns only a little, so beyond `margin` those of the position before will do.
+    """
+    frame = s.frames[ply]
+    bucket = s.bucket[popcount(occupancy(frame.position))]
+    fine = _score_without_patterns(s, ply, bucket)
+    if not s.has_patterns:
+        return _centipawns(fine)
+    if abs(_centipawns(fine + frame.pattern_score) - threshold) < margin:
+        frame.pattern_score = _pattern_score(s, frame.position, bucket)
+    return _centipawns(fine + frame.pattern_score)
+
+
+@entry_point
+def evaluate(s: State, ply: int) -> int:
+    """The exact score."""
+    return lazy_score(s, ply, 0, ANY_MARGIN)
 
 
 @entry_point

@@ -50,6 +50,7 @@ class Tuning:
     quiet_exchange_margin: int = 50
     noisy_exchange_margin: int = 90
     delta_margin: int = 200
+    lazy_margin: int = 70
     singular_depth: int = 7
     check_extension: int = 1
     reduction_percent: int = 100

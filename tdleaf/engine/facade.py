@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import filelock
+import llvmlite.binding
 import numpy as np
 
 from tdleaf.engine import accumulator, games, line, search
@@ -27,9 +28,9 @@ _COMPILE_SECONDS = 900
 @functools.cache
 def prepare() -> None:
     """Loads the compiled engine, compiling it first if no process has yet."""
-    done = cache_folder() / "compiled"
+    done = cache_folder() / f"compiled-for-{llvmlite.binding.get_host_cpu_name()}"
     if not done.exists():
-        _log.info("Compiling the chess engine for this CPU. This takes about half a minute, once.")
+        _log.info("Compiling the chess engine for this CPU. This takes about a minute, once.")
     try:
         with filelock.FileLock(cache_folder() / "lock", timeout=_COMPILE_SECONDS):
             build_entry_points(line, accumulator, search, games)

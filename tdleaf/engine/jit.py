@@ -10,7 +10,7 @@ from types import ModuleType
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
 
 import numba
-from numba.core import cgutils
+from numba.core import caching, cgutils
 from numba.core.imputils import lower_builtin
 from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import make_concrete_template
@@ -70,6 +70,31 @@ def _numba_type(annotation: Any) -> Any:
     return get_args(annotation)[1] if get_origin(annotation) is Annotated else _SCALARS[annotation]
 
 
+class _Locator(caching._CacheLocator):
+    """The folder is named for the source, so copies of the package at any path share it."""
+
+    def __init__(self, source: str) -> None:
+        self._py_file = source
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> "_Locator":
+        return cls(py_file)
+
+    def get_cache_path(self) -> str:
+        return str(cache_folder())
+
+    def get_source_stamp(self) -> str:
+        return cache_folder().name
+
+    def get_disambiguator(self) -> str:
+        return "0"
+
+
+class _Cache(caching.FunctionCache):
+    class _impl_class(caching.CompileResultCacheImpl):
+        _locator_classes = (_Locator,)
+
+
 def kernel(function: Function) -> Function:
     """A function that only compiled code calls."""
     return cast(Function, Kernel(function, targetoptions=_OPTIONS | {"no_cpython_wrapper": True}))
@@ -84,12 +109,7 @@ def inline(function: Function) -> Function:
 def entry_point(function: Function) -> Function:
     """A kernel that Python calls too, after `build_entry_points`. It is cached with all that it calls."""
     compiled = Kernel(function, targetoptions=dict(_OPTIONS))
-    users_folder = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    numba.config.CACHE_DIR = str(cache_folder())  # type: ignore[attr-defined]
-    try:
-        compiled.enable_caching()
-    finally:
-        numba.config.CACHE_DIR = users_folder  # type: ignore[attr-defined]
+    compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
 

@@ -21,7 +21,7 @@ def descend(s: State, ply: int, move: int) -> None:
     parent, child = s.frames[ply], s.frames[ply + 1]
     child.position = parent.position
     p = child.position
-    child.move = move
+    child.move, child.pattern_score = move, -parent.pattern_score
     if move == c.NO_MOVE:
         pass_turn(p)
         child.piece_square, child.reversible_plies = NO_PIECE_SQUARE, 0
@@ -38,6 +38,7 @@ def descend(s: State, ply: int, move: int) -> None:
 def set_root(s: State, words: Words) -> None:
     root = s.frames[0]
     unpack(words, root.position)
+    root.pattern_score = 0
     root.move, root.piece_square, root.reversible_plies = c.NO_MOVE, NO_PIECE_SQUARE, 0
     _open_frame(s, 0)
 

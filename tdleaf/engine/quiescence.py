@@ -1,7 +1,6 @@
 """The search past the horizon: captures and check evasions, until the position is quiet."""
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.accumulator import evaluate
 from tdleaf.engine.exchange import PIECE_VALUES, victim
 from tdleaf.engine.intrinsics import load_word
 from tdleaf.engine.jit import inline, kernel
@@ -11,6 +10,7 @@ from tdleaf.engine.moves import is_promotion
 from tdleaf.engine.picker import BAD_NOISY, next_move, start_picking
 from tdleaf.engine.position import has_pieces
 from tdleaf.engine.principal import end_line, extend_line
+from tdleaf.engine.selectivity import static_score
 from tdleaf.engine.state import State
 from tdleaf.engine.table import entry_move, entry_score, expect_probe, probe, record, settles
 
@@ -50,7 +50,7 @@ def quiesce(s: State, ply: int, alpha: int, beta: int, on_pv: bool) -> int:
     best = static = ply - c.MATE
     if not p.checkers or ply >= c.MAX_PLY:
         end_line(s, ply, True)
-        best = static = evaluate(s, ply)
+        best = static = static_score(s, ply, 0, beta, on_pv)
         if best >= beta or ply >= c.MAX_PLY:
             return best
         alpha = max(alpha, best)

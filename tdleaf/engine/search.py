@@ -5,7 +5,6 @@ iteration's score is therefore the network's value of the last position of its l
 """
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.accumulator import evaluate
 from tdleaf.engine.history import note_tried, reward_cutoff
 from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.line import descend, is_draw
@@ -24,6 +23,7 @@ from tdleaf.engine.selectivity import (
     may_pass,
     null_move_depth,
     reduction,
+    static_score,
 )
 from tdleaf.engine.state import State
 from tdleaf.engine.table import NO_ENTRY, entry_depth, entry_move, entry_score, probe, record, settles
@@ -80,7 +80,7 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
     if not on_pv and _table_decides(s, ply, entry, depth, beta):
         return entry_score(entry, ply)
     if whole:
-        frame.static = NO_STATIC if p.checkers else evaluate(s, ply)
+        frame.static = NO_STATIC if p.checkers else static_score(s, ply, depth, beta, on_pv)
     improving = is_improving(s, ply)
     s.frames[ply + 1].killer = c.NO_MOVE
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdleaf.engine import constants as c
+from tdleaf.engine.accumulator import ANY_MARGIN, lazy_score
 from tdleaf.engine.exchange import exchange_gains
 from tdleaf.engine.history import quiet_merit
 from tdleaf.engine.jit import inline
@@ -13,10 +14,18 @@ from tdleaf.engine.table import entry_bound, entry_depth, entry_score
 
 NO_STATIC = -c.INFINITE  # a side in check has no static score
 _SHALLOW = 8  # the deepest node at which margins prune
+_LAZY_DEPTH = 3
 _POOR_MERIT_PER_DEPTH = -3000
 _ONE_PLY = 1024
 _LOGS = np.log(np.maximum(np.arange(64), 1))
 _REDUCTIONS = (_ONE_PLY * (0.8 + np.outer(_LOGS, _LOGS) / 2.4)).astype(np.int16)  # [depth, moves searched]
+
+
+@inline
+def static_score(s: State, ply: int, depth: int, beta: int, on_pv: bool) -> int:
+    """Near the horizon and off the principal variation, a score far from `beta` need not be exact."""
+    exact = on_pv or depth > _LAZY_DEPTH or not s.tuning.selective
+    return lazy_score(s, ply, beta, ANY_MARGIN if exact else s.tuning.lazy_margin * (depth + 2) // 2)
 
 
 @inline

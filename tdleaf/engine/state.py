@@ -49,7 +49,7 @@ FRAME = _record(
     # For each view: whether the accumulator is up to date, and its linear term.
     ("fresh", "i8", 2),
     ("linear", "i8", 2),
-    *("static", "killer", "excluded"),
+    *("pattern_score", "static", "killer", "excluded"),
     # The move picker.
     *("stage", "table_move", "cursor", "count", "bad_count", "skip_quiets", "tried_count"),
     # The best line from here, and whether the network gave its score (a mate or a draw did not).

@@ -25,6 +25,7 @@ def store(tmp_path_factory):
         "-s3.config=users.json",
         "-master.volumeSizeLimitMB=64",
     ]
+    flags += ["-s3.port.iceberg=0", "-master.telemetry=false"]
     server = Process(
         ["server", *flags, *ports, f"-s3.port={port}", f"-s3.port.grpc={free_port()}"], folder, [program("weed")]
     )
@@ -65,9 +66,11 @@ def test_a_run_rides_out_an_outage_is_killed_and_resumes_elsewhere(store, start,
     before = eventually(lambda: stored_updates(store))
     assert "already being trained" in run("train", "r", *RUNS, status=2, **on("second")).err
     store.popen.send_signal(signal.SIGSTOP)
-    first.says("Cannot write to s3://")
-    during = max(int(path.name) for path in (tmp_path / "first").glob("**/checkpoints/*[0-9]"))
-    store.popen.send_signal(signal.SIGCONT)
+    try:
+        first.says("Cannot write to s3://")
+        during = max(int(path.name) for path in (tmp_path / "first").glob("**/checkpoints/*[0-9]"))
+    finally:
+        store.popen.send_signal(signal.SIGCONT)
     first.says("has caught up")
     first.end()
     assert (reached := stored_updates(store)) >= during > before
