@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import logging
 import os
 import re
+import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,10 +14,12 @@ import fsspec
 from tdleaf.config import Config
 from tdleaf.errors import Error, InputError, suggest
 
+_log = logging.getLogger(__name__)
 FORMAT_VERSION = 1
 _MAX_NAME_BYTES = 200
-# An outage must show within seconds; the mirror does its own retrying.
-_S3_OPTIONS = {"connect_timeout": 4, "read_timeout": 8, "retries": {"total_max_attempts": 1}}
+_SLOW_SECONDS = 9
+# The defaults would retry for minutes. A store may take 15 s over its first write.
+_S3_OPTIONS = {"connect_timeout": 4, "read_timeout": 25, "retries": {"total_max_attempts": 2}}
 
 
 def is_remote(place: str) -> bool:
@@ -72,7 +76,10 @@ class RunFolder:
     @contextlib.contextmanager
     def reaching(self) -> Iterator[None]:
         """Turns the store's many kinds of failure into one message."""
+        slow = threading.Timer(_SLOW_SECONDS, _log.info, ["Waiting for %s.", self.place])
         try:
+            if is_remote(self.place):
+                slow.start()
             yield
         except (Error, FileNotFoundError):
             raise
@@ -80,9 +87,11 @@ class RunFolder:
             if not is_remote(self.place):
                 raise
             raise (InputError if isinstance(error, PermissionError) else Error)(
-                f"Cannot use {self.place}: {error}. Check the bucket, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY "
+                f"Cannot use {self.place}: {str(error) or 'no answer'}. Check the bucket, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY "
                 "and AWS_ENDPOINT_URL."
             ) from error
+        finally:
+            slow.cancel()
 
     def exists(self, path: str) -> bool:
         with self.reaching():

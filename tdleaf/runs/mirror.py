@@ -25,7 +25,7 @@ _LOCAL_ONLY = ("lock", "token", "live.json", _LEASE)
 _PASS_SECONDS = 2
 _LEASE_SECONDS = 7  # a lease that stays the same for this long has lost its writer
 _WARN_SECONDS = 30
-_ANSWER_SECONDS, _SLOWEST_BYTES_PER_SECOND = 6, 50_000
+_SLOW_SECONDS, _ANSWER_SECONDS, _SLOWEST_BYTES_PER_SECOND = 8, 60, 50_000
 
 
 def working_folder(run: RunFolder) -> Path:
@@ -109,6 +109,7 @@ def is_live(run: RunFolder) -> bool:
 class Mirror:
     def __init__(self, run: RunFolder, folder: Path) -> None:
         self._run, self._folder = run, folder
+        self._warned: float | None = None
         self._sent: dict[str, tuple[int, int] | None] | None = None  # path -> size and time of what the store has
 
     def _local_files(self) -> dict[str, tuple[int, int]]:
@@ -142,28 +143,31 @@ class Mirror:
             run.files.rm_file(f"{run.root}/{name}")
             del self._sent[name]
 
+    def _warn(self, reason: object) -> None:
+        if self._warned is None or time.monotonic() - self._warned > _WARN_SECONDS:
+            self._warned = time.monotonic()
+            _log.warning("Cannot write to %s: %s. Keeping the run here, and retrying.", self._run.place, reason)
+
     def follow(self, stop: threading.Event, wait_seconds: float) -> None:
         """Copies until `stop` is set, and once more after that."""
-        failing_since = warned = deadline = None
+        deadline = None
         while True:
-            last = stop.is_set()
+            last, slow = stop.is_set(), threading.Timer(_SLOW_SECONDS, self._warn, ["it is slow to answer"])
             deadline = deadline or (time.monotonic() + wait_seconds if last else None)
             try:
+                slow.start()
                 self.copy_changes()
-                if failing_since:
+                if self._warned is not None:
+                    self._warned = None
                     _log.info("%s answers again, and has caught up.", self._run.place)
                 if last:
                     return self._run.files.rm_file(f"{self._run.root}/{_LEASE}")
-                failing_since = warned = None
             except Exception as error:  # botocore's, aiohttp's and the system's errors share no base
-                now = time.monotonic()
-                failing_since = failing_since or now
-                if deadline and now > deadline:
+                if deadline and time.monotonic() > deadline:
                     raise Error(
-                        f"{self._run.place} is still out of reach. The run is whole in {self._folder}; "
-                        "resume it on this machine to upload it."
+                        f"{self._run.place} is still out of reach. The run is whole in {self._folder}."
                     ) from error
-                if not warned or now - warned > _WARN_SECONDS:
-                    _log.warning("Cannot write to %s: %s. Keeping the run here, and retrying.", self._run.place, str(error) or "no answer")
-                    warned = now
+                self._warn(str(error) or "no answer")
+            finally:
+                slow.cancel()
             time.sleep(1) if last else stop.wait(_PASS_SECONDS)
