@@ -22,6 +22,7 @@ from tdleaf.runs.folder import RunFolder, is_remote
 _log = logging.getLogger(__name__)
 _LEASE = "lease.json"
 _LOCAL_ONLY = ("lock", "token", "live.json", _LEASE)
+_THINNED = ("checkpoints/", "snapshots/", "best/")
 _PASS_SECONDS = 2
 _LEASE_SECONDS = 7  # a lease that stays the same for this long has lost its writer
 _WARN_SECONDS = 30
@@ -125,21 +126,23 @@ class Mirror:
         """Manifests go up after what they list, and nothing is deleted until all that is new is there."""
         run, local = self._run, self._local_files()
         _renew_lease(run)
-        renewed = time.monotonic()
+        renewed, complete = time.monotonic(), True
         if self._sent is None:
             self._sent = dict.fromkeys(_stored_paths(run))
         for name in sorted(local, key=lambda name: name.endswith(MANIFEST)):
             if self._sent.get(name) != local[name]:
                 try:
                     data = (self._folder / name).read_bytes()
-                except FileNotFoundError:  # thinned meanwhile; the next pass starts from what is left
-                    return
+                except FileNotFoundError:  # thinned meanwhile, and its manifest with it
+                    complete = False
+                    continue
                 _upload(run, name, data)
                 self._sent[name] = local[name]
             if time.monotonic() - renewed > _PASS_SECONDS:
                 _renew_lease(run)
                 renewed = time.monotonic()
-        for name in [name for name in self._sent if name not in local and name.startswith("checkpoints/")]:
+        gone = [name for name in self._sent if name not in local and name.startswith(_THINNED)]
+        for name in gone if complete else ():
             run.files.rm_file(f"{run.root}/{name}")
             del self._sent[name]
 
@@ -156,8 +159,10 @@ class Mirror:
             deadline = deadline or (time.monotonic() + wait_seconds if last else None)
             try:
                 slow.start()
+                started = time.monotonic()
                 self.copy_changes()
-                if self._warned is not None:
+                # A slow pass has sent only what there was when it began.
+                if self._warned is not None and time.monotonic() - started < _SLOW_SECONDS:
                     self._warned = None
                     _log.info("%s answers again, and has caught up.", self._run.place)
                 if last:
