@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 from common import parser
 
+from tdleaf.agents.schedule import sized_for
 from tdleaf.cluster import sockets
 from tdleaf.cluster.dialing import Dialer, run_tunnel
 from tdleaf.cluster.environment import load_tensorflow
 from tdleaf.cluster.messages import Seat
+from tdleaf.config import Config
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support import TOKEN, Process, eventually, free_port
@@ -29,7 +31,7 @@ def client(address: str, pushes: Any) -> None:
     from tdleaf.cluster.link import Link
 
     remote = Remote(Link(Seat(address, address, "client", "client", False, 60, "chess"), "worker"), 0)
-    gradient, rates = np.full(remote.plan.size, 1e-3, np.float32), np.float32([1e-9, 0, 0.01])
+    gradient, rates = np.full(remote.plan.layout.size, 1e-3, np.float32), np.float32([1e-9, 0, 0.01])
     while True:
         remote._send("push", Tally(), remote._take_turn()[1], gradient=gradient, rates=rates)
         pushes.value += 1
@@ -84,7 +86,9 @@ def main() -> None:
         stack.callback(chief.end)
         FORK.Process(target=run_tunnel, args=(Dialer(gate, TOKEN), listener), daemon=True).start()
         load_tensorflow()
-        __import__("tdleaf.cluster.errands")  # once, for all the forked clients
+        from tdleaf.cluster import errands, keeping, session  # noqa: F401 (once, for all the forked clients)
+
+        session.Blueprint(keeping.layout_of(sized_for(Config(hidden=options.hidden), 1), 1), "worker")
         {"throughput": throughput, "churn": churn}[options.test](chief, f"127.0.0.1:{listener.getsockname()[1]}")
 
 

@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tdleaf.agents.learner import parameters_of
 from tdleaf.agents.schedule import new_share
 from tdleaf.cluster import keeping
 from tdleaf.cluster.fleet import Fleet
@@ -90,11 +89,11 @@ class Chief:
         return origin | {"tuned": {} if "networks" in overruled else tuned}
 
     def _plan(self, epoch: int = 0) -> Plan:
-        brief, parameters = self._brief, parameters_of(self._brief.config)
+        brief = self._brief
         run_id, launch = RunFolder(str(brief.folder)).description()["id"], brief.launch
         start = {key: self._notice[key] for key in ("first_position", "new_share")}
-        sizes = launch.ps, parameters.size, parameters.decayed
-        return Plan(brief.config, run_id, epoch, *sizes, positions=launch.positions, verbose=launch.verbose, **start)
+        layout = keeping.layout_of(brief.config, launch.ps)
+        return Plan(brief.config, run_id, epoch, layout, positions=launch.positions, verbose=launch.verbose, **start)
 
     @property
     def _elapsed(self) -> float:

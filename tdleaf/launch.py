@@ -62,14 +62,22 @@ def _play(role: str, *arguments: Any) -> None:
     _role(role)(*arguments)
 
 
-def _preload(game: str) -> None:
-    from tdleaf.engine import embedding, facade
-
+def _preload(config: Config, shards: int, learner: str | None) -> None:
+    """`learner` is the role of which there may be many."""
     for role in _ROLES:
         _role(role)
-    if game == "chess":
+    from tdleaf.agents.learner import parameters_of
+    from tdleaf.cluster.keeping import layout_of
+    from tdleaf.cluster.session import Blueprint
+    from tdleaf.engine import embedding, facade
+    from tdleaf.value_model import LossGraph
+
+    if config.game == "chess":
         facade.prepare()
     embedding.prepare()
+    if learner:
+        Blueprint(layout_of(config, shards), learner)
+        LossGraph(parameters_of(config).shape)
     raise_file_limit()
     gc.collect()
     gc.freeze()  # else each child's collector writes to, and so copies, every page of objects
@@ -155,10 +163,10 @@ def lead(opened: Opened, supervisor: Supervisor, door: Door | None) -> int:
     ports = sockets.free_ports(launch.ps)
     address = f"127.0.0.1:{ports[0]}"
     if door:
-        about = {"run": opened.run.name, "game": config.game, "mode": config.mode}
+        about = {"run": opened.run.name, "settings": dataclasses.asdict(config), "shards": launch.ps}
         supervisor.start(Child("gate", partial(run_gate, door, ports[0], about, board)))
     with supervisor.interruptible():
-        _preload(config.game)
+        _preload(config, launch.ps, "worker" if opened.workers else None)
     from tdleaf.chief import Brief
 
     duty = min(_TESTER_SHARE * max(min(opened.workers, usable_cores()), 1) / max(launch.testers, 1), 1)
@@ -194,11 +202,11 @@ def lead(opened: Opened, supervisor: Supervisor, door: Door | None) -> int:
 
 def _check_welcome(dialer: Dialer, role: str, game: str | None, about: Mapping[str, Any]) -> str:
     try:
-        if role == "trainer" and about["mode"] != "replay":
+        if role == "trainer" and about["settings"]["mode"] != "replay":
             raise InputError(
                 f"The run at {dialer.address} has no use for a trainer. Start its chief with --mode replay."
             )
-        return trusted_game(about["game"], game, f"The run at {dialer.address}")
+        return trusted_game(about["settings"]["game"], game, f"The run at {dialer.address}")
     except InputError as error:
         with contextlib.suppress(Error):
             dialer.ask("nothing", because=f"its {role} cannot take part. {error}")
@@ -219,9 +227,10 @@ def join(role: str, count: int, dialer: Dialer, launch: Launch, game: str | None
         supervisor.start(Child("tunnel", partial(run_tunnel, dialer, listener), ends_host=True))
         _log.info("Joining the run %s at %s with %s.", about["run"], dialer.address, counted(count, role))
         tunnel = f"127.0.0.1:{listener.getsockname()[1]}"
-        return _serve(
-            supervisor, role, count, _seat(tunnel, str(dialer.address), launch.wait_seconds, game, count, False), launch
-        )
+        seat = _seat(tunnel, str(dialer.address), launch.wait_seconds, game, count, local=False)
+        with supervisor.interruptible():
+            _preload(Config(**about["settings"] | {"game": game}), about["shards"], None if role == "tester" else role)
+        return _serve(supervisor, role, count, seat, launch)
 
 
 def _outlast(place: str) -> None:
@@ -241,7 +250,6 @@ def join_here(run: RunFolder, ps_address: str, launch: Launch, game: str) -> int
 def _serve(supervisor: Supervisor, role: str, count: int, seat: Seat, launch: Launch) -> int:
     with supervisor.interruptible():
         arguments = [Examiner.with_files(seat.game, launch.suites, launch.engines)] if role == "tester" else []
-        _preload(seat.game)
     for child in _members(role, count, seat, *arguments, ends_host=True):
         supervisor.start(child)
     while (status := supervisor.poll()) is None and not supervisor.signals:

@@ -5,6 +5,7 @@ parameter: a piece's over its 64 squares, and the output layer's over the bucket
 flat vector, which the ps shards and updates without knowing what is in it.
 """
 
+import functools
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -98,17 +99,12 @@ class Batch:
     bounds: Array
 
 
-class ValueModel:
-    """A worker's local copy of the network, in a graph and session of its own.
+@functools.cache
+class LossGraph:
+    """From the first layer's sums to logits, loss and gradients. Built before a host forks, it is shared."""
 
-    The sparse sums of the first layer, and their transpose, are `engine.embedding`'s loops. TensorFlow does the rest.
-    """
-
-    def __init__(self, parameters: Parameters) -> None:
-        embedding.prepare()
-        self.parameters = parameters
-        shape = parameters.shape
-        with tf.Graph().as_default():
+    def __init__(self, shape: Shape) -> None:
+        with tf.Graph().as_default() as self.graph:
             sums = _v1.placeholder(tf.float32, [None, 2 * shape.hidden])
             linear = _v1.placeholder(tf.float32, [None, 2])
             output = _v1.placeholder(tf.float32, shape.tensors()["output"])
@@ -125,11 +121,24 @@ class ValueModel:
             logits += tf.reduce_sum(linear * [0.5, -0.5], axis=1)
             loss = _loss(logits, targets, bounds)
 
-            inputs = [sums, linear, output, output_bias, pattern]
-            self._session = _v1.Session(config=_single_thread())
-            gradients = _v1.gradients(loss, inputs)
-            self._logits = _callable(self._session, [logits], [*inputs, leads, bucket])
-            self._gradients = _callable(self._session, [*gradients, loss], [*inputs, leads, bucket, targets, bounds])
+            weighed = [sums, linear, output, output_bias, pattern]
+            self.inputs, self.targets = [*weighed, leads, bucket], [targets, bounds]
+            self.logits, self.gradients_and_loss = logits, [*_v1.gradients(loss, weighed), loss]
+
+
+class ValueModel:
+    """A worker's local copy of the network, in a session of its own.
+
+    The sparse sums of the first layer, and their transpose, are `engine.embedding`'s loops. TensorFlow does the rest.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        embedding.prepare()
+        self.parameters = parameters
+        built = LossGraph(parameters.shape)
+        self._session = _v1.Session(graph=built.graph, config=_single_thread())
+        self._logits = _callable(self._session, [built.logits], built.inputs)
+        self._gradients = _callable(self._session, built.gradients_and_loss, built.inputs + built.targets)
 
     def _feeds(self, weights: Weights, layer: embedding.Layer, features: Array) -> list[Array]:
         lists = weights.shape.lists(features)

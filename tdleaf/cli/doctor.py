@@ -46,7 +46,7 @@ def _joining(dialer: Dialer) -> str:
     reply = dialer.ask()
     if reply["finished"]:
         raise Error(f"the run {reply['run']} has ended. Start its chief again.")
-    return f"the run {reply['run']} plays {reply['game']}, and {'takes workers' if reply['status'] else 'is starting'}"
+    return f"the run {reply['run']} plays {reply['settings']['game']}, and {'takes workers' if reply['status'] else 'is starting'}"
 
 
 def doctor(call: Call) -> int:

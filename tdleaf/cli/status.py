@@ -35,7 +35,7 @@ def _ask(dialer: Dialer) -> dict[str, Any]:
         if wait.is_over():
             raise Error(f"{wait.failure()} See its log.")
         time.sleep(0.3)
-    return {"run": reply["run"], "game": reply["game"], "live": not reply["finished"]} | reply["status"]
+    return {"run": reply["run"], "game": reply["settings"]["game"], "live": not reply["finished"]} | reply["status"]
 
 
 def _lines(figures: dict[str, Any]) -> list[str]:

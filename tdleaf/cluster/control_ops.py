@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from tdleaf.cluster.learning_ops import after, counts, offer_turns, only_if
-from tdleaf.cluster.messages import COUNTERS, Plan
+from tdleaf.cluster.messages import COUNTERS, Layout
 from tdleaf.cluster.variables import COLUMN, QUEUE_CAPACITY, SLOTS, NetworkVariables, Variables
 
 _v1 = tf.compat.v1
@@ -29,12 +29,12 @@ class MemberOps:
 
 
 class ChiefOps:
-    def __init__(self, plan: Plan, shared: Variables) -> None:
-        self._plan, self._shared = plan, shared
+    def __init__(self, layout: Layout, shared: Variables) -> None:
+        self._layout, self._shared = layout, shared
         self.orders, self.trial, self.plan, self.starts = (_v1.placeholder(tf.string, []) for _ in range(4))
         self.limit, self.group, self.generation = (_v1.placeholder(tf.int64, []) for _ in range(3))
-        self.counters = _v1.placeholder(tf.int64, [plan.config.population, len(COUNTERS)])
-        self.slots = [{slot: _v1.placeholder(tf.float32, [plan.size]) for slot in SLOTS} for _ in shared.networks]
+        self.counters = _v1.placeholder(tf.int64, [layout.population, len(COUNTERS)])
+        self.slots = [{slot: _v1.placeholder(tf.float32, [layout.size]) for slot in SLOTS} for _ in shared.networks]
 
         self.read_counters = shared.atomically(shared.counters.read_value)
         self.tick = shared.atomically(self._tick)
@@ -51,7 +51,7 @@ class ChiefOps:
         """Gives orders, frees the turns whose leases have ended, and collects counters and reports."""
         shared = self._shared
         with tf.control_dependencies(self._control()):
-            offers = [offer_turns(self._plan, shared, each, each.leases.read_value()) for each in shared.networks]
+            offers = [offer_turns(self._layout, shared, each, each.leases.read_value()) for each in shared.networks]
         return after(offers, lambda: (shared.counters.read_value(), _drain(shared.reports)))
 
     def _snapshot(self) -> Any:

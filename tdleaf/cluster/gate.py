@@ -40,7 +40,7 @@ def versions() -> dict[str, Any]:
 
 
 class Gate:
-    """`about` is told to all who get in: the run's name, game and mode."""
+    """`about` is told to all who get in: the run's name, settings and shards."""
 
     def __init__(self, door: Door, ps_port: int, about: dict[str, Any], board: Noticeboard) -> None:
         self._door, self._ps_port, self._about, self._board = door, ps_port, about, board

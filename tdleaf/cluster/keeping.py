@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdleaf.agents.learner import initial_parameters, parameters_of
-from tdleaf.cluster.messages import COUNTERS
+from tdleaf.cluster.messages import COUNTERS, Layout
 from tdleaf.cluster.session import Connection, rows
 from tdleaf.cluster.variables import SLOTS
 from tdleaf.config import Config
@@ -15,6 +15,11 @@ from tdleaf.errors import InputError
 from tdleaf.network import Array
 from tdleaf.runs.checkpoints import Checkpoint, newest_checkpoint, set_aside_newer
 from tdleaf.runs.folder import RunFolder
+
+
+def layout_of(config: Config, shards: int) -> Layout:
+    parameters = parameters_of(config)
+    return Layout.of(config, shards, parameters.size, parameters.decayed)
 
 
 def new_generation() -> int:

@@ -9,7 +9,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tdleaf.cluster.messages import COUNTERS, Plan
+from tdleaf.cluster.messages import COUNTERS, Layout
 from tdleaf.cluster.variables import COLUMN, MAX_LEASES, RECEIPTS, NetworkVariables, Variables
 
 _v1 = tf.compat.v1
@@ -37,9 +37,9 @@ def counts(**amounts: Any) -> Any:
     return tf.scatter_nd([[COLUMN[name]] for name in amounts], values, [len(COUNTERS)])
 
 
-def offer_turns(plan: Plan, shared: Variables, network: NetworkVariables, leases: Any) -> Any:
+def offer_turns(layout: Layout, shared: Variables, network: NetworkVariables, leases: Any) -> Any:
     """Tops up the queue of turns to the number of leases that are free."""
-    per_update = min(plan.config.max_staleness // 2 + 1, _LEASES_PER_UPDATE)
+    per_update = min(layout.max_staleness // 2 + 1, _LEASES_PER_UPDATE)
     allowed = tf.minimum(per_update * tf.cast(shared.group.read_value(), tf.int32), MAX_LEASES)
     held = tf.reduce_sum(tf.cast(leases > tf.timestamp(), tf.int32))
     return network.turns.enqueue_many([tf.fill([tf.maximum(allowed - held - network.turns.size(), 0)], True)])
@@ -48,12 +48,12 @@ def offer_turns(plan: Plan, shared: Variables, network: NetworkVariables, leases
 class LearningOps:
     """Every step that is sent a header returns an outcome and the table of counters as it left it."""
 
-    def __init__(self, plan: Plan, shared: Variables, network: NetworkVariables) -> None:
-        self._plan, self._shared, self._network = plan, shared, network
+    def __init__(self, layout: Layout, shared: Variables, network: NetworkVariables) -> None:
+        self._layout, self._shared, self._network = layout, shared, network
         self.header = _v1.placeholder(tf.int64, [len(HEADER) + len(COUNTERS)])
         *fields, self._tally = tf.split(self.header, [1] * len(HEADER) + [len(COUNTERS)])
         self._sent = {name: field[0] for name, field in zip(HEADER, fields, strict=True)}
-        self.gradient = _v1.placeholder(tf.float32, [plan.size])
+        self.gradient = _v1.placeholder(tf.float32, [layout.size])
         self.rates = _v1.placeholder(tf.float32, [3])  # learning rate, weight decay, averaging step
         self.message = _v1.placeholder(tf.string, [])
 
@@ -62,7 +62,7 @@ class LearningOps:
             self.take_turn = shared.atomically(self._take_turn)
         self.push = shared.atomically(self._push)
         self.count = shared.atomically(lambda: self._once(lambda row: (tf.constant(ACCEPTED), self._tally, [])))
-        if plan.config.mode == "replay":
+        if layout.mode == "replay":
             self.send_episodes = shared.atomically(self._send_episodes)
             self.take_episodes = shared.atomically(self._take_episodes)
 
@@ -102,13 +102,13 @@ class LearningOps:
         network = self._network
         with tf.control_dependencies(result):
             leases = network.leases.scatter_update(tf.IndexedSlices(tf.constant(0, tf.float64), self._sent["lease"]))
-            return after([offer_turns(self._plan, self._shared, network, leases.read_value())], lambda: result)
+            return after([offer_turns(self._layout, self._shared, network, leases.read_value())], lambda: result)
 
     def _judge(self, row: Any) -> tuple[Any, Any, list[Any]]:
         staleness, pending = row[COLUMN["updates"]] - self._sent["update"], row[COLUMN["pending"]]
         # A sum of squares also catches a gradient whose square would overflow in the optimiser.
         finite = tf.math.is_finite(tf.nn.l2_loss(self.gradient) + tf.reduce_sum(self.rates))
-        outcome = tf.where(staleness > self._plan.config.max_staleness, STALE, ACCEPTED)
+        outcome = tf.where(staleness > self._layout.max_staleness, STALE, ACCEPTED)
         outcome = tf.where(tf.equal(row[COLUMN["generation"]], self._sent["generation"]), outcome, SUPERSEDED)
         outcome = tf.where(finite, outcome, NOT_FINITE)
         accepted = tf.equal(outcome, ACCEPTED)
@@ -142,7 +142,7 @@ class LearningOps:
         """One optimiser step on a shard, then decoupled weight decay, then the running average."""
         shard = {slot: shards[at] for slot, shards in self._network.shards.items()}
         parameters, (rate, decay, averaging) = shard["parameters"], tf.unstack(self.rates)
-        if self._plan.config.optimizer == "adam":
+        if self._layout.optimizer == "adam":
             stepped = tf.raw_ops.ResourceApplyAdam(
                 var=parameters.handle,
                 m=shard["first_moment"].handle,
@@ -157,7 +157,7 @@ class LearningOps:
             )
         else:
             stepped = tf.raw_ops.ResourceApplyGradientDescent(var=parameters.handle, alpha=rate, delta=gradient)
-        decayed = min(max(self._plan.decayed - self._network.edges[at], 0), self._network.sizes[at])
+        decayed = min(max(self._layout.decayed - self._network.edges[at], 0), self._network.sizes[at])
         with tf.control_dependencies([stepped]):
             front, back = tf.split(parameters.read_value(), [decayed, -1])
         new = tf.concat([front * tf.maximum(1 - rate * decay, 0), back], 0)

@@ -38,15 +38,30 @@ class Seat:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """All that the graph depends on."""
+
+    population: int
+    shards: int
+    size: int  # of a network's flat parameters
+    decayed: int
+    optimizer: str
+    max_staleness: int
+    mode: str
+
+    @classmethod
+    def of(cls, config: Config, shards: int, size: int, decayed: int) -> "Layout":
+        return cls(config.population, shards, size, decayed, config.optimizer, config.max_staleness, config.mode)
+
+
+@dataclass(frozen=True)
 class Plan:
     """What stays the same for as long as the ps lives."""
 
     config: Config
     run_id: str
     epoch: int
-    shards: int
-    size: int  # of a network's flat parameters
-    decayed: int
+    layout: Layout
     first_position: int = 0  # the run's count of positions when this start began
     positions: int | None = None
     new_share: float = 1.0  # this start's part of all the run's training
@@ -58,7 +73,7 @@ class Plan:
     @classmethod
     def decode(cls, text: bytes) -> "Plan":
         fields = json.loads(text)
-        return cls(**fields | {"config": Config(**fields["config"])})
+        return cls(**fields | {"config": Config(**fields["config"]), "layout": Layout(**fields["layout"])})
 
     def progress(self, orders: "Orders", positions: int) -> float:
         """From 0 to 1, by whichever limit is nearer."""

@@ -1,10 +1,11 @@
-"""One connection to the ps: a fresh graph under a MonitoredTrainingSession.
+"""One connection to the ps: a graph under a MonitoredTrainingSession.
 
 Every role enters as `is_chief=False`, the chief too. A stock chief would roll the live weights back to its last
 checkpoint after any hiccup. TensorFlow's own recovery waits in silence, so its errors become `Lost` instead.
 """
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -13,7 +14,7 @@ import tensorflow as tf
 
 from tdleaf.cluster.control_ops import ChiefOps, MemberOps
 from tdleaf.cluster.learning_ops import LearningOps
-from tdleaf.cluster.messages import COUNTERS, Counters, Plan
+from tdleaf.cluster.messages import COUNTERS, Counters, Layout, Plan
 from tdleaf.cluster.variables import Variables, placement, read_plan
 from tdleaf.network import Array
 
@@ -78,45 +79,59 @@ def rows(table: Array) -> list[Counters]:
     return [dict(zip(COUNTERS, row, strict=True)) for row in table.tolist()]
 
 
-class Connection:
-    """Builds the ops that `role` needs. They can be run once `open` has returned."""
+@functools.cache
+class Blueprint:
+    """The graph that a role needs. A host builds it once, before it forks, which saves each child a second and 30 MB."""
 
-    def __init__(self, address: str, plan: Plan, role: str) -> None:
-        self.plan, self._target = plan, f"grpc://{address}"
-        self._graph, self._session = tf.Graph(), None
+    def __init__(self, layout: Layout, role: str) -> None:
+        self.graph = tf.Graph()
         _v1.disable_control_flow_v2()  # plain Switch and Merge, which cost the ps least
-        with self._graph.as_default(), _v1.device(placement(plan.shards)):
-            shared = Variables(plan)
-            if role == "chief":
-                self.chief = ChiefOps(plan, shared)
-            else:
-                self.member = MemberOps(shared)
-            if role in ("worker", "trainer"):
-                self.networks = [LearningOps(plan, shared, network) for network in shared.networks]
-            self._missing = _v1.report_uninitialized_variables()
-            self._scaffold = _v1.train.Scaffold(
-                ready_op=self._missing,
+        with self.graph.as_default(), _v1.device(placement(layout.shards)):
+            shared = Variables(layout)
+            self.chief = ChiefOps(layout, shared) if role == "chief" else None
+            self.member = MemberOps(shared)
+            learns = role in ("worker", "trainer")
+            self.networks = [LearningOps(layout, shared, network) for network in shared.networks if learns]
+            self.missing = _v1.report_uninitialized_variables()
+            self.scaffold = _v1.train.Scaffold(
+                ready_op=self.missing,
                 ready_for_local_init_op=tf.zeros([0], tf.string),
                 init_op=tf.no_op(),
                 local_init_op=tf.no_op(),
                 saver=_v1.train.Saver([], allow_empty=True),  # a client's Saver would need a disk shared with the ps
-            )
+            ).finalize()
+
+
+class Connection:
+    """Its ops can be run once `open` has returned."""
+
+    def __init__(self, address: str, plan: Plan, role: str) -> None:
+        self.plan, self._target, self._session = plan, f"grpc://{address}", None
+        self._built = built = Blueprint(plan.layout, role)
+        self.member, self.networks = built.member, built.networks
+        if built.chief:
+            self.chief = built.chief
 
     def restore_if_empty(self, feeds: Callable[[], dict[Any, Any]]) -> bool:
         """For the chief. A ps that holds everything is left alone."""
         with _as_lost():
-            session = _v1.Session(self._target, self._graph, _session_config())
+            session = _v1.Session(self._target, self._built.graph, _session_config())
             try:
-                if empty := len(session.run(self._missing)) > 0:
+                if empty := len(session.run(self._built.missing)) > 0:
                     session.run(self.chief.restore, feeds(), _v1.RunOptions(timeout_in_ms=60_000))
                 return empty
             finally:
                 _close_quietly(session)
 
     def open(self, hooks: Sequence[Any] = ()) -> None:
-        with self._graph.as_default(), _as_lost():
+        with self._built.graph.as_default(), _as_lost():
             self._session = _v1.train.MonitoredTrainingSession(
-                self._target, False, scaffold=self._scaffold, hooks=hooks, config=_session_config(), max_wait_secs=1
+                self._target,
+                False,
+                scaffold=self._built.scaffold,
+                hooks=hooks,
+                config=_session_config(),
+                max_wait_secs=1,
             )
 
     def run(self, fetches: Any, feeds: dict[Any, Any] | None = None, hooks: bool = False, seconds: float = 0) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tdleaf.cluster.messages import COUNTERS, Plan
+from tdleaf.cluster.messages import COUNTERS, Layout
 
 _v1 = tf.compat.v1
 COLUMN = {name: index for index, name in enumerate(COUNTERS)}
@@ -43,9 +43,9 @@ def _queue(name: str, *dtypes: Any) -> Any:
 class NetworkVariables:
     """Each slot is a flat vector, cut into one shard for each ps task."""
 
-    def __init__(self, plan: Plan, index: int) -> None:
+    def __init__(self, layout: Layout, index: int) -> None:
         self.index = index
-        self.edges = np.linspace(0, plan.size, plan.shards + 1).astype(int).tolist()
+        self.edges = np.linspace(0, layout.size, layout.shards + 1).astype(int).tolist()
         self.sizes = [end - start for start, end in itertools.pairwise(self.edges)]
         self.shards = {
             slot: [_variable(f"net{index}/{slot}/shard{at}", [size], tf.float32) for at, size in enumerate(self.sizes)]
@@ -60,10 +60,10 @@ class NetworkVariables:
 
 
 class Variables:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, layout: Layout) -> None:
         self.plan, self.orders = _variable("plan", [], tf.string), _variable("orders", [], tf.string)
         self.starts = _variable("starts", [], tf.string)
-        self.counters = _variable("counters", [plan.config.population, len(COUNTERS)], tf.int64)
+        self.counters = _variable("counters", [layout.population, len(COUNTERS)], tf.int64)
         # Nothing is counted or applied once the networks have `limit` positions between them.
         self.limit = _variable("limit", [], tf.int64)
         self.group = _variable("group", [], tf.int64)  # pushes that make one update
@@ -71,7 +71,7 @@ class Variables:
         self.receipts = _variable("receipts", [RECEIPTS], tf.int64)  # a ring of the latest messages' ids
         self.next_receipt = _variable("next_receipt", [], tf.int64)
         self.reports, self.trials = _queue("reports", tf.string), _queue("trials", tf.string)
-        self.networks = [NetworkVariables(plan, index) for index in range(plan.config.population)]
+        self.networks = [NetworkVariables(layout, index) for index in range(layout.population)]
         self._section = tf.CriticalSection(shared_name="section")
 
     def atomically(self, steps: Any) -> Any:

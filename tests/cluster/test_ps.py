@@ -9,7 +9,7 @@ import pytest
 from support import Process, eventually
 
 from tdleaf.cluster import learning_ops as ops
-from tdleaf.cluster.messages import COUNTERS, Orders, Plan
+from tdleaf.cluster.messages import COUNTERS, Layout, Orders, Plan
 from tdleaf.cluster.session import Connection, Lost, TimedOut, rows
 from tdleaf.cluster.sockets import free_ports
 from tdleaf.cluster.variables import SLOTS
@@ -34,10 +34,8 @@ class Cluster:
     """A freshly zeroed network on two shards, and a worker's connection to it."""
 
     def __init__(self, address, group=1, limit=10**9, **settings):
-        self.address, self.plan = (
-            address,
-            Plan(Config(**{"optimizer": "sgd", "mode": "replay"} | settings), "id", 1, 2, SIZE, SIZE // 4),
-        )
+        config = Config(**{"optimizer": "sgd", "mode": "replay"} | settings)
+        self.address, self.plan = address, Plan(config, "id", 1, Layout.of(config, 2, SIZE, SIZE // 4))
         self.chief = Connection(address, self.plan, "chief")
         steps = self.chief.chief
         self.control = {steps.orders: Orders().encode(), steps.limit: limit, steps.group: group}
