@@ -27,8 +27,8 @@ CLIENTS = 4
 
 def client(address: str, pushes: Any) -> None:
     """A worker's traffic without its work."""
-    from tdleaf.cluster.errands import Remote, Tally
     from tdleaf.cluster.link import Link
+    from tdleaf.cluster.remote import Remote, Tally
 
     remote = Remote(Link(Seat(address, address, "client", "client", False, 60, "chess"), "worker"), 0)
     gradient, rates = np.full(remote.plan.layout.size, 1e-3, np.float32), np.float32([1e-9, 0, 0.01])
@@ -86,7 +86,7 @@ def main() -> None:
         stack.callback(chief.end)
         FORK.Process(target=run_tunnel, args=(Dialer(gate, TOKEN), listener), daemon=True).start()
         load_tensorflow()
-        from tdleaf.cluster import errands, keeping, session  # noqa: F401 (once, for all the forked clients)
+        from tdleaf.cluster import keeping, remote, session  # noqa: F401 (once, for all the forked clients)
 
         session.Blueprint(keeping.layout_of(sized_for(Config(hidden=options.hidden), 1), 1), "worker")
         {"throughput": throughput, "churn": churn}[options.test](chief, f"127.0.0.1:{listener.getsockname()[1]}")

@@ -1,7 +1,7 @@
 """Nim, as a game of your own: take stones from one heap; whoever takes the last wins.
 
 tdleaf train nim --game examples/nim.py:Nim --minutes 1
-tdleaf play nim --game examples/nim.py:Nim
+tdleaf play nim
 """
 
 from typing import NamedTuple

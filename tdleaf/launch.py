@@ -10,15 +10,12 @@ import gc
 import importlib
 import logging
 import secrets
-import signal
 import socket
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
-from tdleaf.agents.schedule import POSITIONS_PER_CORE_MINUTE
 from tdleaf.cluster import sockets
 from tdleaf.cluster.dialing import Dialer, run_tunnel
 from tdleaf.cluster.environment import load_tensorflow
@@ -26,16 +23,15 @@ from tdleaf.cluster.gate import Door, run_gate
 from tdleaf.cluster.messages import Seat
 from tdleaf.config import Config, Launch
 from tdleaf.console import counted
-from tdleaf.envs.checks import check_game
-from tdleaf.envs.game import BUILT_IN, load_game, trusted_game
+from tdleaf.envs.game import load_game
+from tdleaf.envs.trust import trusted_game
 from tdleaf.errors import Error, InputError
 from tdleaf.evaluation.trials import Examiner
-from tdleaf.processes import Noticeboard, raise_file_limit, stop_on_signals, usable_cores
+from tdleaf.holding import Opened
+from tdleaf.processes import Noticeboard, raise_file_limit, usable_cores
 from tdleaf.runs import mirror
 from tdleaf.runs.files import json_bytes, write_whole
-from tdleaf.runs.folder import RunFolder, is_remote
-from tdleaf.runs.opening import save_config, settle_config
-from tdleaf.runs.starts import STARTS_FILE, settle_starts
+from tdleaf.runs.folder import RunFolder
 from tdleaf.supervisor import Child, Supervisor
 
 _log = logging.getLogger(__name__)
@@ -94,67 +90,6 @@ def _seat(ps_address: str, shown: str, wait_seconds: float, game: str, workers: 
     # Workers that share a core wait for each other, not for the ps. A lone local one must be repeatable.
     may_grow = workers <= usable_cores() and not (local and workers == 1)
     return Seat(ps_address, shown, socket.gethostname(), secrets.token_hex(6), local, wait_seconds, game, may_grow)
-
-
-def _budget(launch: Launch, cores: int) -> float:
-    """In core-minutes."""
-    by_positions = launch.positions and launch.positions / POSITIONS_PER_CORE_MINUTE
-    return min(limit for limit in (launch.minutes and launch.minutes * cores, by_positions) if limit)
-
-
-@dataclasses.dataclass(frozen=True)
-class Opened:
-    """A run that this process holds, checked and ready to train."""
-
-    run: RunFolder
-    folder: Path
-    config: Config
-    launch: Launch
-    changes: dict[str, Any]
-    starts: bytes
-    examiner: Examiner
-    workers: int
-    core_minutes: float
-
-
-@contextlib.contextmanager
-def open_run(name: str, given: Mapping[str, Any], launch: Launch, listens: bool) -> Iterator[Opened]:
-    """Everything that the user gave is checked before anything is stored."""
-    run = RunFolder.named(name, launch.runs_dir)
-    workers = usable_cores() if launch.workers is None else launch.workers
-    core_minutes = _budget(launch, max(min(workers, usable_cores()), 1) * (2 if listens else 1))
-    with mirror.held(run) as folder:
-        config, changes = settle_config(RunFolder(str(folder)), given, core_minutes)
-        if not listens and (workers == 0 or (config.mode == "replay" and launch.trainers == 0)):
-            raise InputError(
-                "Nothing would be learned without workers and trainers. To let others join, use `tdleaf chief`."
-            )
-        if config.game not in BUILT_IN:
-            trusted_game(config.game, given.get("game"), f"The run {name}")
-            check_game(load_game(config.game))
-        examiner = Examiner.with_files(config.game, launch.suites, launch.engines)
-        if starts := settle_starts(folder, config.start_positions, "start_positions" in given):
-            write_whole(folder / STARTS_FILE, starts)
-        save_config(folder, config)
-        yield Opened(run, folder, config, launch, changes, starts, examiner, workers, core_minutes)
-
-
-def _follow_store(place: str, folder: Path, wait_seconds: float) -> None:
-    mirror.Mirror(RunFolder(place), folder).follow(stop_on_signals(signal.SIGTERM), wait_seconds)
-
-
-@contextlib.contextmanager
-def mirroring(run: RunFolder, folder: Path, wait_seconds: float) -> Iterator[Supervisor]:
-    """A supervisor that, for a run in object storage, keeps the store up to date until the very end."""
-    with Supervisor() as supervisor:
-        if is_remote(run.place):
-            supervisor.start(Child("mirror", partial(_follow_store, run.place, folder, wait_seconds)))
-        try:
-            yield supervisor
-        finally:
-            supervisor.kill(*(name for name in supervisor.names if name != "mirror"))
-            if "mirror" in supervisor.names and supervisor.stop("mirror", wait_seconds + _STOP_SECONDS) != 0:
-                raise Error(f"{run.place} is not up to date. Resume the run on this machine to upload the rest.")
 
 
 def lead(opened: Opened, supervisor: Supervisor, door: Door | None) -> int:

@@ -44,6 +44,11 @@ def usable_cores(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
     return max(math.floor(cores + 0.5), 1)
 
 
+def state_folder() -> Path:
+    """For what this user's processes keep between commands, outside any run."""
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "tdleaf")
+
+
 def raise_file_limit() -> None:
     """The gate and the ps hold a few connections for each worker of the fleet."""
     with contextlib.suppress(ImportError, ValueError, OSError):

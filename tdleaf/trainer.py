@@ -11,9 +11,10 @@ import numpy as np
 from tdleaf.agents.episode import decode_episodes
 from tdleaf.agents.learner import Learner, parameters_of
 from tdleaf.agents.self_play import new_arena
-from tdleaf.cluster.errands import Pupil, Remote, Tally
 from tdleaf.cluster.link import Link
 from tdleaf.cluster.messages import Seat
+from tdleaf.cluster.pupil import Pupil
+from tdleaf.cluster.remote import Remote, Tally
 from tdleaf.errors import Error
 from tdleaf.value_model import ValueModel
 from tdleaf.waiting import Wait

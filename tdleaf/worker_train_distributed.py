@@ -14,10 +14,12 @@ from tdleaf.agents.episode import Episode, encode_episodes
 from tdleaf.agents.learner import Learner, parameters_of
 from tdleaf.agents.schedule import with_search
 from tdleaf.agents.self_play import new_arena
-from tdleaf.cluster.errands import Courier, Pupil, Remote, Tally
+from tdleaf.cluster.courier import Courier
 from tdleaf.cluster.learning_ops import CLOSED
 from tdleaf.cluster.link import Link
 from tdleaf.cluster.messages import Seat
+from tdleaf.cluster.pupil import Pupil
+from tdleaf.cluster.remote import Remote, Tally
 from tdleaf.network import Array, Weights
 from tdleaf.runs.starts import decode_starts
 from tdleaf.value_model import ValueModel

@@ -21,6 +21,11 @@ def compiled():
     facade.prepare()
 
 
+@pytest.fixture(autouse=True)
+def own_state(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
 @pytest.fixture
 def start(tmp_path):
     """Starts tdleaf in the test's folder, and ends what is left of it afterwards."""

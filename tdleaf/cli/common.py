@@ -22,9 +22,8 @@ def settings_of(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
     """What is learned, and where it runs: only what the user gave, with flags over the file."""
     stored = read_settings(call["config"]) if "config" in call.given else {}
     flags = {name: value for name, value in call.given.items() if name in SETTINGS}
-    for rivals in ({"nodes", "depth"}, {"minutes", "positions"}):
-        if rivals & flags.keys():
-            stored = {name: value for name, value in stored.items() if name not in rivals}
+    if flags.keys() & (rivals := {"nodes", "depth"}):
+        stored = {name: value for name, value in stored.items() if name not in rivals}
     return split_settings(stored | flags)
 
 

@@ -10,9 +10,10 @@ from tdleaf.cluster.dialing import Dialer
 from tdleaf.cluster.environment import load_tensorflow
 from tdleaf.cluster.sockets import Address
 from tdleaf.config import Launch
-from tdleaf.envs.game import trusted_game
+from tdleaf.envs.trust import remembered, trusted_game
 from tdleaf.errors import InputError
 from tdleaf.evaluation.trials import Examiner
+from tdleaf.holding import mirroring
 from tdleaf.processes import usable_cores
 from tdleaf.runs import mirror
 from tdleaf.runs.folder import RunFolder
@@ -51,7 +52,7 @@ def tester(call: Call) -> int:
     if is_address(call.arguments[0], call["runs_dir"]):
         return _join("tester", call)
     run, launch = RunFolder.find(call.arguments[0], call["runs_dir"]), Launch(**settings_of(call)[1])
-    game = trusted_game(run.config().game, call["game"], f"The run {run.name}")
+    game = trusted_game(wanted := run.config().game, call["game"] or remembered(wanted), f"The run {run.name}")
     if mirror.is_live(run):
         if (live := run.read_json(hosts.LIVE_FILE, {})).get("host") != socket.gethostname():
             raise InputError(f"{run.name} is being trained elsewhere. Join its chief: tdleaf tester HOST:PORT")
@@ -59,7 +60,7 @@ def tester(call: Call) -> int:
     examiner = Examiner.with_files(game, launch.suites, launch.engines)
     with (
         mirror.held(run) as folder,
-        hosts.mirroring(run, folder, launch.wait_seconds) as supervisor,
+        mirroring(run, folder, launch.wait_seconds) as supervisor,
         supervisor.interruptible(),
     ):
         load_tensorflow()

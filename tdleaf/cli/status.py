@@ -9,7 +9,7 @@ from tdleaf.cluster.dialing import Dialer
 from tdleaf.cluster.sockets import Address
 from tdleaf.console import print_lines, table
 from tdleaf.errors import Error
-from tdleaf.evaluation.ratings import stored_status
+from tdleaf.evaluation.standing import stored_status
 from tdleaf.runs.folder import RunFolder
 from tdleaf.waiting import Wait
 

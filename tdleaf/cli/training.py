@@ -17,6 +17,7 @@ from tdleaf.console import counted, print_lines
 from tdleaf.envs.game import BUILT_IN
 from tdleaf.errors import Error, InputError
 from tdleaf.evaluation.ratings import Ratings, snapshot_path
+from tdleaf.holding import Opened, mirroring, open_run
 from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
 
@@ -45,7 +46,7 @@ def classic(call: Call) -> int:
 def _lead(call: Call, door: Door | None, **defaults: Any) -> int:
     learned, where = settings_of(call)
     launch = Launch(**defaults | where)
-    with hosts.open_run(call.arguments[0], learned, launch, listens=door is not None) as opened:
+    with open_run(call.arguments[0], learned, launch, listens=door is not None) as opened:
         if door and not door.listed:
             door = dataclasses.replace(door, token=run_token(opened.folder, door.token))
             _invite(opened, door.listener, None if "token" not in call.given and token_of(call) else door.token)
@@ -54,7 +55,7 @@ def _lead(call: Call, door: Door | None, **defaults: Any) -> int:
         _log.info(
             "Training %s in %s, with %s here.", opened.config.game, opened.run.place, counted(opened.workers, "worker")
         )
-        with hosts.mirroring(opened.run, opened.folder, launch.wait_seconds) as supervisor:
+        with mirroring(opened.run, opened.folder, launch.wait_seconds) as supervisor:
             if status := hosts.lead(opened, supervisor, door):
                 return status
             has_report = _write_report(opened)
@@ -62,11 +63,11 @@ def _lead(call: Call, door: Door | None, **defaults: Any) -> int:
     return 0
 
 
-def _game_flag(opened: hosts.Opened) -> list[str]:
+def _game_flag(opened: Opened) -> list[str]:
     return [] if opened.config.game in BUILT_IN else ["--game", opened.config.game]
 
 
-def _invite(opened: hosts.Opened, listener: socket.socket, token: str | None) -> None:
+def _invite(opened: Opened, listener: socket.socket, token: str | None) -> None:
     """A token from the environment is a scheduler's secret, and stays out of its logs."""
     first, *others = sockets.own_addresses(sockets.Address(*listener.getsockname()[:2]))
     _log.info("To add a machine, run this on it%s:", "" if token else ", with the same TDLEAF_TOKEN")
@@ -77,7 +78,7 @@ def _invite(opened: hosts.Opened, listener: socket.socket, token: str | None) ->
         _log.info("This machine is also at %s.", ", ".join(map(str, others)))
 
 
-def _write_report(opened: hosts.Opened) -> bool:
+def _write_report(opened: Opened) -> bool:
     from tdleaf.report.page import REPORT_FILE, write_report
 
     try:
@@ -88,7 +89,7 @@ def _write_report(opened: hosts.Opened) -> bool:
     return True
 
 
-def _farewell(opened: hosts.Opened, has_report: bool) -> list[str]:
+def _farewell(opened: Opened, has_report: bool) -> list[str]:
     local, place = RunFolder(str(opened.folder)), opened.run.place
     checkpoint, ratings = newest_checkpoint(local), Ratings.of(local)
     assert checkpoint is not None
@@ -103,7 +104,7 @@ def _farewell(opened: hosts.Opened, has_report: bool) -> list[str]:
     if has_report:
         lines.append(f"Report:         {place}/report.html")
     player = opened.run.name if opened.launch.runs_dir == Launch.runs_dir else place
-    lines.append(f"Play it:        {shlex.join(['tdleaf', 'play', player, *_game_flag(opened)])}")
+    lines.append(f"Play it:        {shlex.join(['tdleaf', 'play', player])}")
     if opened.config.game == "chess":
         lines.append(f"In a chess GUI: {shlex.join(['tdleaf-uci', place if '://' in place else opened.run.root])}")
     return lines

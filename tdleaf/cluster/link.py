@@ -14,7 +14,7 @@ import numpy as np
 from tdleaf.cluster.messages import Orders, Plan, Seat
 from tdleaf.cluster.session import Connection, Lost, fetch_plan
 from tdleaf.config import Config
-from tdleaf.envs.game import trusted_game
+from tdleaf.envs.trust import trusted_game
 from tdleaf.processes import GAVE_UP, RESTART, leave
 from tdleaf.waiting import Wait
 

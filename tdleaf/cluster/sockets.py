@@ -18,7 +18,7 @@ from tdleaf.errors import Error, InputError
 DEFAULT_PORT = 2222
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 BUFFER_BYTES = 1 << 20
-_DEAD_PEER_SECONDS = 20
+_DEAD_PEER_SECONDS = 8  # longer, and TCP's pauses between retries would outlast a cut by more than this
 _PS_PORTS = range(20_000, 32_000)  # below those that outgoing connections take, so a ps can always come back
 
 
@@ -93,7 +93,7 @@ def free_ports(count: int) -> list[int]:
 def notice_dead_peer(connection: Any) -> None:
     """Else a connection to a host that has vanished stays open for hours."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    options = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 5, "TCP_KEEPINTVL": 2, "TCP_USER_TIMEOUT": 1000 * _DEAD_PEER_SECONDS}
+    options = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 2, "TCP_USER_TIMEOUT": 1000 * _DEAD_PEER_SECONDS}
     for name, value in options.items():
         if hasattr(socket, name):
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)

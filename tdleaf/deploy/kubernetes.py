@@ -14,6 +14,8 @@ from tdleaf.settings_file import settings_text
 
 _GRACE_SECONDS = 60
 _USER = 1000  # as in the Dockerfile
+# tdleaf exits 0 after SIGTERM, which a Job would take for the end of its work.
+_FAIL_ON_SIGTERM = """trap 'kill $!; wait $!; exit 143' TERM; tdleaf "$@" & wait $!"""
 _PATIENCE = ["--wait_seconds", "3600"]
 
 
@@ -85,6 +87,7 @@ def manifests(run: str, settings: Mapping[str, Any], hosts: int, cores: int, ima
     )
     volumes = [{"name": "settings", "configMap": {"name": f"{name}-settings"}}]
     volumes += [] if in_store else [{"name": "runs", "persistentVolumeClaim": {"claimName": f"{name}-runs"}}]
+    chief["spec"]["containers"][0]["command"] = ["sh", "-c", _FAIL_ON_SIGTERM, "sh"]
     chief["spec"] |= {"restartPolicy": "Never", "volumes": volumes}
     # An evicted chief is replaced, once it has let go of the run; a wrong setting is not tried again.
     rules = [

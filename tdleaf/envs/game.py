@@ -83,18 +83,6 @@ def same_game(first: str, second: str) -> bool:
     return identity(first) == identity(second)
 
 
-def trusted_game(wanted: str, named: str | None, source: str) -> str:
-    """The name by which to load the game that `source` asks for.
-
-    Loading a custom game runs its code, so only the user may name one: a chief or a weights file may not.
-    """
-    if named is not None and not same_game(wanted, named):
-        raise InputError(f"{source} plays {wanted}, not {named}. Change --game, or leave it out.")
-    if named is None and wanted not in BUILT_IN:
-        raise InputError(f"{source} plays the custom game {wanted!r}. Name its file with --game to let it be imported.")
-    return named or wanted
-
-
 def load_game(name: str) -> Game:
     """A built-in game, `module:Class` (also from the working folder), or `path/to/file.py:Class`."""
     module_name, _, class_name = BUILT_IN.get(name, name).rpartition(":")

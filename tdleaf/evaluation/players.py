@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from tdleaf.agents.plain_search import PlainSearcher, RandomSearcher, network_evaluator
 from tdleaf.agents.schedule import material_weights
 from tdleaf.agents.searcher import Searcher
-from tdleaf.envs.game import Game, load_game, max_active, trusted_game
+from tdleaf.envs.game import Game, load_game, max_active
+from tdleaf.envs.trust import remembered, trusted_game
 from tdleaf.errors import InputError, suggest
 from tdleaf.evaluation.outside import EngineCommand, OutsideSearcher
 from tdleaf.evaluation.ratings import Ratings, snapshot_path
@@ -71,7 +72,7 @@ def find_player(name: str, runs_dir: str, game: str | None = None) -> Entrant:
     else:
         run, selectors = _find_run(name, runs_dir)
         weights = _choose(run, selectors)
-    game = trusted_game(weights.game, game, name)
+    game = trusted_game(weights.game, game or remembered(weights.game), name)
     _check_fit(weights, load_game(game), name)
     return Entrant(name, game, weights)
 

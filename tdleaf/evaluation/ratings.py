@@ -1,17 +1,12 @@
 """A run's ratings.json: its rated snapshots, the games that they played, and which are best."""
 
-import collections
 import dataclasses
 import functools
 from dataclasses import dataclass, field
 from typing import Any
 
 from tdleaf.evaluation.ladder import Ladder
-from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.metrics import last_record
-from tdleaf.runs.mirror import is_live
-from tdleaf.runs.status import describe
 
 RATINGS_FILE = "ratings.json"
 
@@ -54,13 +49,3 @@ class Ratings:
 
 def snapshot_path(name: str, folder: str = "snapshots") -> str:
     return f"{folder}/{name.replace('@', '-')}.safetensors"
-
-
-def stored_status(run: RunFolder) -> dict[str, Any]:
-    """From the newest checkpoint, or for a live run from its metrics where those are newer."""
-    config, live, checkpoint = run.config(), is_live(run), newest_checkpoint(run)
-    unstarted = {name: collections.defaultdict(int) for name in config.network_names()}  # type: ignore[var-annotated]
-    figures = describe(checkpoint.counters if checkpoint else unstarted, Ratings.of(run).current())
-    if live and (record := last_record(run, "progress")) and record["updates"] >= figures["updates"]:
-        figures = {key: value for key, value in record.items() if key not in ("kind", "time")}
-    return {"run": run.name, "game": config.game, "live": live} | figures

@@ -12,9 +12,11 @@ import jinja2
 
 from tdleaf.agents.chess_search import ChessSearcher
 from tdleaf.envs.game import BUILT_IN, same_game
+from tdleaf.envs.trust import remembered
 from tdleaf.evaluation.bench import bench_positions
 from tdleaf.evaluation.players import Entrant
-from tdleaf.evaluation.ratings import Ratings, stored_status
+from tdleaf.evaluation.ratings import Ratings
+from tdleaf.evaluation.standing import stored_status
 from tdleaf.network import Weights
 from tdleaf.report.anatomy import PIECES, Anatomy
 from tdleaf.report.charts import Chart, Series
@@ -136,7 +138,7 @@ def _suite_tables(runs: list[_Run]) -> dict[str, dict[str, Any]]:
 def _insides(run: _Run, game: str | None) -> dict[str, Any]:
     """A custom game's code runs only if the user has named it."""
     insides: dict[str, Any] = {"label": run.label(run.leader), "maps": [], "game": []}
-    game = run.config.game if run.config.game in BUILT_IN else game
+    game = run.config.game if run.config.game in BUILT_IN else game or remembered(run.config.game)
     if run.stages and game and same_game(game, run.config.game):
         insides["game"] = sample_game(Entrant(run.name, game, run.stages[-1][2]))
     if run.stages and run.config.game == "chess":

@@ -6,7 +6,6 @@ So an outage of the store never holds up training, and the mirror catches up whe
 import contextlib
 import hashlib
 import logging
-import os
 import secrets
 import shutil
 import threading
@@ -15,6 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tdleaf.errors import Error, InputError
+from tdleaf.processes import state_folder
 from tdleaf.runs.checkpoints import MANIFEST, stored_updates
 from tdleaf.runs.files import PARTIAL, has_writer, json_bytes, sole_writer, write_whole
 from tdleaf.runs.folder import RunFolder, is_remote
@@ -34,8 +34,7 @@ def working_folder(run: RunFolder) -> Path:
         return Path(run.root)
     endpoint = run.files.s3.meta.endpoint_url if run.files._s3 else run.files.connect().meta.endpoint_url
     digest = hashlib.sha256(f"{endpoint} {run.place}".encode()).hexdigest()[:12]
-    state = Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"))
-    return state / "tdleaf" / digest / run.name
+    return state_folder() / digest / run.name
 
 
 def has_fresh_lease(run: RunFolder) -> bool:

@@ -8,6 +8,7 @@ from support import SMALL, eventually, updates_seen
 
 from tdleaf.cli.commands import COMMANDS
 
+PATH = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
 NAME = "My run: $(touch x) `id` \"'"
 
 
@@ -33,12 +34,20 @@ def test_the_slurm_script_checkpoints_on_sigterm(run, start, tmp_path):
     (tmp_path / "job.sh").write_text(
         run("deploy", "slurm", NAME, "--hosts", 1, *SMALL).out.replace("0.0.0.0", "127.0.0.1")
     )
-    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     job = start(
-        "job.sh", command=["bash"], env={"SLURM_JOB_ID": str(os.getpid()), "SLURM_JOB_NUM_NODES": "1", "PATH": path}
+        "job.sh", command=["bash"], env={"SLURM_JOB_ID": str(os.getpid()), "SLURM_JOB_NUM_NODES": "1", "PATH": PATH}
     )
     seen = eventually(lambda: updates_seen(tmp_path / "log" / NAME))
     job.popen.terminate()
     job.finish()
     assert run("status", NAME, "--json").json["updates"] >= seen
     assert not (tmp_path / "x").exists()
+
+
+def test_an_evicted_chief_checkpoints_and_fails_so_that_its_job_goes_on(run, start, tmp_path):
+    job = next(each for each in yaml.safe_load_all(run("deploy", "kubernetes").out) if each["kind"] == "Job")
+    command = job["spec"]["template"]["spec"]["containers"][0]["command"]
+    pod = start("chief", "r", "--listen", "127.0.0.1:0", *SMALL, "--testers", 0, command=command, env={"PATH": PATH})
+    eventually(lambda: updates_seen(tmp_path / "log" / "r"))
+    pod.popen.terminate()
+    assert "Latest network" in pod.finish(143).out

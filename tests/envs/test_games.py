@@ -4,8 +4,9 @@ import pytest
 from support import ROOT
 
 import tdleaf
-from tdleaf.envs.game import load_game, trusted_game
+from tdleaf.envs.game import load_game
 from tdleaf.envs.small_games import TicTacToe
+from tdleaf.envs.trust import trusted_game
 from tdleaf.evaluation.health import solve
 
 

@@ -60,9 +60,10 @@ def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
 def test_other_games_learn(run, game, positions):
     run("train", "r", "--game", game, "--positions", positions, "--workers", 1, "--testers", 0)
     learned, untrained = (
-        run("match", player, "random", "--game", game, "--depth", 1, "--games", 200, "--json").json
-        for player in ("r", "r@0")
+        run("match", player, "random", "--depth", 1, "--games", 200, "--json").json for player in ("r", "r@0")
     )
     assert learned["wins"] >= 180
     assert learned["losses"] < untrained["losses"] / 2
-    assert "Reply:" in run("play", "r", "--game", game, "--second", "--depth", 1).out
+    assert "Reply:" in run("play", "r", "--second", "--depth", 1).out
+    if ":" in game:  # the same run, to a user who has not trained it
+        assert "--game" in run("play", "r", status=2, env={"XDG_STATE_HOME": "elsewhere"}).err

@@ -1,21 +1,16 @@
-"""What a worker or trainer does with one network on the ps, in the background while it plays on.
-
-Results are collected at fixed points, never whenever they arrive, so that one worker always does the same.
-"""
+"""One network on the ps, as a worker or trainer reaches it."""
 
 import collections
 import math
 import secrets
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from tdleaf.agents import schedule
 from tdleaf.agents.episode import Episode
-from tdleaf.agents.learner import Learner, parameters_of
+from tdleaf.agents.learner import parameters_of
 from tdleaf.agents.rules import td_errors
 from tdleaf.cluster import learning_ops as ops
 from tdleaf.cluster.link import Link
@@ -29,7 +24,6 @@ from tdleaf.value_model import Batch, ValueModel
 from tdleaf.waiting import Wait
 
 _TURN_SECONDS = 5
-_MAX_BATCH_GROWTH = 16
 _MAX_PLAYING_LAG = 64  # updates
 
 
@@ -166,65 +160,3 @@ class Remote:
 
 def new_message_id() -> int:
     return secrets.randbits(62) + 1
-
-
-class Courier:
-    """Runs one errand at a time in a thread, and notes whether the process is kept waiting for them."""
-
-    def __init__(self) -> None:
-        self._thread = ThreadPoolExecutor(1)
-        self._errand: Future[Callable[[], None]] | None = None
-        self._since = time.monotonic(), time.process_time()
-        self.idle_share = 0.0
-
-    def finish(self) -> None:
-        """Waits for the errand, and then runs what it returned in this thread."""
-        if errand := self._errand:
-            waited = time.monotonic(), time.process_time()
-            then = errand.result()
-            self._errand, now = None, (time.monotonic(), time.process_time())
-            self.idle_share = ((now[0] - waited[0]) - (now[1] - waited[1])) / (now[0] - self._since[0])
-            self._since = now
-            then()
-
-    def start(self, errand: Callable[[], Callable[[], None]]) -> None:
-        self._errand = self._thread.submit(errand)
-
-
-class Pupil:
-    """Learns one network from episodes. Its batches grow while the ps or the link cannot keep up."""
-
-    def __init__(self, remote: Remote, learner: Learner, model: ValueModel) -> None:
-        self._remote, self._learner, self._model = remote, learner, model
-        self._growth, self._copies, self._last_accepted = 1.0, remote.counters["copies"], True
-
-    @property
-    def _batch_size(self) -> int:
-        return round((self._remote.config.batch_size or 1) * self._growth)
-
-    @property
-    def is_due(self) -> bool:
-        return self._learner.owed >= self._batch_size
-
-    def add(self, episode: Episode) -> None:
-        self._learner.add(episode, self._remote.config)
-
-    def lesson(self, tally: Tally, idle_share: float) -> Callable[[], int]:
-        """Draws a batch now, and returns the errand that pushes its gradient."""
-        started, link, config = time.thread_time(), self._remote.link, self._remote.config
-        batch, growth = self._learner.draw(self._batch_size), self._growth
-        tally.counts["gradient_us"] += round(1e6 * (time.thread_time() - started))
-        self._learner.share_buffer((config.buffer_size or 1) // (link.orders.learners * link.config.population))
-        if link.seat.may_grow_batches:
-            step = 1.25 if idle_share > 0.08 else 0.98 if idle_share < 0.02 else 1
-            self._growth = min(max(self._growth * step, 1), _MAX_BATCH_GROWTH)
-        return lambda: self._remote.push(self._model, batch, tally, growth)
-
-    def settle(self, outcome: int) -> None:
-        """A stale gradient's samples are drawn again, but not twice running. A copied network starts afresh."""
-        if outcome == ops.STALE and self._last_accepted:
-            self._learner.owed += self._batch_size
-        self._last_accepted = outcome == ops.ACCEPTED
-        if self._copies != (copies := self._remote.counters["copies"]):
-            self._copies, self._learner.owed = copies, 0
-            self._learner.buffer.clear()
