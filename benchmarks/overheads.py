@@ -42,7 +42,8 @@ def uci() -> None:
 
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with tempfile.TemporaryDirectory() as empty:
-        with subprocess.Popen([*TDLEAF, "uci"], env=os.environ | {"TDLEAF_CACHE": empty}, **pipes) as engine:
+        cold = os.environ | {"TDLEAF_CACHE": empty}
+        with subprocess.Popen([*TDLEAF, "uci"], env=cold, **pipes) as engine:
             print(f"uciok after {answer_ms('uci', 'uciok'):.0f} ms, with an empty compile cache")
     with subprocess.Popen([*TDLEAF, "uci"], **pipes) as engine:
         waits = [

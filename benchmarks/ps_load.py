@@ -1,4 +1,4 @@
-"""One ps under synthetic clients, through the gate: its pushes a second, and its memory as clients join and are killed."""
+"""One ps under synthetic clients, through the gate: pushes a second, and memory as clients join and are killed."""
 
 import contextlib
 import multiprocessing

@@ -46,7 +46,8 @@ def _joining(dialer: Dialer) -> str:
     reply = dialer.ask()
     if reply["finished"]:
         raise Error(f"the run {reply['run']} has ended. Start its chief again.")
-    return f"the run {reply['run']} plays {reply['settings']['game']}, and {'takes workers' if reply['status'] else 'is starting'}"
+    state = "takes workers" if reply["status"] else "is starting"
+    return f"the run {reply['run']} plays {reply['settings']['game']}, and {state}"
 
 
 def doctor(call: Call) -> int:

@@ -81,7 +81,7 @@ def rows(table: Array) -> list[Counters]:
 
 @functools.cache
 class Blueprint:
-    """The graph that a role needs. A host builds it once, before it forks, which saves each child a second and 30 MB."""
+    """The graph that a role needs. Building it before a host forks saves each child a second and 30 MB."""
 
     def __init__(self, layout: Layout, role: str) -> None:
         self.graph = tf.Graph()

@@ -87,8 +87,8 @@ class RunFolder:
             if not is_remote(self.place):
                 raise
             raise (InputError if isinstance(error, PermissionError) else Error)(
-                f"Cannot use {self.place}: {str(error) or 'no answer'}. Check the bucket, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY "
-                "and AWS_ENDPOINT_URL."
+                f"Cannot use {self.place}: {str(error) or 'no answer'}. Check the bucket, AWS_ACCESS_KEY_ID, "
+                "AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
             ) from error
         finally:
             slow.cancel()
