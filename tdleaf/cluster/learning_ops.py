@@ -86,9 +86,12 @@ class LearningOps:
         closed = tf.reduce_sum(table[:, COLUMN["positions"]]) >= shared.limit.read_value()
 
         def first_time() -> Any:
-            outcome, amounts, steps = act(table[self._network.index])
             receipt = tf.IndexedSlices(self._sent["id"], shared.next_receipt.assign_add(1) % RECEIPTS)
-            return after([*steps, shared.receipts.scatter_update(receipt).op], lambda: (outcome, amounts))
+            # The receipt comes first: a step that is cancelled half way must not be done again.
+            with tf.control_dependencies([shared.receipts.scatter_update(receipt).op]):
+                row = tf.identity(table[self._network.index])
+            outcome, amounts, steps = act(row)
+            return after(steps, lambda: (outcome, amounts))
 
         outcome, amounts = _v1.cond(
             repeated | closed,

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.framework import error_interpolation
 
 from tdleaf.cluster.control_ops import ChiefOps, MemberOps
 from tdleaf.cluster.learning_ops import LearningOps
@@ -20,6 +21,9 @@ from tdleaf.network import Array
 
 _v1 = tf.compat.v1
 _TIMEOUT_SECONDS = 6
+# A failed push's error can quote the whole gradient. TensorFlow would search that text for the names of ops, in
+# quadratic time and holding the GIL, which freezes the worker for good.
+error_interpolation.interpolate_graph = lambda message, graph: message[:1000]
 
 
 class Lost(Exception):

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import tensorflow as tf
 from support import Process, eventually
 
 from tdleaf.cluster import learning_ops as ops
@@ -180,3 +181,11 @@ def test_nothing_is_applied_past_the_limit_and_a_live_ps_is_not_restored(address
     assert [cluster.send(positions=6) for _ in range(3)] == [ops.ACCEPTED, ops.ACCEPTED, ops.CLOSED]
     assert not cluster.chief.restore_if_empty(lambda: cluster.feeds)
     assert cluster.state()[1]["updates"] == 2
+
+
+def test_an_error_that_quotes_a_large_message_is_cut_short(address):
+    cluster = Cluster(address)
+    with tf.Graph().as_default(), tf.compat.v1.Session(f"grpc://{cluster.address}") as session:
+        with pytest.raises(tf.errors.OpError) as failure:
+            session.run(tf.Assert(False, ["x" * 5000]))
+        assert len(failure.value.message) == 1000

@@ -117,4 +117,4 @@ def test_several_lines_on_several_threads_are_legal_and_sorted():
 
 def test_the_signature():
     """A change to the search changes this count, and brings a match result with it."""
-    assert bench(WEIGHTS, depth=7)[0] == 0
+    assert bench(WEIGHTS, depth=7)[0] == 129_712
