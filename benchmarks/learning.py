@@ -37,8 +37,8 @@ def population(runs_dir: str) -> None:
     settings = [
         "--config",
         Path(__file__).parent.parent / "examples" / "population.toml",
-        "--minutes",
-        1.5,
+        "--positions",
+        1_600_000,
         "--hidden",
         32,
     ]
