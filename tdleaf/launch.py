@@ -18,7 +18,7 @@ from typing import Any
 
 from tdleaf.cluster import sockets
 from tdleaf.cluster.dialing import Dialer, run_tunnel
-from tdleaf.cluster.environment import load_tensorflow
+from tdleaf.cluster.environment import load_tensorflow, release_memory
 from tdleaf.cluster.gate import Door, run_gate
 from tdleaf.cluster.messages import Seat
 from tdleaf.config import Config, Launch
@@ -76,6 +76,7 @@ def _preload(config: Config, shards: int, learner: str | None) -> None:
         LossGraph(parameters_of(config).shape)
     raise_file_limit()
     gc.collect()
+    release_memory()
     gc.freeze()  # else each child's collector writes to, and so copies, every page of objects
 
 
@@ -89,7 +90,17 @@ def _members(role: str, count: int, seat: Seat, *arguments: Any, **traits: Any) 
 def _seat(ps_address: str, shown: str, wait_seconds: float, game: str, workers: int, local: bool) -> Seat:
     # Workers that share a core wait for each other, not for the ps. A lone local one must be repeatable.
     may_grow = workers <= usable_cores() and not (local and workers == 1)
-    return Seat(ps_address, shown, socket.gethostname(), secrets.token_hex(6), local, wait_seconds, game, may_grow)
+    return Seat(
+        ps_address,
+        shown,
+        socket.gethostname(),
+        secrets.token_hex(6),
+        local,
+        wait_seconds,
+        game,
+        may_grow,
+        workers > 2 * usable_cores(),
+    )
 
 
 def lead(opened: Opened, supervisor: Supervisor, door: Door | None) -> int:

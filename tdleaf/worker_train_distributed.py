@@ -15,6 +15,7 @@ from tdleaf.agents.learner import Learner, parameters_of
 from tdleaf.agents.schedule import with_search
 from tdleaf.agents.self_play import new_arena
 from tdleaf.cluster.courier import Courier
+from tdleaf.cluster.environment import release_memory
 from tdleaf.cluster.learning_ops import CLOSED
 from tdleaf.cluster.link import Link
 from tdleaf.cluster.messages import Seat
@@ -27,6 +28,7 @@ from tdleaf.value_model import ValueModel
 _MESSAGE_POSITIONS = 1024
 _MAX_UNCOUNTED_POSITIONS = 1 << 14
 _MAX_UNCOUNTED_SECONDS = 3  # slow games are counted before they have earned a batch
+_RELEASE_SECONDS = 60
 _SNAPSHOTS, _SNAPSHOT_SPACING = 8, 1.2
 
 
@@ -103,7 +105,10 @@ def run_worker(seat: Seat) -> None:
         _Player(Remote(link, index), starts, np.random.default_rng(seed), model)
         for index, seed in enumerate(seeds.spawn(link.config.population))
     ]
-    courier = Courier()
+    courier, next_release = Courier(), 0.0
     while True:
         for player in players:
             player.play_round([peer.weights for peer in players if peer is not player], courier)
+        if seat.crowded or time.monotonic() > next_release:
+            next_release = time.monotonic() + _RELEASE_SECONDS
+            release_memory()

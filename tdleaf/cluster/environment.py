@@ -15,6 +15,12 @@ _GRPC_OPTIONS = (
 _MALLOC_OPTIONS = {-1: 64 << 20, -3: 32 << 20, -8: 2}
 
 
+def release_memory() -> None:
+    """Gives freed memory back to the system, where the C library can."""
+    with contextlib.suppress(OSError, AttributeError, TypeError):
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def load_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return

@@ -34,6 +34,7 @@ class Seat:
     wait_seconds: float
     game: str  # by the name under which this host may load it
     may_grow_batches: bool = False
+    crowded: bool = False  # several workers to a core, so that memory is scarcer than time
     speaks: bool = True  # one process of a host reports waits for all
 
 
