@@ -36,7 +36,7 @@ from tdleaf.supervisor import Child, Supervisor
 
 _log = logging.getLogger(__name__)
 LIVE_FILE = "live.json"
-_TESTER_SHARE = 0.065  # of the workers' cores; with its start and its last rating it stays under a tenth
+_TESTER_SHARE = 0.075  # of the workers' cores; with its start and its last rating it stays under a tenth
 _STOP_SECONDS = 20
 _GOODBYE_SECONDS = 1.0  # for the gate to tell other hosts that the run is over
 _ROLES = {

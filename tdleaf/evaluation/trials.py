@@ -19,8 +19,8 @@ from tdleaf.network import Weights
 
 _log = logging.getLogger(__name__)
 # Ratings of different starts share a scale, so these limits are part of the run format.
-CHESS_LIMIT, OTHER_LIMIT, SUITE_LIMIT = Limit(nodes=500), Limit(depth=1), Limit(nodes=2000)
-_DECISIVE_CENTIPAWNS = 1500
+CHESS_LIMIT, OTHER_LIMIT, SUITE_LIMIT = Limit(nodes=200), Limit(depth=1), Limit(nodes=2000)
+_DECISIVE_CENTIPAWNS = 700
 _MAX_PAIRS = 2000
 _LOPSIDED_PAIRS = 4  # an opponent that has lost this many pairs and scored nothing has no more to tell
 
