@@ -45,7 +45,7 @@ def population(runs_dir: str) -> None:
     for flag in ("--tuning", "--notuning"):
         run = trained(runs_dir, f"population{flag[1:]}", *settings, flag)
         members = [f"{run}@{own['name']}@latest" for own in tdleaf_json("status", run)["networks"]]
-        ratings = [report_match(member, "material", "--nodes", 500, "--games", 100)["elo"] for member in members]
+        ratings = [report_match(member, "material", "--nodes", 300, "--games", 100)["elo"] for member in members]
         print(f"{flag}: the members' mean is {statistics.mean(ratings):+.0f} Elo over material")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from tdleaf.agents.schedule import with_search
 from tdleaf.config import Config
+from tdleaf.evaluation.health import symptoms
 from tdleaf.evaluation.ratings import Ratings
 
 _MIN_GAP_ELO = 40
@@ -20,10 +21,12 @@ def model_for(network: str, ratings: Ratings, copies: Mapping[str, int]) -> str 
     """
     newest = ratings.newest().items()
     current = {each: name for each, name in newest if ratings.snapshots[name]["copies"] == copies[each]}
-    if network not in current or len(current) < 2:
+    # A wild learning rate can lead at first, on its linear weights, while it kills the hidden units.
+    healthy = [name for name in current.values() if not symptoms(ratings.snapshots[name])]
+    if network not in current or not healthy:
         return None
     own, ladder = current[network], ratings.ladder
-    strongest = ratings.strongest(list(current.values()))
+    strongest = ratings.strongest(healthy)
     ahead = sum(ladder.lead(name, own)[0] > 0 for name in current.values())
     if 2 * ahead >= len(current) and ladder.is_clearly_weaker(own, strongest):
         if ladder.lead(strongest, own)[0] > _MIN_GAP_ELO:

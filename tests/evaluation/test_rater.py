@@ -73,6 +73,8 @@ def test_only_a_clearly_weaker_network_with_a_current_rating_copies(tmp_path):
     copies = dict.fromkeys(rater.ratings.best, 0)
     assert [tuning.model_for(network, rater.ratings, copies) for network in copies] == [None, None, "strong"]
     assert tuning.model_for("weak", rater.ratings, copies | {"weak": 1}) is None
+    rater.ratings.snapshots["strong@5"]["dead_share"] = 1
+    assert tuning.model_for("weak", rater.ratings, copies) == "close"
 
 
 def test_perturbed_settings_are_near_and_valid():
