@@ -47,6 +47,13 @@ def run(start):
     return lambda *words, status=0, **options: start(*words, **options).finish(status)
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that none is left to run alone at the end."""
+    slow = ["hosts", "faults", "compiling", "train", "trainers", "object_storage", "docs"]
+    order = {f"test_{name}": place for place, name in enumerate(slow)}
+    items.sort(key=lambda item: order.get(item.path.stem, len(slow)))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
