@@ -6,6 +6,7 @@ So an outage of the store never holds up training, and the mirror catches up whe
 import contextlib
 import hashlib
 import logging
+import os
 import secrets
 import shutil
 import threading
@@ -114,10 +115,11 @@ class Mirror:
 
     def _local_files(self) -> dict[str, tuple[int, int]]:
         files = {}
-        for path in self._folder.rglob("*"):
+        # Unlike rglob, os.walk passes over a folder that is thinned away under it.
+        for path in (Path(folder, name) for folder, _, names in os.walk(self._folder) for name in names):
             name = path.relative_to(self._folder).as_posix()
             with contextlib.suppress(FileNotFoundError):
-                if path.is_file() and PARTIAL not in name and name not in _LOCAL_ONLY:
+                if PARTIAL not in name and name not in _LOCAL_ONLY:
                     files[name] = (path.stat().st_size, path.stat().st_mtime_ns)
         return files
 

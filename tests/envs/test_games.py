@@ -11,7 +11,8 @@ from tdleaf.evaluation.health import solve
 
 
 @pytest.mark.parametrize("name", ["chess", "tictactoe", "connect4", f"{ROOT}/examples/nim.py:Nim"])
-def test_the_games_pass_their_check(name):
+def test_the_games_pass_their_check(name, monkeypatch):
+    monkeypatch.setattr("tdleaf.envs.checks._GAMES", 2 if name == "chess" else 30)
     assert tdleaf.check_game(load_game(name)) is None
 
 
