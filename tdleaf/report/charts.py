@@ -4,7 +4,7 @@ import base64
 import io
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -34,6 +34,9 @@ class Chart:
     @property
     def is_empty(self) -> bool:
         return not any(point[1] is not None for series in self.series for point in series.points)
+
+    def narrowed(self) -> "Chart":
+        return replace(self, wide=False)
 
     def svg(self) -> bytes:
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
