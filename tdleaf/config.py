@@ -83,7 +83,9 @@ class Config:
         None, "Decoupled decay of the input weights.", high=100, kind=float, scope="network"
     )
     batch_size: int | None = _setting(None, "Samples in a gradient.", 1, 1 << 16, kind=int)
-    samples_per_position: float = _setting(4.0, "Samples trained on for each position played.", 0.01, 1000)
+    samples_per_position: float | None = _setting(
+        None, "Samples trained on for each position played.", 0.01, 1000, kind=float
+    )
     buffer_size: int | None = _setting(None, "Samples kept for replay, over all learners.", 1, 10**10, kind=int)
     average_updates: int = _setting(500, "The network that plays is an average over this many updates.", 1)
     max_staleness: int = _setting(8, "Refuse a gradient that is more updates old than this.", high=10_000)

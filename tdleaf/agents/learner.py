@@ -39,7 +39,7 @@ class Learner:
         if len(samples):
             self.buffer.add(samples)
         if len(self.buffer):
-            self.owed += config.samples_per_position * len(episode)
+            self.owed += (config.samples_per_position or 1) * len(episode)
 
     def draw(self, size: int) -> Batch:
         self.owed -= size

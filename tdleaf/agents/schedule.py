@@ -20,16 +20,13 @@ POSITIONS_PER_CORE_MINUTE = 400_000  # roughly; it only turns a limit in positio
 
 def sized_for(config: Config, core_minutes: float) -> Config:
     """Fills in the sizes that were left open. A wider network learns more in the end, but later."""
-    chosen: dict[str, Any] = {
-        "hidden": 64,
-        "buckets": 1,
-        "batch_size": 512,
-        "buffer_size": 100_000,
-        "learning_rate": 3e-3,
-    }
+    # In plain Python a position costs far more than a sample, so other games train harder on each.
+    chosen: dict[str, Any] = {"hidden": 64, "buckets": 1, "batch_size": 1024, "buffer_size": 100_000}
+    chosen |= {"learning_rate": 1e-2, "samples_per_position": 24.0}
     if config.game == "chess":
         hidden = 64 if core_minutes < 8 else 128 if core_minutes < 60 else 256
-        chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000, "learning_rate": 8e-4}
+        chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000}
+        chosen |= {"learning_rate": 8e-4, "samples_per_position": 4.0}
     return config.changed({key: value for key, value in chosen.items() if getattr(config, key) is None})
 
 
