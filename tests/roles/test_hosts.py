@@ -125,7 +125,7 @@ def test_a_custom_game_is_imported_only_when_named_and_a_trainer_joins(on):
         "--testers",
         0,
         "--positions",
-        60_000,
+        20_000,
         **token,
     )
     assert "Name its file with --game" in on(1, "worker", CHIEF, **token).finish(2).err

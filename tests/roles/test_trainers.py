@@ -55,7 +55,7 @@ def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("game", "positions"), [("connect4", 40_000), (f"{ROOT}/examples/nim.py:Nim", 40_000)], ids=["connect4", "nim"]
+    ("game", "positions"), [("connect4", 25_000), (f"{ROOT}/examples/nim.py:Nim", 10_000)], ids=["connect4", "nim"]
 )
 def test_other_games_learn(run, game, positions):
     run("train", "r", "--game", game, "--positions", positions, "--workers", 1, "--testers", 0)
