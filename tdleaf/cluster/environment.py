@@ -40,4 +40,4 @@ def load_tensorflow() -> None:
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
-    tensorflow.get_logger().setLevel("ERROR")
+    tensorflow.get_logger().setLevel("CRITICAL")  # it calls closing a session that is gone an error

@@ -99,7 +99,12 @@ class OutsideSearcher:
         return options
 
     def new_game(self, seed: int) -> None:
+        """Starting and loading are done here, off the clock. A failure shows at the first move."""
         self._game = object()
+        try:
+            (self._engine or self._start()).ping()
+        except (*_FAILURES, InputError):
+            self.close()
 
     def search(self, state: chess.Board, limit: Limit) -> SearchResult:
         if not any(state.legal_moves):
