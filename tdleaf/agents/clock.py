@@ -7,6 +7,7 @@ from tdleaf.agents.searcher import Limit
 
 DEFAULT_OVERHEAD_MS = 30
 _MOVES_AHEAD = 22  # a sudden-death clock is spread over this many moves
+_RESERVED_OVERHEADS = 15  # on a busy machine, every move is late and some are very late
 
 
 @dataclass(frozen=True)
@@ -26,8 +27,10 @@ class Budget:
 def time_budget(limit: Limit, overhead_ms: float = DEFAULT_OVERHEAD_MS) -> Budget:
     soft = hard = math.inf if limit.movetime_ms is None else limit.movetime_ms
     if clock := limit.clock:
-        usable = max(clock.remaining_ms - 2 * overhead_ms, 0)
-        share = usable / min(clock.moves_to_go or _MOVES_AHEAD, _MOVES_AHEAD) + 0.75 * clock.increment_ms
+        moves = min(clock.moves_to_go or _MOVES_AHEAD, _MOVES_AHEAD)
+        reserve = min(min(moves + 1, _RESERVED_OVERHEADS) * overhead_ms, 0.9 * clock.remaining_ms)
+        usable = max(clock.remaining_ms - max(reserve, 2 * overhead_ms), 0)
+        share = usable / moves + min(0.75 * clock.increment_ms, usable / 4)
         hard = min(hard, 4 * share, usable * (0.8 if clock.moves_to_go == 1 else 0.5))
         soft = min(0.75 * share, hard)
     return Budget(soft / 1000, hard / 1000)
