@@ -21,7 +21,7 @@ from tdleaf.cluster.hooks import PeriodicHook, Timer
 from tdleaf.cluster.journal import Journal
 from tdleaf.cluster.messages import Counters, Orders, Plan
 from tdleaf.cluster.proctor import Proctor
-from tdleaf.cluster.session import Connection, Lost, rows, sweep_sessions
+from tdleaf.cluster.session import Connection, Lost, TimedOut, rows, sweep_sessions
 from tdleaf.config import Config, Launch
 from tdleaf.console import Ticker
 from tdleaf.errors import Error
@@ -39,6 +39,7 @@ _STALL_SECONDS = 9
 _LAST_RATINGS_SECONDS = 90
 _TUNING_ENDS = 0.85  # a copy made later would have no time to show its worth
 _ABANDONED_SESSIONS = 20
+_TIMEOUTS_OF_A_HANG = 4
 _UNLIMITED = 1 << 62
 
 
@@ -71,7 +72,7 @@ class Chief:
         self._moved_at, self._closing, self._failure = time.monotonic(), False, ""
         self._checkpoint_timer = Timer(lambda: brief.launch.checkpoint_seconds)
         self._summary_timer = Timer(lambda: min(max(self._elapsed / 100, 2), 60))
-        self._ticker = Ticker()
+        self._ticker, self._timeouts = Ticker(), 0
 
     def _begin(self) -> dict[str, Any]:
         brief, saved = self._brief, self._saved
@@ -189,6 +190,7 @@ class Chief:
             self._connection.chief.tick, self._control_feeds(), hooks=not self._closing
         )
         now, reports, self._counters = time.monotonic(), [json.loads(each) for each in messages], self._named(table)
+        self._timeouts = 0
         self._fleet.hear(reports, now)
         self._proctor.hear(reports)
         if self._recent and self._recent[-1][1] != self._counters:
@@ -246,6 +248,13 @@ class Chief:
         self._notice["finished"] = True
         self._tick()
 
+    def _count_timeout(self) -> None:
+        """A TensorFlow server can hang for good. The launcher replaces one that is posted as hung."""
+        self._timeouts += 1
+        if self._timeouts % _TIMEOUTS_OF_A_HANG == 0:
+            self._notice["hangs"] = self._notice.get("hangs", 0) + 1
+            self._brief.board.post(self._notice)
+
     def run(self) -> None:
         wait = None
         while not self._notice.get("finished"):
@@ -256,6 +265,8 @@ class Chief:
                 self._close()
             except Lost as error:
                 self._connection.close()
+                if isinstance(error, TimedOut):
+                    self._count_timeout()
                 wait = wait or Wait(f"the ps at {self._brief.ps_address}", self._brief.launch.wait_seconds)
                 if wait.is_over(str(error)):
                     raise Error(f"{wait.failure()} The run resumes from its last checkpoint.") from error

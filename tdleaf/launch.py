@@ -103,6 +103,16 @@ def _seat(ps_address: str, shown: str, wait_seconds: float, game: str, workers: 
     )
 
 
+def _oversee(supervisor: Supervisor, board: Noticeboard) -> int | None:
+    """Returns the exit status when the run ends, or None on a signal."""
+    hangs = 0
+    while (status := supervisor.poll()) is None and not supervisor.signals:
+        if hangs < (posted := (board.read() or {}).get("hangs", 0)):
+            hangs = posted
+            supervisor.replace_hung(*(name for name in supervisor.names if name.startswith("ps ")))
+    return status
+
+
 def lead(opened: Opened, supervisor: Supervisor, door: Door | None) -> int:
     """Runs the ps tasks, the chief and this host's other roles until the run ends. Returns the exit status."""
     launch, config, board = opened.launch, opened.config, Noticeboard()
@@ -130,9 +140,7 @@ def lead(opened: Opened, supervisor: Supervisor, door: Door | None) -> int:
     try:
         for child in children:
             supervisor.start(child)
-        while (status := supervisor.poll()) is None and not supervisor.signals:
-            pass
-        if status is None:
+        if (status := _oversee(supervisor, board)) is None:
             _log.info("Stopping, after a last checkpoint.")
             status = supervisor.stop("chief", _STOP_SECONDS)
     except Error:

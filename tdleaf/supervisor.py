@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import psutil
+
 from tdleaf.errors import Error, Stopped
 from tdleaf.processes import BAD_INPUT, CONTEXT, GAVE_UP, run_child
 from tdleaf.waiting import Wait
@@ -17,6 +19,7 @@ from tdleaf.waiting import Wait
 _log = logging.getLogger(__name__)
 MAX_RESTARTS = 5
 _RESTART_WINDOW_SECONDS = 300
+_SUSPENDED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
 
 @dataclass
@@ -81,6 +84,15 @@ class Supervisor:
             child.process.kill()
         for child in children:
             child.process.join()
+
+    def replace_hung(self, *names: str) -> None:
+        """Kills the children, which `poll` then starts again; but not if someone has suspended one."""
+        processes = [self._children[name].process for name in names]
+        with contextlib.suppress(psutil.Error):
+            if not any(psutil.Process(process.pid).status() in _SUSPENDED for process in processes):
+                _log.warning("The %s has stopped answering.", " or ".join(names))
+                for process in processes:
+                    process.kill()
 
     def stop(self, name: str, seconds: float) -> int:
         """Asks a child to finish its work, and returns the host's exit status. Two more signals cut it short."""

@@ -1,7 +1,10 @@
 """Faults on one host. Each test leaves the one shared run training."""
 
+import json
+import os
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -74,6 +77,28 @@ def test_a_killed_ps_goes_back_only_to_the_last_checkpoint(chief, name):
     chief.says("lost its state", losses + 1)
     assert int(chief.err.rpartition("Going back to update ")[2].partition(".")[0]) >= saved
     assert min(goes_on(chief)) >= saved
+
+
+HANG = """
+import sys, tensorflow as tf
+with tf.Graph().as_default(), tf.compat.v1.Session("grpc://" + sys.argv[1]) as session:
+    session.run([tf.io.read_file(pipe) for pipe in sys.argv[2:]])
+"""
+
+
+def test_a_ps_that_hangs_is_replaced(chief, tmp_path):
+    """Each of its threads is made to open a pipe that nobody writes to."""
+    pipes, losses = [tmp_path / f"pipe{number}" for number in range(8)], chief.err.count("lost its state")
+    for pipe in pipes:
+        os.mkfifo(pipe)
+    address = json.loads(chief.run.files.cat_file(f"{chief.run.root}/live.json"))["ps"]
+    client = Process(["-c", HANG, address, *pipes], tmp_path, [sys.executable])
+    try:
+        chief.says("has stopped answering")
+    finally:
+        client.end()
+    chief.says("lost its state", losses + 1)
+    goes_on(chief)
 
 
 def test_the_token_is_on_no_childs_command_line_and_in_no_other_file(chief):
