@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 _CLEAR_LINE = "\r\x1b[K"
@@ -50,6 +50,10 @@ def print_lines(lines: list[str]) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def elo_text(rated: Mapping[str, Any], unit: str = " Elo") -> str:
+    return f"{rated['elo']:+.0f}{unit} [{rated['elo_low']:+.0f}, {rated['elo_high']:+.0f}]"
 
 
 def duration(seconds: float) -> str:

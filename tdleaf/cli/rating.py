@@ -9,7 +9,7 @@ from typing import Any
 from tdleaf.agents.searcher import Limit
 from tdleaf.cli.common import limit_of, print_json
 from tdleaf.cli.flags import Call
-from tdleaf.console import Ticker, print_lines, table
+from tdleaf.console import Ticker, elo_text, print_lines, table
 from tdleaf.envs.notation import open_pgn
 from tdleaf.envs.position_files import PositionFile
 from tdleaf.errors import InputError
@@ -42,9 +42,8 @@ def _set_up(call: Call) -> tuple[Match, int]:
 
 
 def _score_line(result: dict[str, Any]) -> str:
-    interval = f"[{result['elo_low']:+.0f}, {result['elo_high']:+.0f}]"
     counts = f"+{result['wins']} ={result['draws']} -{result['losses']}"
-    return f"{result['games']} games: {counts}, {result['elo']:+.0f} Elo {interval}"
+    return f"{result['games']} games: {counts}, {elo_text(result)}"
 
 
 def match(call: Call) -> int:

@@ -7,7 +7,7 @@ from tdleaf.cli.common import is_address, print_json, token_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.dialing import Dialer
 from tdleaf.cluster.sockets import Address
-from tdleaf.console import print_lines, table
+from tdleaf.console import elo_text, print_lines, table
 from tdleaf.errors import Error
 from tdleaf.evaluation.standing import stored_status
 from tdleaf.runs.folder import RunFolder
@@ -40,7 +40,7 @@ def _ask(dialer: Dialer) -> dict[str, Any]:
 
 def _lines(figures: dict[str, Any]) -> list[str]:
     def rating(own: dict[str, Any]) -> str:
-        return "" if own["elo"] is None else f"{own['elo']:+.0f} [{own['elo_low']:+.0f}, {own['elo_high']:+.0f}]"
+        return "" if own["elo"] is None else elo_text(own, unit="")
 
     state = "training" if figures["live"] else "stopped"
     lines = [f"{figures['run']}: {figures['game']}, {state}, {figures['core_seconds'] / 3600:.2f} core-hours", ""]

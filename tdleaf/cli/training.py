@@ -13,7 +13,7 @@ from tdleaf.cluster import sockets
 from tdleaf.cluster.gate import Door
 from tdleaf.cluster.tokens import run_token
 from tdleaf.config import Launch
-from tdleaf.console import counted, print_lines
+from tdleaf.console import counted, elo_text, print_lines
 from tdleaf.envs.game import BUILT_IN
 from tdleaf.errors import Error, InputError
 from tdleaf.evaluation.ratings import Ratings, snapshot_path
@@ -99,8 +99,7 @@ def _farewell(opened: Opened, has_report: bool) -> list[str]:
     lines.append(f"Latest network: {place}/checkpoints/{updates}")
     if ratings.best:
         rated = ratings.describe(best := ratings.strongest(list(ratings.best.values())))
-        interval = f"{rated['elo']:+.0f} Elo [{rated['elo_low']:+.0f}, {rated['elo_high']:+.0f}] over material"
-        lines.append(f"Best network:   {place}/{snapshot_path(best, 'best')}, {interval}")
+        lines.append(f"Best network:   {place}/{snapshot_path(best, 'best')}, {elo_text(rated)} over material")
     if has_report:
         lines.append(f"Report:         {place}/report.html")
     player = opened.run.name if opened.launch.runs_dir == Launch.runs_dir else place

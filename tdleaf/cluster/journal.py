@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tdleaf.cluster.hooks import Summaries
+from tdleaf.console import elo_text
 from tdleaf.evaluation.rater import Rater
 from tdleaf.runs.metrics import MetricsWriter
 
@@ -60,7 +61,6 @@ class Journal:
             )
             more = [f"{suite} {score['points']:,} of {score['max_points']:,}" for suite, score in suites.items()]
             more += [f"true error {rated['true_error']:.3f}"] if "true_error" in rated else []
-            interval = f"[{rated['elo_low']:+.0f}, {rated['elo_high']:+.0f}]"
-            _log.info("Rated %s: %s.", name, ", ".join([f"{rated['elo']:+.0f} Elo {interval} over material", *more]))
+            _log.info("Rated %s: %s.", name, ", ".join([f"{elo_text(rated)} over material", *more]))
             for kind, text in rater.troubles(name).items():
                 self.warn(f"{rated['network']} {kind}", text)

@@ -10,6 +10,7 @@ from tdleaf.envs.chess_codec import pack
 from tdleaf.network import CENTIPAWNS_PER_LOGIT, Array
 
 PIECE_CENTIPAWNS = (100, 300, 300, 500, 900, 0)
+KINGSIDE = chess.BB_FILE_E | chess.BB_FILE_F | chess.BB_FILE_G | chess.BB_FILE_H
 
 
 def material_logits() -> Array:
@@ -68,7 +69,7 @@ class Chess:
     def features(self, state: chess.Board, player: int) -> list[int]:
         """A piece on a square, seen from `player`'s end and mirrored so that its king is on files a to d."""
         colour = player == 0
-        kingside = state.kings & state.occupied_co[colour] & 0xF0F0F0F0F0F0F0F0
+        kingside = state.kings & state.occupied_co[colour] & KINGSIDE
         orientation = (0 if colour == chess.WHITE else chess.A8) ^ (chess.H1 if kingside else 0)
         return [
             64 * (2 * (piece.piece_type - 1) + (piece.color != colour)) + (square ^ orientation)

@@ -1,6 +1,5 @@
 """Another program's UCI engine, as a `Searcher`."""
 
-import contextlib
 import logging
 import os
 import shlex
@@ -11,12 +10,12 @@ from dataclasses import dataclass
 
 import chess
 import chess.engine
-import psutil
 
 from tdleaf.agents.searcher import Limit, SearchResult
 from tdleaf.engine.constants import MATE
 from tdleaf.errors import Error, InputError, suggest
 from tdleaf.network import value_of
+from tdleaf.processes import kill_family
 
 _START_SECONDS = 20
 _FAILURES = (chess.engine.EngineError, OSError, TimeoutError)
@@ -149,11 +148,8 @@ class OutsideSearcher:
 
 def _kill(engine: chess.engine.SimpleEngine) -> None:
     """The engine may be a script around the real program, so its children go too."""
-    with contextlib.suppress(psutil.Error):
-        if engine.transport.get_returncode() is None:
-            process = psutil.Process(engine.transport.get_pid())
-            for each in [*process.children(recursive=True), process]:
-                each.kill()
+    if engine.transport.get_returncode() is None:
+        kill_family(engine.transport.get_pid())
 
 
 def _their_limit(limit: Limit, turn: chess.Color) -> chess.engine.Limit:

@@ -9,10 +9,8 @@ import os
 from collections.abc import Callable, Generator, Iterable
 from typing import Any, Protocol
 
-import psutil
-
 from tdleaf.errors import Error
-from tdleaf.processes import CONTEXT, follow_parent
+from tdleaf.processes import CONTEXT, follow_parent, kill_family
 
 _TASKS_AHEAD = 8  # for each process, so that one long game holds up no other
 
@@ -60,7 +58,6 @@ def in_order(new_desk: Callable[[], Desk], tasks: Iterable[Any], processes: int)
         ) from error
     finally:
         for child in set(multiprocessing.active_children()) - others:
-            with contextlib.suppress(psutil.Error):
-                for process in [*psutil.Process(child.pid).children(recursive=True), psutil.Process(child.pid)]:
-                    process.kill()
+            if child.pid:
+                kill_family(child.pid)
         pool.shutdown()

@@ -12,6 +12,7 @@ import numpy as np
 from tdleaf.engine import facade
 from tdleaf.engine.constants import KING, PAWN
 from tdleaf.envs.chess_codec import pack_pieces, piece_codes
+from tdleaf.envs.chess_game import KINGSIDE
 from tdleaf.network import CENTIPAWNS_PER_LOGIT, Array, Weights
 
 PIECES = [name.title() for name in chess.PIECE_NAMES[1:] if name]
@@ -26,7 +27,7 @@ def _features(positions: Sequence[_Pieces]) -> Array:
 def _standard_view(board: chess.Board) -> _Pieces:
     """The mover as White, with its king on the king's side."""
     board = board if board.turn == chess.WHITE else board.mirror()
-    on_kingside = board.kings & board.occupied_co[chess.WHITE] & 0xF0F0F0F0F0F0F0F0
+    on_kingside = board.kings & board.occupied_co[chess.WHITE] & KINGSIDE
     return piece_codes(board if on_kingside else board.transform(chess.flip_horizontal))
 
 
