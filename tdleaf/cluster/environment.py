@@ -27,7 +27,10 @@ def load_tensorflow() -> None:
     os.environ["TF_GRPC_DEFAULT_OPTIONS"] = _GRPC_OPTIONS
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
-    os.environ["TF_NUM_INTRAOP_THREADS"] = "1"  # the pool is the process's, and the first session to need it sizes it
+    os.environ["TF_NUM_INTRAOP_THREADS"] = "1"
+    # Merely building a graph starts the shared pool. A forked child would inherit it without its thread, and hang
+    # in the first large copy. So each device gets its own.
+    os.environ["TF_OVERRIDE_GLOBAL_THREADPOOL"] = "true"
     with contextlib.suppress(OSError, AttributeError, TypeError):
         for option, value in _MALLOC_OPTIONS.items():
             ctypes.CDLL(None).mallopt(option, value)

@@ -189,3 +189,32 @@ def test_an_error_that_quotes_a_large_message_is_cut_short(address):
         with pytest.raises(tf.errors.OpError) as failure:
             session.run(tf.Assert(False, ["x" * 5000]))
         assert len(failure.value.message) == 1000
+
+
+FORKED = """
+import os, signal
+from tdleaf.cluster.environment import load_tensorflow
+load_tensorflow()
+import tensorflow as tf
+from tdleaf.cluster.messages import Layout
+from tdleaf.cluster.session import Blueprint
+from tdleaf.config import Config
+
+Blueprint(Layout.of(Config(), 1, 1000, 10), "worker")
+if os.fork():
+    raise SystemExit(os.wait()[1] != 0)
+signal.alarm(60)
+with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+    large = tf.compat.v1.Variable(lambda: tf.ones([1 << 20]), use_resource=True)
+    session.run(large.initializer)
+    held = tf.identity(large.read_value())
+    with tf.control_dependencies([held]):
+        step = tf.raw_ops.ResourceApplyGradientDescent(var=large.handle, alpha=1.0, delta=held)
+    print(session.run([held, step])[0].mean(), session.run(large).mean(), flush=True)
+os._exit(0)
+"""
+
+
+def test_a_forked_child_can_change_a_large_variable_that_is_being_read():
+    """As a push does while a checkpoint is on its way. TensorFlow copies the variable, on a pool of threads."""
+    assert Process(["-c", FORKED], ".", [sys.executable]).finish().out.split() == ["1.0", "0.0"]
