@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from tdleaf.engine import constants as c
 from tdleaf.engine.intrinsics import leading_zeros, shift_right, wrapping_minus
 from tdleaf.engine.jit import inline
 from tdleaf.network import Array
@@ -70,3 +71,21 @@ def bishop_attacks(square: int, occupied: int) -> int:
 @inline
 def rook_attacks(square: int, occupied: int) -> int:
     return _slide(square, RANK, occupied) | _slide(square, FILE, occupied)
+
+
+@inline
+def ahead(squares: int, side: int, ranks: int) -> int:
+    return squares << 8 * ranks if side == c.WHITE else shift_right(squares, 8 * ranks)
+
+
+@inline
+def beside(squares: int) -> int:
+    return (squares & ~FILE_H) << 1 | shift_right(squares & ~FILE_A, 1)
+
+
+@inline
+def piece_attacks(kind: int, square: int, occupied: int) -> int:
+    if kind == c.KNIGHT:
+        return KNIGHT_ATTACKS[square & 63]
+    straight = 0 if kind == c.BISHOP else rook_attacks(square, occupied)
+    return straight | (0 if kind == c.ROOK else bishop_attacks(square, occupied))

@@ -56,3 +56,8 @@ class Tuning:
     reduction_percent: int = 100
     reduction_history: int = 8192
     continuation_history: int = 1
+    safety_merit: int = 8000
+    trouble_margin: int = 40
+    correction_limit: int = 48
+    deeper_margin: int = 50
+    many_cutoffs: int = 3

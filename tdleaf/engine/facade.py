@@ -107,9 +107,9 @@ class Engine:
     def forget(self) -> None:
         """Clears the table and the histories, so that the next search depends on nothing before it."""
         self._table.fill(0)
-        for name in ("quiet_history", "capture_history", "continuation"):
+        for name in ("quiet_history", "capture_history", "continuation", "corrections"):
             self._state[name].fill(0)
-        self._state["frames"]["killer"] = c.NO_MOVE
+        self._state["frames"]["killer"], self._state["frames"]["cutoffs"] = c.NO_MOVE, 0
         self._state["age"] = 0
 
     def set_position(self, packed: Array, moves: Sequence[int] = ()) -> None:
@@ -163,7 +163,7 @@ class Engine:
         state["pv"][: len(pv)] = pv
 
     def __getitem__(self, name: str) -> int:
-        """A figure of the search so far: `nodes`, `depth`, `selective_depth`, `score` or `best_nodes`."""
+        """A figure of the search so far: `nodes`, `depth`, `score` or `best_nodes`."""
         return int(self._state[name])
 
     @property

@@ -6,17 +6,18 @@ import numpy as np
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.bitboards import (
-    FILE_A,
-    FILE_H,
     KING_ATTACKS,
     KNIGHT_ATTACKS,
     LIGHT_SQUARES,
+    ahead,
+    beside,
     bishop_attacks,
     bit,
+    piece_attacks,
     rook_attacks,
     without_lowest,
 )
-from tdleaf.engine.intrinsics import lowest_square, popcount, shift_right
+from tdleaf.engine.intrinsics import lowest_square, popcount
 from tdleaf.engine.jit import inline, kernel
 from tdleaf.engine.position import king_square, occupancy
 from tdleaf.engine.state import Position, Tally
@@ -41,26 +42,16 @@ _FROM_CENTRE = (abs(_FILES - 3.5) + abs(_RANKS - 3.5) - 1).astype(np.int8)
 
 
 @inline
-def _ahead(squares: int, side: int, ranks: int) -> int:
-    return squares << 8 * ranks if side == c.WHITE else shift_right(squares, 8 * ranks)
-
-
-@inline
 def _all_ahead(squares: int, side: int) -> int:
     """The squares themselves, and all in front of them."""
-    squares |= _ahead(squares, side, 1)
-    squares |= _ahead(squares, side, 2)
-    return squares | _ahead(squares, side, 4)
+    squares |= ahead(squares, side, 1)
+    squares |= ahead(squares, side, 2)
+    return squares | ahead(squares, side, 4)
 
 
 @inline
 def _files(squares: int) -> int:
     return _all_ahead(squares, c.WHITE) | _all_ahead(squares, c.BLACK)
-
-
-@inline
-def _beside(squares: int) -> int:
-    return (squares & ~FILE_H) << 1 | shift_right(squares & ~FILE_A, 1)
 
 
 @inline
@@ -74,22 +65,14 @@ def _own(p: Position, kind: int, side: int) -> int:
 
 
 @inline
-def _piece_attacks(kind: int, square: int, occupied: int) -> int:
-    if kind == c.KNIGHT:
-        return KNIGHT_ATTACKS[square & 63]
-    straight = 0 if kind == c.BISHOP else rook_attacks(square, occupied)
-    return straight | (0 if kind == c.ROOK else bishop_attacks(square, occupied))
-
-
-@inline
 def _count_moves(p: Position, t: Tally, side: int, kind: int) -> None:
     """A move counts if no enemy pawn guards its square, and no pawn or king of its own stands there."""
     room = ~(t.attacks[side ^ 1, c.PAWN] | _own(p, c.PAWN, side) | _own(p, c.KING, side))
     ring = t.attacks[side ^ 1, c.KING]
-    zone, pieces = ring | _ahead(ring, side ^ 1, 1), _own(p, kind, side)
+    zone, pieces = ring | ahead(ring, side ^ 1, 1), _own(p, kind, side)
     attacked = moves = cramped = advanced = near_king = 0
     while pieces:
-        attacks = _piece_attacks(kind, lowest_square(pieces), occupancy(p))
+        attacks = piece_attacks(kind, lowest_square(pieces), occupancy(p))
         attacked |= attacks
         moves += popcount(attacks & room)
         cramped += max(3 - popcount(attacks & room), 0)
@@ -121,7 +104,7 @@ def _guarded(t: Tally, side: int) -> int:
 def _count_passers(p: Position, t: Tally, side: int) -> None:
     """Most of these count for more, the further the pawn has come."""
     counts, pawns = t.counts[side], _own(p, c.PAWN, side)
-    stoppers = _all_ahead(_ahead(p.kinds[c.PAWN], side ^ 1, 1) | t.attacks[side ^ 1, c.PAWN], side ^ 1)
+    stoppers = _all_ahead(ahead(p.kinds[c.PAWN], side ^ 1, 1) | t.attacks[side ^ 1, c.PAWN], side ^ 1)
     passers, own_king, enemy_king = pawns & ~stoppers, king_square(p, side), king_square(p, side ^ 1)
     for pattern in range(PASSED, PASSER_SUPPORTED + 1):
         counts[pattern] = 0
@@ -134,7 +117,7 @@ def _count_passers(p: Position, t: Tally, side: int) -> None:
         counts[PASSER_SAFE] += urgency * ((occupancy(p) | _guarded(t, side ^ 1)) & bit(stop) == 0)
         counts[PASSER_OWN_KING] += urgency * (3 - min(_DISTANCE[own_king, stop & 63], 5))
         counts[PASSER_ENEMY_KING] += urgency * (3 - min(_DISTANCE[enemy_king, stop & 63], 5))
-        counts[PASSER_SUPPORTED] += urgency * ((t.attacks[side, c.PAWN] | _beside(pawns)) & bit(square) != 0)
+        counts[PASSER_SUPPORTED] += urgency * ((t.attacks[side, c.PAWN] | beside(pawns)) & bit(square) != 0)
         if not p.colours[side ^ 1] & ~(p.kinds[c.PAWN] | p.kinds[c.KING]):
             counts[PASSER_UNSTOPPABLE] |= min(7 - rank, 5) < _DISTANCE[enemy_king, last_square] - (p.side != side)
         passers = without_lowest(passers)
@@ -143,17 +126,17 @@ def _count_passers(p: Position, t: Tally, side: int) -> None:
 @inline
 def _count_pawns(p: Position, t: Tally, side: int) -> None:
     counts, pawns, guards = t.counts[side], _own(p, c.PAWN, side), t.attacks[side, c.PAWN]
-    isolated = pawns & ~_beside(_files(pawns))
-    backward = _ahead(_ahead(pawns, side, 1) & t.attacks[side ^ 1, c.PAWN] & ~_all_ahead(guards, side), side ^ 1, 1)
-    pushes = _ahead(pawns, side, 1) & ~occupancy(p) & ~t.attacks[side ^ 1, c.PAWN]
-    counts[DOUBLED] = popcount(pawns & _all_ahead(_ahead(pawns, side, 1), side))
+    isolated = pawns & ~beside(_files(pawns))
+    backward = ahead(ahead(pawns, side, 1) & t.attacks[side ^ 1, c.PAWN] & ~_all_ahead(guards, side), side ^ 1, 1)
+    pushes = ahead(pawns, side, 1) & ~occupancy(p) & ~t.attacks[side ^ 1, c.PAWN]
+    counts[DOUBLED] = popcount(pawns & _all_ahead(ahead(pawns, side, 1), side))
     counts[ISOLATED], counts[BACKWARD] = popcount(isolated), popcount(backward)
-    counts[SUPPORTED], counts[ABREAST] = popcount(pawns & guards), popcount(pawns & _beside(pawns))
-    counts[CONNECTED_ADVANCED] = popcount(pawns & (guards | _beside(pawns)) & _enemy_half(side))
+    counts[SUPPORTED], counts[ABREAST] = popcount(pawns & guards), popcount(pawns & beside(pawns))
+    counts[CONNECTED_ADVANCED] = popcount(pawns & (guards | beside(pawns)) & _enemy_half(side))
     counts[WEAK_ON_OPEN_FILE] = popcount((isolated | backward) & ~_files(_own(p, c.PAWN, side ^ 1)))
     counts[PAWN_PUSHES], counts[NO_PAWNS] = popcount(pushes), pawns == 0
     targets = p.colours[side ^ 1] & ~p.kinds[c.PAWN]
-    counts[PUSH_THREATS] = popcount(_beside(_ahead(pushes & _guarded(t, side), side, 1)) & targets)
+    counts[PUSH_THREATS] = popcount(beside(ahead(pushes & _guarded(t, side), side, 1)) & targets)
 
 
 @inline
@@ -168,7 +151,7 @@ def _count_pieces(p: Position, t: Tally, side: int) -> None:
     counts[BISHOP_PAWNS] = light * popcount(pawns & LIGHT_SQUARES) + dark * popcount(pawns & ~LIGHT_SQUARES)
     holes = (_enemy_half(side) | _CENTRE) & ~_all_ahead(t.attacks[side ^ 1, c.PAWN], side ^ 1)
     counts[OUTPOST] = popcount(minors & holes & t.attacks[side, c.PAWN])
-    counts[BEHIND_PAWN] = popcount(_ahead(minors, side, 1) & p.kinds[c.PAWN])
+    counts[BEHIND_PAWN] = popcount(ahead(minors, side, 1) & p.kinds[c.PAWN])
     counts[CENTRE] = popcount(_CENTRE & t.attacks[side, _ANY])
 
 
@@ -196,15 +179,15 @@ def _count_king(p: Position, t: Tally, side: int) -> None:
     counts[SAFE_CHECK + 1] = diagonals & enemy[c.BISHOP] & safe != 0
     counts[SAFE_CHECK + 2] = lines & enemy[c.ROOK] & safe != 0
     counts[SAFE_CHECK + 3] = (diagonals | lines) & enemy[c.QUEEN] & safe != 0
-    queen, abreast, ring = _own(p, c.QUEEN, side ^ 1) != 0, bit(king) | _beside(bit(king)), t.attacks[side, c.KING]
-    front, attack = _ahead(abreast, side, 1) | _ahead(abreast, side, 2), t.counts[side ^ 1]
+    queen, abreast, ring = _own(p, c.QUEEN, side ^ 1) != 0, bit(king) | beside(bit(king)), t.attacks[side, c.KING]
+    front, attack = ahead(abreast, side, 1) | ahead(abreast, side, 2), t.counts[side ^ 1]
     pressure = attack[KING_ZONE] + attack[KING_ZONE + 1] + attack[KING_ZONE + 2] + attack[KING_ZONE + 3]
     counts[SHIELD] = queen * popcount(pawns & (front | ring))
     counts[KING_OPEN_FILES] = queen * popcount(abreast & ~_all_ahead(pawns, side ^ 1))
     counts[KING_EXPOSURE] = queen * popcount((diagonals | lines) & ~p.colours[side])
     counts[KING_WEAK_SQUARES] = queen * popcount(ring & enemy[_ANY] & ~t.attacks[side, _ANY])
     counts[KING_PRESSURE] = queen * (min(pressure, 14) * min(pressure, 14) >> 3)
-    counts[PAWN_STORM] = queen * popcount(_own(p, c.PAWN, side ^ 1) & (front | _ahead(front, side, 1)))
+    counts[PAWN_STORM] = queen * popcount(_own(p, c.PAWN, side ^ 1) & (front | ahead(front, side, 1)))
     bare = p.colours[side] == bit(king) and p.colours[side ^ 1] & ~(p.kinds[c.PAWN] | p.kinds[c.KING]) != 0
     counts[BARE_KING_EDGE] = bare * _FROM_CENTRE[king]
     counts[BARE_KING_NEARNESS] = bare * (7 - _DISTANCE[king, king_square(p, side ^ 1)])
@@ -223,7 +206,7 @@ def _count_the_rest(p: Position, t: Tally, side: int) -> None:
 def count_patterns(p: Position, t: Tally) -> None:
     """Fills `t.counts`, a row for each colour. Each colour has its own call, so that its shifts are constants."""
     for side in range(2):
-        t.attacks[side, c.PAWN] = _beside(_ahead(_own(p, c.PAWN, side), side, 1))
+        t.attacks[side, c.PAWN] = beside(ahead(_own(p, c.PAWN, side), side, 1))
         t.attacks[side, c.KING] = KING_ATTACKS[king_square(p, side)]
     _count_all_moves(p, t, c.WHITE)
     _count_all_moves(p, t, c.BLACK)

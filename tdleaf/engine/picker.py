@@ -8,6 +8,7 @@ from tdleaf.engine.movegen import add_noisy_moves, add_quiet_moves, is_pseudo_le
 from tdleaf.engine.moves import flag
 from tdleaf.engine.position import is_noisy
 from tdleaf.engine.state import Frame, State
+from tdleaf.engine.threats import endangered, note_threats, safety_gain
 
 TABLE_MOVE, LIST_NOISY, GOOD_NOISY, LIST_QUIET, QUIET, BAD_NOISY = range(6)
 _VICTIM_WEIGHT = 16
@@ -18,6 +19,8 @@ _INDEX_BITS = 9  # `order` holds a move's merit above its index, so that one max
 def start_picking(frame: Frame, table_move: int, skip_quiets: bool) -> None:
     frame.stage, frame.table_move, frame.skip_quiets = TABLE_MOVE, table_move, skip_quiets
     frame.cursor, frame.count, frame.bad_count, frame.tried_count = 0, 0, 0, 0
+    if not skip_quiets:
+        note_threats(frame)
 
 
 @inline
@@ -45,8 +48,11 @@ def _list_noisy(s: State, frame: Frame) -> None:
 def _list_quiet(s: State, ply: int) -> None:
     frame = s.frames[ply]
     add_quiet_moves(frame)
+    in_danger = endangered(frame)
     for index in range(frame.cursor, frame.count):
-        frame.order[index] = quiet_merit(s, ply, frame.moves[index]) << _INDEX_BITS
+        move = frame.moves[index]
+        merit = quiet_merit(s, ply, move) + s.tuning.safety_merit * safety_gain(frame, move, in_danger)
+        frame.order[index] = merit << _INDEX_BITS
 
 
 @inline

@@ -37,7 +37,6 @@ def quiesce(s: State, ply: int, alpha: int, beta: int, on_pv: bool) -> int:
     frame, selective = s.frames[ply], s.tuning.selective
     p = frame.position
     end_line(s, ply, False)
-    s.selective_depth = max(s.selective_depth, ply)
     if is_draw(s, ply):
         return 0
     # A bare king is the usual victim of stalemate, and its moves are quick to count.

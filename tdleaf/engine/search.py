@@ -1,11 +1,13 @@
 """Iterative deepening and principal-variation search.
 
-Nodes on the principal variation take no score from the table and are never pruned as a whole. A finished
-iteration's score is therefore the network's value of the last position of its line, which TD-Leaf needs.
+Nodes on the principal variation take no score from the table and prune nothing. A finished iteration's score
+is therefore the network's value of the last position of its line, which TD-Leaf needs. It is also no artefact of
+a defence that was never tried, which at the depths of self-play would drown what there is to learn.
 """
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.history import note_tried, reward_cutoff
+from tdleaf.engine.corrections import learn_correction
+from tdleaf.engine.history import note_tried, reward_cutoff, reward_last_move
 from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.line import descend, is_draw
 from tdleaf.engine.movegen import is_legal
@@ -14,7 +16,7 @@ from tdleaf.engine.position import is_noisy
 from tdleaf.engine.principal import end_line, extend_line, log_tree_node, publish_root
 from tdleaf.engine.quiescence import quiesce, visit
 from tdleaf.engine.selectivity import (
-    NO_STATIC,
+    corrected_static,
     is_far_ahead,
     is_far_behind,
     is_hopeless,
@@ -23,7 +25,6 @@ from tdleaf.engine.selectivity import (
     may_pass,
     null_move_depth,
     reduction,
-    static_score,
 )
 from tdleaf.engine.state import State
 from tdleaf.engine.table import NO_ENTRY, entry_depth, entry_move, entry_score, probe, record, settles
@@ -56,8 +57,13 @@ def _conclude(s: State, ply: int, depth: int, best_move: int, best: int, beta: i
     bound = c.LOWER if best >= beta else c.UPPER if best_move == c.NO_MOVE else c.EXACT
     if s.frames[ply].excluded == c.NO_MOVE and (ply > 0 or s.banned_count == 0):
         record(s, ply, best_move, best, depth, bound)
-        if s.tree_count < s.tree_limit and not p.checkers and (best_move == c.NO_MOVE or not is_noisy(p, best_move)):
-            log_tree_node(s, ply, best, bound)
+        if bound == c.UPPER:
+            reward_last_move(s, ply, depth)
+        if not p.checkers and (best_move == c.NO_MOVE or not is_noisy(p, best_move)):
+            if bound & (c.LOWER if best > s.frames[ply].static else c.UPPER):
+                learn_correction(s, ply, best - s.frames[ply].static, depth)
+            if s.tree_count < s.tree_limit:
+                log_tree_node(s, ply, best, bound)
 
 
 @kernel
@@ -80,9 +86,9 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
     if not on_pv and _table_decides(s, ply, entry, depth, beta):
         return entry_score(entry, ply)
     if whole:
-        frame.static = NO_STATIC if p.checkers else static_score(s, ply, depth, beta, on_pv)
+        frame.static = corrected_static(s, ply, depth, beta, on_pv)
     improving = is_improving(s, ply)
-    s.frames[ply + 1].killer = c.NO_MOVE
+    s.frames[ply + 1].killer, s.frames[min(ply + 2, c.MAX_PLY)].cutoffs = c.NO_MOVE, 0
 
     # Is the node decided without trying its moves?
     if selective and whole and not on_pv and not p.checkers and abs(beta) < c.MATE_BOUND:
@@ -124,8 +130,8 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
             break
         if _is_left_out(s, ply, move):
             continue
-        if selective and ply > 0 and best > -c.MATE_BOUND:
-            if is_hopeless(s, ply, move, depth, searched, alpha, improving):
+        if selective and not on_pv and best > -c.MATE_BOUND and alpha < c.MATE_BOUND:
+            if is_hopeless(s, ply, move, depth, searched, alpha, best, improving):
                 continue
         nodes_before = s.nodes
         visit(s, ply, move)
@@ -137,6 +143,7 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
             less = reduction(s, ply, move, depth, searched, (node == _CUT) + (not improving) - on_pv)
             score = -search(s, ply + 1, remaining - less, -alpha - 1, -alpha, _CUT if less else next_node)
             if less > 0 and score > alpha:
+                remaining += score > best + s.tuning.deeper_margin and remaining < depth  # a surprise
                 score = -search(s, ply + 1, remaining, -alpha - 1, -alpha, next_node)
         if on_pv and score > alpha:
             score = -search(s, ply + 1, remaining, -beta, -alpha, node)
@@ -164,7 +171,7 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
 
 @entry_point
 def begin_search(s: State) -> None:
-    s.nodes, s.stopped, s.depth, s.score, s.pv_length, s.selective_depth = 0, False, 0, 0, 0, 0
+    s.nodes, s.stopped, s.depth, s.score, s.pv_length = 0, False, 0, 0, 0
     s.age += 1
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.accumulator import ANY_MARGIN, lazy_score
+from tdleaf.engine.corrections import correction
 from tdleaf.engine.exchange import exchange_gains
 from tdleaf.engine.history import quiet_merit
 from tdleaf.engine.jit import inline
@@ -26,6 +27,15 @@ def static_score(s: State, ply: int, depth: int, beta: int, on_pv: bool) -> int:
     """Near the horizon and off the principal variation, a score far from `beta` need not be exact."""
     exact = on_pv or depth > _LAZY_DEPTH or not s.tuning.selective
     return lazy_score(s, ply, beta, ANY_MARGIN if exact else s.tuning.lazy_margin * (depth + 2) // 2)
+
+
+@inline
+def corrected_static(s: State, ply: int, depth: int, beta: int, on_pv: bool) -> int:
+    """What the margins are measured from."""
+    if s.frames[ply].position.checkers:
+        return NO_STATIC
+    shift = correction(s, ply)
+    return static_score(s, ply, depth, beta - shift, on_pv) + shift
 
 
 @inline
@@ -63,7 +73,9 @@ def _late_plies(s: State, depth: int, searched: int) -> int:
 
 
 @inline
-def is_hopeless(s: State, ply: int, move: int, depth: int, searched: int, alpha: int, improving: bool) -> bool:
+def is_hopeless(
+    s: State, ply: int, move: int, depth: int, searched: int, alpha: int, best: int, improving: bool
+) -> bool:
     """Whether to skip `move`. May also tell the picker to skip the remaining quiet moves."""
     frame, tuning = s.frames[ply], s.tuning
     if is_noisy(frame.position, move):
@@ -73,6 +85,7 @@ def is_hopeless(s: State, ply: int, move: int, depth: int, searched: int, alpha:
     if reduced > _SHALLOW:
         return False
     late = searched >= (tuning.late_move_base + depth * depth) >> (0 if improving else 1)
+    late = late and best >= frame.static - tuning.trouble_margin  # else a threat is still unanswered
     ceiling = frame.static + tuning.futility_base + tuning.futility_margin * reduced
     if late or (frame.static != NO_STATIC and ceiling <= alpha):
         frame.skip_quiets = True
@@ -95,6 +108,8 @@ def reduction(s: State, ply: int, move: int, depth: int, searched: int, doubt: i
         plies -= _ONE_PLY
     else:
         plies -= _ONE_PLY * quiet_merit(s, ply, move) // s.tuning.reduction_history
+    if s.frames[ply + 1].cutoffs > s.tuning.many_cutoffs:
+        plies += _ONE_PLY
     return max(0, min(plies // _ONE_PLY, depth - 2))
 
 

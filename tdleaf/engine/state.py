@@ -26,6 +26,7 @@ NO_PIECE_SQUARE = PIECE_SQUARES  # the continuation of a null move
 MAX_TREE_NODES = 1 << 15
 MAX_TRIED = 32
 RECORDED_PV = 32
+LIKENESSES, CORRECTION_BITS = 4, 13
 
 
 def _record(*fields: Any) -> np.dtype[np.void]:
@@ -49,7 +50,10 @@ FRAME = _record(
     # For each view: whether the accumulator is up to date, and its linear term.
     ("fresh", "i8", 2),
     ("linear", "i8", 2),
-    *("pattern_score", "static", "killer", "excluded"),
+    *("pattern_score", "static", "cutoffs", "killer", "excluded"),
+    # What the waiting side attacks: see `threats`.
+    "attacked",
+    ("unsafe", "i8", NO_KIND),
     # The move picker.
     *("stage", "table_move", "cursor", "count", "bad_count", "skip_quiets", "tried_count"),
     # The best line from here, and whether the network gave its score (a mate or a draw did not).
@@ -91,14 +95,15 @@ STATE = _record(
     # Keys of the game's positions before the root, then of the line being searched.
     ("keys", "i8", HISTORY_KEYS + FRAMES),
     *("table_address", "table_mask", "age"),
-    *("nodes", "soft_nodes", "hard_nodes", "stop_address", "stopped", "selective_depth", "root_depth"),
+    *("nodes", "soft_nodes", "hard_nodes", "stop_address", "stopped", "root_depth"),
     # The result so far.
     *("depth", "score", "best_nodes", "pv_length", "pv_static"),
     ("pv", "i2", MAX_PLY + 4),
     "banned_count",
     ("banned", "i2", MAX_MOVES),
     ("tuning", _record(*(field.name for field in dataclasses.fields(Tuning)))),
-    ("quiet_history", "i2", (2, 64 * 64)),
+    ("quiet_history", "i2", (2, 4, 64 * 64)),
+    ("corrections", "i2", (LIKENESSES, 1 << CORRECTION_BITS, 2)),
     ("capture_history", "i2", (PIECE_SQUARES, NO_KIND + 1)),
     ("continuation", "i2", (PIECE_SQUARES + 1, PIECE_SQUARES)),
     *("tree_limit", "tree_count"),

@@ -7,6 +7,7 @@ from support import random_boards, random_weights
 from tdleaf.agents.analysis import Analysis
 from tdleaf.agents.chess_search import ChessSearcher
 from tdleaf.agents.plain_search import PlainSearcher
+from tdleaf.agents.schedule import material_weights
 from tdleaf.agents.searcher import Limit
 from tdleaf.engine import constants as c
 from tdleaf.engine.facade import Engine, new_table
@@ -42,6 +43,13 @@ def test_the_score_is_the_networks_value_of_the_leaf(nodes):
             else:
                 assert ply["score"] == 0 or (abs(ply["score"]) > c.MATE_BOUND and unpack(ply["leaf"]).is_checkmate())
     assert checked > 200
+
+
+@pytest.mark.parametrize("depth", [2, 3, 4])
+def test_a_shallow_search_sees_that_an_attacked_queen_can_move(depth):
+    """Else every threat looks like a win, and self-play learns from noise."""
+    board = chess.Board("rnb1kbnr/ppp1pppp/8/8/q7/8/PPP1PPPP/RNBQKBNR w KQkq - 0 1")
+    assert ChessSearcher(material_weights("chess")).search(board, Limit(depth=depth)).centipawns == 0
 
 
 def quiet_score(board, alpha=-c.INFINITE, beta=c.INFINITE):
@@ -117,4 +125,4 @@ def test_several_lines_on_several_threads_are_legal_and_sorted():
 
 def test_the_signature():
     """A change to the search changes this count, and brings a match result with it."""
-    assert bench(WEIGHTS, depth=7)[0] == 129_712
+    assert bench(WEIGHTS, depth=7)[0] == 417_923
