@@ -1,4 +1,7 @@
-"""Plots a run's ratings against core-minutes, for the manual."""
+"""Plots a run's ratings against core-minutes, for the manual.
+
+They are shown against its last snapshot. `material` loses nearly every game, so the distance to it is far less sure.
+"""
 
 from pathlib import Path
 
@@ -13,9 +16,9 @@ if __name__ == "__main__":
     flags.add_argument("run")
     options = flags.parse_args()
     ratings = Ratings.of(RunFolder.find(options.run, options.runs_dir))
-    points = [
-        (own["core_seconds"] / 60, own["elo"], own["elo_low"], own["elo_high"])
-        for own in map(ratings.describe, ratings.history("main"))
-    ]
-    chart = Chart("", "core-minutes", "Elo over material", [Series(options.run, points)], wide=True)
+    history, points = ratings.history("main"), []
+    for name in history:
+        elo, margin = ratings.ladder.lead(name, over=history[-1])
+        points.append((ratings.snapshots[name]["core_seconds"] / 60, elo, elo - margin, elo + margin))
+    chart = Chart("", "core-minutes", "Elo against the last snapshot", [Series(options.run, points)], wide=True)
     (Path(__file__).parent.parent / "docs" / "elo.svg").write_bytes(chart.svg())

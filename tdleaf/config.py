@@ -63,15 +63,15 @@ class Config:
     rule: str = _setting(
         "td_leaf", "The learning rule.", choices=("td_leaf", "td", "root_strap", "tree_strap"), scope="network"
     )
-    td_lambda: float = _setting(0.75, "λ: how far back a TD error reaches.", high=1, scope="network")
+    td_lambda: float = _setting(0.7, "λ: how far back a TD error reaches.", high=1, scope="network")
     root_targets: bool = _setting(True, "With td_leaf, also train on quiet root positions.", scope="network")
     nodes: int | None = _setting(
         None, "Chess: finish the iteration that passes this many nodes a move.", 1, 10**8, kind=int, scope="network"
     )
     depth: int | None = _setting(None, "Search to this depth, in place of nodes.", 1, 64, kind=int, scope="network")
-    max_plies: int = _setting(300, "Most moves in an episode, counting both sides'.", 2, 10_000)
+    max_plies: int = _setting(200, "Most moves in an episode, counting both sides'.", 2, 10_000)
     random_plies: int = _setting(8, "About how many random moves open an episode.", high=100)
-    varied_starts: float = _setting(0.4, "Chess: share of starts that are endings, odds or shuffled.", high=1)
+    varied_starts: float = _setting(0.3, "Chess: share of starts that are endings, odds or shuffled.", high=1)
     start_positions: str = _setting("", "Chess: a PGN or EPD file to start episodes from.")
     endings_first: bool = _setting(False, "Use the start positions with few pieces first.")
 
@@ -86,7 +86,7 @@ class Config:
     samples_per_position: float | None = _setting(
         None, "Samples trained on for each position played.", 0.01, 1000, kind=float
     )
-    buffer_size: int | None = _setting(None, "Samples kept for replay, over all learners.", 1, 10**10, kind=int)
+    buffer_size: int | None = _setting(None, "Most samples kept for replay, over all learners.", 1, 10**10, kind=int)
     average_updates: int = _setting(500, "The network that plays is an average over this many updates.", 1)
     max_staleness: int = _setting(8, "Refuse a gradient that is more updates old than this.", high=10_000)
 

@@ -1,12 +1,9 @@
-"""The value network in TensorFlow: its parameters, forward pass, loss and gradients.
+"""The value network in TensorFlow: its forward pass, loss and gradients.
 
-`network.py` describes the architecture. In training, weights that should start out alike also share one
-parameter: a piece's over its 64 squares, and the output layer's over the buckets. All parameters form one
-flat vector, which the ps shards and updates without knowing what is in it.
+`network.py` describes the architecture, and `parameters.py` the vector that is trained.
 """
 
 import functools
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,78 +13,13 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from tdleaf.engine import embedding
 from tdleaf.engine.constants import LOWER, UPPER
-from tdleaf.network import INPUT_LIMIT, NO_FEATURE, Array, Shape, Weights
+from tdleaf.network import NO_FEATURE, Array, Shape, Weights
+from tdleaf.parameters import Parameters
 
 _v1 = tf.compat.v1
 _CHUNK_FLOATS = 1 << 17  # samples × hidden units in one pass: few enough to stay in the CPU's cache
 _LAST_LAYER = ("output", "output_bias", "pattern")
 _SCALE = 6  # the first layer's sums come in times 6, so that the clip to [0, 1] is one relu6
-
-
-@dataclass(frozen=True)
-class Parameters:
-    """The layout of the flat vector. Each run of `group` features shares a parameter; 0 means that none do."""
-
-    game: str
-    shape: Shape
-    group: int
-
-    def blocks(self) -> dict[str, tuple[int, ...]]:
-        groups = self.shape.features // self.group if self.group else 0
-        shared = {"input": (groups, self.shape.hidden), "linear": (groups,), "output": (1, 2 * self.shape.hidden)}
-        shared["pattern"] = (1, self.shape.patterns)
-        return self.shape.tensors() | {f"shared_{name}": size for name, size in shared.items()}
-
-    @property
-    def size(self) -> int:
-        return sum(map(math.prod, self.blocks().values()))
-
-    @property
-    def decayed(self) -> int:
-        """Weight decay applies to this many parameters at the front: the input weights."""
-        return self.shape.features * self.shape.hidden
-
-    def split(self, flat: Array) -> dict[str, Array]:
-        """Views of the vector's blocks."""
-        ends = np.cumsum([math.prod(size) for size in self.blocks().values()])
-        parts = np.split(flat, ends[:-1])
-        return {name: part.reshape(size) for (name, size), part in zip(self.blocks().items(), parts, strict=True)}
-
-    def initial(self, generator: np.random.Generator, linear: Array) -> Array:
-        flat = np.zeros(self.size, np.float32)
-        blocks = self.split(flat)
-        blocks["input"][:] = generator.normal(0, 0.05, blocks["input"].shape)
-        blocks["hidden_bias"][:] = 0.3
-        blocks["shared_output"][:] = generator.normal(0, 0.02, blocks["shared_output"].shape)
-        blocks["linear"][:] = linear
-        return flat
-
-    def flat(self, weights: Weights) -> Array:
-        """Parameters that stand for a network."""
-        flat = np.zeros(self.size, np.float32)
-        for name, tensor in weights.tensors.items():
-            self.split(flat)[name][:] = tensor
-        return flat
-
-    def weights(self, flat: Array) -> Weights:
-        """The network that the parameters stand for."""
-        blocks = self.split(flat.copy())
-        for name in ("input", "linear", "output", "pattern"):
-            if (shared := blocks.pop(f"shared_{name}")).size:
-                blocks[name].reshape(len(shared), -1, *shared.shape[1:])[:] += shared[:, None]
-        for name in ("input", "hidden_bias"):
-            np.clip(blocks[name], -INPUT_LIMIT, INPUT_LIMIT, out=blocks[name])
-        return Weights(self.game, self.shape, blocks)
-
-    def flat_gradient(self, gradients: dict[str, Array]) -> Array:
-        """The chain rule through `weights`: a shared parameter gets the sum over those that share it."""
-        flat = np.zeros(self.size, np.float32)
-        blocks = self.split(flat)
-        for name, gradient in gradients.items():
-            blocks[name][:] = gradient
-            if (shared := blocks.get(f"shared_{name}", flat[:0])).size:
-                shared[:] = gradient.reshape(len(shared), -1, *shared.shape[1:]).sum(axis=1)
-        return flat
 
 
 @dataclass(frozen=True)

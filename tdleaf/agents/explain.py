@@ -13,7 +13,8 @@ from tdleaf.engine.constants import INFINITE
 from tdleaf.envs.chess_codec import pack
 from tdleaf.envs.game import load_game, sign
 from tdleaf.network import Weights
-from tdleaf.value_model import Batch, Parameters, ValueModel
+from tdleaf.parameters import Parameters
+from tdleaf.value_model import Batch, ValueModel
 
 _STEP_SHARE = 0.5  # of the step that would be best if the network were linear
 
@@ -60,7 +61,7 @@ def _descend(weights: Weights, batch: Batch) -> Weights:
     """Training takes thousands of small Adam steps on large batches. This one is long enough to be seen."""
     if not len(batch.targets):
         return weights
-    parameters = Parameters(weights.game, weights.shape, group=0)
+    parameters = Parameters(weights.game, weights.shape, on_board=False)
     model, flat = ValueModel(parameters), parameters.flat(weights)
     gradient, _ = model.gradient(flat, batch)
     probe = np.float32(1e-2 / max(float(np.linalg.norm(gradient)), 1e-9))

@@ -9,11 +9,12 @@ from tdleaf.agents.schedule import network_shape, prior_logits
 from tdleaf.agents.self_play import Arena
 from tdleaf.config import Config
 from tdleaf.network import Array
-from tdleaf.value_model import Batch, Parameters
+from tdleaf.parameters import Parameters
+from tdleaf.value_model import Batch
 
 
 def parameters_of(config: Config) -> Parameters:
-    return Parameters(config.game, network_shape(config), group=64 if config.game == "chess" else 0)
+    return Parameters(config.game, network_shape(config), on_board=config.game == "chess")
 
 
 def initial_parameters(config: Config, network: int) -> Array:
@@ -32,7 +33,7 @@ class Learner:
     def share_buffer(self, capacity: int) -> None:
         """Follows this learner's share of the fleet's buffer, unless it has changed only a little."""
         if not 0.8 * capacity <= self.buffer.capacity <= 1.25 * capacity:
-            self.buffer.resize(max(capacity, 1))
+            self.buffer.resize(capacity)
 
     def add(self, episode: Episode, config: Config) -> None:
         samples = RULES[config.rule](episode, config)

@@ -26,7 +26,7 @@ def sized_for(config: Config, core_minutes: float) -> Config:
     if config.game == "chess":
         hidden = 64 if core_minutes < 8 else 128 if core_minutes < 60 else 256
         chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000}
-        chosen |= {"learning_rate": 8e-4, "samples_per_position": 4.0}
+        chosen |= {"learning_rate": 8e-4, "samples_per_position": 3.0}
     return config.changed({key: value for key, value in chosen.items() if getattr(config, key) is None})
 
 
@@ -36,7 +36,15 @@ def with_search(config: Config, positions: int) -> Config:
         return config
     if config.game != "chess":
         return config.changed({"depth": 1})
-    return config.changed({"nodes": round(min(80 * math.sqrt(max(positions / 1e6, 0.25)), 5000))})
+    return config.changed({"nodes": round(min(70 * math.sqrt(max(positions / 3e6, 1)), 5000))})
+
+
+def buffer_capacity(config: Config, positions: int, learners: int) -> int:
+    """One learner's share. A target is only as good as the network that played, so chess keeps just the latest."""
+    assert config.buffer_size and config.batch_size
+    share = config.buffer_size // (learners * config.population)
+    recent = max(max(positions // 8, 100_000) // learners, 8 * config.batch_size)
+    return max(min(share, recent) if config.game == "chess" else share, 1)
 
 
 def new_share(core_minutes: float, earlier_core_minutes: float) -> float:
@@ -60,7 +68,7 @@ def weight_decay(config: Config, updates: int) -> float:
     """If left open for chess: strong while there are few games to learn from, and weaker as they pile up."""
     if config.weight_decay is not None:
         return config.weight_decay
-    return max(2500 / (updates + 1000), _MIN_DECAY) if config.game == "chess" else _MIN_DECAY
+    return max(3500 / (updates + 1000), _MIN_DECAY) if config.game == "chess" else _MIN_DECAY
 
 
 def averaging_step(config: Config, updates: int) -> float:

@@ -15,7 +15,7 @@ from tdleaf.envs.random_starts import random_setup
 from tdleaf.errors import InputError
 from tdleaf.network import Array, Weights, value_of
 
-_DECISIVE_CENTIPAWNS = 1200
+_DECISIVE_CENTIPAWNS = 700
 _PLAYED_OUT_SHARE = 1 / 3  # the other games stop once they are decided
 _TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so that a buffer holds many games
 _START_ATTEMPTS = 1000

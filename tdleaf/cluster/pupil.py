@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from tdleaf.agents.episode import Episode
 from tdleaf.agents.learner import Learner
+from tdleaf.agents.schedule import buffer_capacity
 from tdleaf.cluster import learning_ops as ops
 from tdleaf.cluster.remote import Remote, Tally
 from tdleaf.value_model import ValueModel
@@ -35,7 +36,7 @@ class Pupil:
         started, link, config = time.thread_time(), self._remote.link, self._remote.config
         batch, growth = self._learner.draw(self._batch_size), self._growth
         tally.counts["gradient_us"] += round(1e6 * (time.thread_time() - started))
-        self._learner.share_buffer((config.buffer_size or 1) // (link.orders.learners * link.config.population))
+        self._learner.share_buffer(buffer_capacity(config, self._remote.counters["positions"], link.orders.learners))
         if link.seat.may_grow_batches:
             step = 1.25 if idle_share > 0.08 else 0.98 if idle_share < 0.02 else 1
             self._growth = min(max(self._growth * step, 1), _MAX_BATCH_GROWTH)

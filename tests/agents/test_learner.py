@@ -57,7 +57,7 @@ def test_a_network_starts_from_piece_values_or_from_nothing():
         PARAMETERS.weights(initial_parameters(CONFIG.changed({"piece_values": on}), 0)).tensors["linear"]
         for on in (True, False)
     ]
-    assert (200 * linear[0][::128]).tolist() == [100, 300, 300, 500, 900, 0]
+    assert (200 * linear[0][::128]).tolist() == pytest.approx([100, 300, 300, 500, 900, 0])
     assert not linear[1].any()
 
 
@@ -68,6 +68,14 @@ def test_the_buffer_keeps_the_newest():
     assert set(buffer.sample(generator, 200).targets) == {3, 4, 5, 6, 7}
     buffer.resize(2)
     assert set(buffer.sample(generator, 200).targets) == {6, 7}
+
+
+@pytest.mark.parametrize(
+    ("positions", "learners", "capacity"),
+    [(0, 2, 50_000), (8 * 10**6, 2, 500_000), (10**9, 2, 4 * 10**6), (0, 70, 32_768)],
+)
+def test_the_buffer_grows_with_the_run(positions, learners, capacity):
+    assert schedule.buffer_capacity(schedule.sized_for(Config(), 20), positions, learners) == capacity
 
 
 def test_a_resumed_run_starts_gently_and_every_run_ends_so():

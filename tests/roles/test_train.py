@@ -27,7 +27,7 @@ def test_a_short_run_on_five_ps_tasks_learns_and_is_rated(run, tmp_path):
     assert "\r" not in done.err
     status = run("status", "r", "--json").json
     assert 500_000 <= status["positions"] < 520_000
-    assert status["networks"][0]["updates"] == status["updates"] > 400
+    assert status["networks"][0]["updates"] == status["updates"] > 300
     assert run("match", "r", "material", "--nodes", 500, "--games", 100, "--json").json["elo_low"] > 100
     last = records(tmp_path / "log" / "r", "rating")[-1]
     assert (last["update"], last["suites"]["suite.epd"]["points"]) == (status["updates"], 1)

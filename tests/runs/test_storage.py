@@ -7,11 +7,12 @@ import safetensors.numpy
 from support import FIXTURES, random_weights
 
 import tdleaf
+from tdleaf.agents.learner import parameters_of
 from tdleaf.config import Config, split_settings
 from tdleaf.errors import InputError
 from tdleaf.network import Weights
 from tdleaf.processes import usable_cores
-from tdleaf.runs.checkpoints import kept_updates
+from tdleaf.runs.checkpoints import kept_updates, newest_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsWriter, read_metrics
 from tdleaf.settings_file import read_settings, settings_text
@@ -22,10 +23,18 @@ def test_weights_format_1_opens():
     assert player.evaluate(chess.Board("4k3/8/8/8/8/8/3PP3/4K1N1 w - - 0 1")) == pytest.approx(0.845199, abs=1e-5)
 
 
+def test_the_parameters_of_run_format_1_stand_for_its_weights():
+    run = RunFolder(str(FIXTURES / "run-1"))
+    checkpoint = newest_checkpoint(run)
+    rebuilt = parameters_of(run.config()).weights(checkpoint.slots["main"]["average"])
+    for name, tensor in checkpoint.weights["main"].tensors.items():
+        assert rebuilt.tensors[name] == pytest.approx(tensor, abs=1e-5)
+
+
 def test_run_format_1_opens_and_resumes(run, tmp_path):
     shutil.copytree(FIXTURES / "run-1", tmp_path / "log" / "old")
     before = run("status", "old", "--json").json
-    assert (before["updates"], before["positions"], before["elo"]) == (30, 30_867, pytest.approx(300, abs=1))
+    assert (before["updates"], before["positions"], before["elo"]) == (22, 30_104, pytest.approx(487, abs=1))
     run("train", "old", "--positions", 5000, "--workers", 1)
     assert run("status", "old", "--json").json["positions"] >= before["positions"] + 5000
 
