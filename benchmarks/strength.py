@@ -7,7 +7,7 @@ MINUTES = {"three": 3, "ten": 10, "sixty": 60}
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("player", choices=[*MINUTES, "default"])
+    flags.add_argument("player", help=f"{', '.join(MINUTES)}, or any PLAYER")
     flags.add_argument("test", choices=["material", "ten", "sts", "stockfish", "clock", "speed"])
     flags.add_argument("--sts", help="the Strategic Test Suite, as EPD")
     flags.add_argument("--elo", type=int, default=2300, help="Stockfish's UCI_Elo")
@@ -22,7 +22,8 @@ def main() -> None:
     elif options.test == "speed":
         print(subject, tdleaf_json("bench", subject))
     elif options.test == "clock":  # through UCI, as a GUI would run it
-        report_match(f"uci:tdleaf-uci {subject}", stockfish, "--tc", "5+0.05", "--games", 200, *rest)
+        careful = f"{stockfish} 'option.Move Overhead=100'"  # with its usual 10 ms, it loses on time on busy cores
+        report_match(f"uci:tdleaf-uci {subject}", careful, "--tc", "5+0.05", "--games", 200, *rest)
     elif options.test == "stockfish":
         report_match(subject, stockfish, "--movetime_ms", 100, "--games", 200, *rest)
     else:

@@ -39,11 +39,11 @@ def with_search(config: Config, positions: int) -> Config:
     return config.changed({"nodes": round(min(70 * math.sqrt(max(positions / 3e6, 1)), 5000))})
 
 
-def buffer_capacity(config: Config, positions: int, learners: int) -> int:
+def buffer_capacity(config: Config, positions: int, learners: int, batch_size: int) -> int:
     """One learner's share. A target is only as good as the network that played, so chess keeps just the latest."""
-    assert config.buffer_size and config.batch_size
+    assert config.buffer_size
     share = config.buffer_size // (learners * config.population)
-    recent = max(max(positions // 8, 100_000) // learners, 8 * config.batch_size)
+    recent = max(max(positions // 8, 100_000) // learners, 3 * batch_size)
     return max(min(share, recent) if config.game == "chess" else share, 1)
 
 

@@ -36,7 +36,8 @@ class Pupil:
         started, link, config = time.thread_time(), self._remote.link, self._remote.config
         batch, growth = self._learner.draw(self._batch_size), self._growth
         tally.counts["gradient_us"] += round(1e6 * (time.thread_time() - started))
-        self._learner.share_buffer(buffer_capacity(config, self._remote.counters["positions"], link.orders.learners))
+        positions = self._remote.counters["positions"]
+        self._learner.share_buffer(buffer_capacity(config, positions, link.orders.learners, self._batch_size))
         if link.seat.may_grow_batches:
             step = 1.25 if idle_share > 0.08 else 0.98 if idle_share < 0.02 else 1
             self._growth = min(max(self._growth * step, 1), _MAX_BATCH_GROWTH)

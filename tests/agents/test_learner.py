@@ -72,10 +72,10 @@ def test_the_buffer_keeps_the_newest():
 
 @pytest.mark.parametrize(
     ("positions", "learners", "capacity"),
-    [(0, 2, 50_000), (8 * 10**6, 2, 500_000), (10**9, 2, 4 * 10**6), (0, 70, 32_768)],
+    [(0, 2, 50_000), (8 * 10**6, 2, 500_000), (10**9, 2, 4 * 10**6), (0, 70, 12_288)],
 )
 def test_the_buffer_grows_with_the_run(positions, learners, capacity):
-    assert schedule.buffer_capacity(schedule.sized_for(Config(), 20), positions, learners) == capacity
+    assert schedule.buffer_capacity(schedule.sized_for(Config(), 20), positions, learners, 4096) == capacity
 
 
 def test_a_resumed_run_starts_gently_and_every_run_ends_so():
