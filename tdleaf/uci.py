@@ -44,6 +44,7 @@ class UciEngine:
         self._weights = find_player(player, runs_dir, "chess").network("play with")
         self._options: dict[str, Any] = {option.name: option.default for option in OPTIONS}
         self._board: chess.Board | None = chess.Board()
+        self._last_position: tuple[list[str], chess.Board] | None = None
         self._searcher: ChessSearcher | None = None
         self._loaded, self._released, self._writing = threading.Event(), threading.Event(), threading.Lock()
         self._thread: threading.Thread | None = None
@@ -139,7 +140,8 @@ class UciEngine:
 
     def _set_position(self, words: list[str]) -> None:
         self._board = None  # a move in the position before would be a move in the wrong game
-        self._board = parse_position(words)
+        self._board = parse_position(words, self._last_position)
+        self._last_position = words, self._board
 
     def _start(self, words: list[str]) -> None:
         self.finish()

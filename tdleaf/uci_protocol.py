@@ -53,9 +53,12 @@ class Go:
     complaints: list[str]
 
 
-def parse_position(words: list[str]) -> chess.Board:
+def parse_position(words: list[str], last: tuple[list[str], chess.Board] | None = None) -> chess.Board:
+    """A game that goes on from the `last` words and their board is not played again, which would cost clock time."""
     end = words.index("moves") if "moves" in words else len(words)
-    if words[:end] == ["startpos"]:
+    if last and end < len(last[0]) and words[: len(last[0])] == last[0]:
+        board, end = last[1].copy(stack=last[1].halfmove_clock), len(last[0]) - 1
+    elif words[:end] == ["startpos"]:
         board = chess.Board()
     elif words[:1] == ["fen"] and end > 1:
         board = parse_fen(" ".join(words[1:end]))

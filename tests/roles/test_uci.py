@@ -8,6 +8,7 @@ import pytest
 from support import TDLEAF, program, random_game, random_weights
 
 from tdleaf.engine.cache import cache_folder
+from tdleaf.uci_protocol import parse_position
 
 ENGINE = str(Path(sys.executable).with_name("tdleaf-uci"))
 Limit = chess.engine.Limit
@@ -162,3 +163,11 @@ def test_under_polyglot_and_xboard(run, tmp_path):
     assert '[White "tdleaf' in text
     assert " 20. " in text.replace("\n", " ")
     assert not any(word in text.lower() for word in ("forfeit", "illegal", "exited", "on time"))
+
+
+def test_a_game_that_goes_on_keeps_its_repetitions():
+    moves, last = ["e2e4", "e7e5", "g1f3", "g8f6", "f3g1", "f6g8", "g1f3", "g8f6", "f3g1", "f6g8"], None
+    for words in (["startpos"], *(["startpos", "moves", *moves[:count]] for count in (0, 1, 4, 4, 7, 10, 2, 10))):
+        last = words, parse_position(words, last)
+        assert last[1].fen() == parse_position(words).fen()
+        assert last[1].is_repetition(3) == (len(words) == 12)
