@@ -82,7 +82,8 @@ def test_a_killed_ps_goes_back_only_to_the_last_checkpoint(chief, name):
 HANG = """
 import sys, tensorflow as tf
 with tf.Graph().as_default(), tf.compat.v1.Session("grpc://" + sys.argv[1]) as session:
-    session.run([tf.io.read_file(pipe) for pipe in sys.argv[2:]])
+    fed = {tf.compat.v1.placeholder(tf.string, []): pipe for pipe in sys.argv[2:]}  # constants would be folded
+    session.run([tf.io.read_file(name) for name in fed], fed)
 """
 
 
