@@ -11,7 +11,7 @@ from tdleaf.engine.moves import en_passant_victim, flag, new_piece, origin, targ
 from tdleaf.engine.patterns import count_patterns
 from tdleaf.engine.position import king_square, occupancy, unpack
 from tdleaf.engine.simd import LANES, accumulate, dot, load, minus, plus, store, total, weigh
-from tdleaf.engine.state import FeatureLists, Frame, Position, State, WordRows
+from tdleaf.engine.state import UNSCORED, FeatureLists, Frame, State, WordRows
 from tdleaf.network import NO_FEATURE
 
 LINEAR_SHIFT = 8  # the linear term and the output bias are in 1/256 centipawn
@@ -105,7 +105,13 @@ def _catch_up(s: State, ply: int, view: int) -> None:
 
 
 @inline
-def _pattern_score(s: State, p: Position, bucket: int) -> int:
+def _bucket(s: State, ply: int) -> int:
+    return s.bucket[popcount(occupancy(s.frames[ply].position))]
+
+
+@kernel
+def _pattern_score(s: State, ply: int) -> int:
+    p, bucket = s.frames[ply].position, _bucket(s, ply)
     count_patterns(p, s.tally)
     ours, theirs, score = c.PATTERNS * p.side, c.PATTERNS * (p.side ^ 1), 0
     for lane in range(0, c.PATTERNS, LANES):
@@ -114,11 +120,13 @@ def _pattern_score(s: State, p: Position, bucket: int) -> int:
     return score << LINEAR_SHIFT - PATTERN_SHIFT
 
 
-@inline
-def _score_without_patterns(s: State, ply: int, bucket: int) -> int:
+@kernel
+def score_pieces(s: State, ply: int) -> None:
+    """Works out all of the score but the patterns' part."""
     for view in range(2):
         _catch_up(s, ply, view)
     frame, hidden = s.frames[ply], s.hidden
+    bucket = _bucket(s, ply)
     side = frame.position.side
     ours, theirs, weights = _sums_offset(s, ply, side), _sums_offset(s, ply, side ^ 1), 2 * hidden * bucket
     sums = weigh(load(s.accumulators, ours), load(s.output, weights))
@@ -127,7 +135,7 @@ def _score_without_patterns(s: State, ply: int, bucket: int) -> int:
     for lane in range(0, hidden, LANES):
         sums = accumulate(sums, weigh(load(s.accumulators, theirs + lane), load(s.output, weights + hidden + lane)))
     linear = (frame.linear[side] - frame.linear[side ^ 1]) >> 1
-    return (total(sums) * s.output_scale >> OUTPUT_SHIFT) + s.output_bias[bucket] + linear
+    frame.piece_score = (total(sums) * s.output_scale >> OUTPUT_SHIFT) + s.output_bias[bucket] + linear
 
 
 @inline
@@ -135,19 +143,20 @@ def _centipawns(fine: int) -> int:
     return max(-c.MAX_EVAL, min(c.MAX_EVAL, (fine + (1 << LINEAR_SHIFT - 1)) >> LINEAR_SHIFT))
 
 
-@kernel
+@inline
 def lazy_score(s: State, ply: int, threshold: int, margin: int) -> int:
     """The network's score of frame `ply`, in centipawns for the side to move: exact if near `threshold`.
 
     A move changes the patterns only a little, so beyond `margin` those of the position before will do.
     """
     frame = s.frames[ply]
-    bucket = s.bucket[popcount(occupancy(frame.position))]
-    fine = _score_without_patterns(s, ply, bucket)
+    if frame.piece_score == UNSCORED:
+        score_pieces(s, ply)
+    fine = frame.piece_score
     if not s.has_patterns:
         return _centipawns(fine)
     if abs(_centipawns(fine + frame.pattern_score) - threshold) < margin:
-        frame.pattern_score = _pattern_score(s, frame.position, bucket)
+        frame.pattern_score = _pattern_score(s, ply)
     return _centipawns(fine + frame.pattern_score)
 
 

@@ -16,7 +16,7 @@ from tdleaf.engine import constants as c
 from tdleaf.engine.cache import cache_folder
 from tdleaf.engine.jit import build_entry_points
 from tdleaf.engine.simd import ACTIVATION_ONE, LANES
-from tdleaf.engine.state import MAX_TREE_NODES, PLY, new_state
+from tdleaf.engine.state import MAX_TREE_NODES, PLY, UNSCORED, new_state
 from tdleaf.errors import Error, InputError
 from tdleaf.network import CENTIPAWNS_PER_LOGIT, INPUT_LIMIT, Array, Weights
 
@@ -102,7 +102,7 @@ class Engine:
         worths = np.rint(tensors["pattern"] * (CENTIPAWNS_PER_LOGIT << accumulator.PATTERN_SHIFT))
         state["pattern"][: shape.buckets, : shape.patterns] = np.clip(worths, -32767, 32767)
         state["bucket"] = shape.bucket(np.arange(c.MAX_PIECES + 1))
-        state["frames"]["fresh"] = False
+        state["frames"]["fresh"], state["frames"]["piece_score"] = False, UNSCORED
 
     def forget(self) -> None:
         """Clears the table and the histories, so that the next search depends on nothing before it."""

@@ -2,18 +2,23 @@
 
 One signature matters: Numba otherwise compiles a copy for each literal argument, and a cached recursive
 function with two signatures crashes the next process that loads it.
+
+Inside a kernel, a negative index does not count from the end: it is out of bounds.
 """
 
+import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
 
 import numba
 from numba.core import caching, cgutils
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_builtin
 from numba.core.registry import CPUDispatcher
 from numba.core.typing.templates import make_concrete_template
+from numba.cpython import slicing
 
 from tdleaf.engine.cache import cache_folder
 
@@ -41,7 +46,8 @@ class Kernel(CPUDispatcher):
         if not self.overloads:
             self._recursion = _self_call(self.annotated_signature())
             try:
-                self.compile(self.annotated_signature())
+                with _plain_indices():
+                    self.compile(self.annotated_signature())
             finally:
                 self._recursion = None
             self.disable_compile()
@@ -49,6 +55,17 @@ class Kernel(CPUDispatcher):
     def get_call_template(self, args: Any, kws: Any) -> Any:
         self.build()
         return super().get_call_template(args, kws)
+
+
+@contextlib.contextmanager
+def _plain_indices() -> Iterator[None]:
+    """Leaves out the test of each index's sign. The lock keeps this from any other code that Numba compiles."""
+    with global_compiler_lock:
+        usual, slicing.fix_index = slicing.fix_index, lambda builder, index, size: index
+        try:
+            yield
+        finally:
+            slicing.fix_index = usual
 
 
 def _self_call(signature: Any) -> Any:

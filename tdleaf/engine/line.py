@@ -5,13 +5,14 @@ from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.movegen import list_legal_moves
 from tdleaf.engine.moves import flag, new_piece, origin, target
 from tdleaf.engine.position import lacks_mating_material, make_move, pass_turn, unpack
-from tdleaf.engine.state import NO_PIECE_SQUARE, State, Words
+from tdleaf.engine.state import NO_PIECE_SQUARE, UNSCORED, State, Words
 
 
 @inline
 def _open_frame(s: State, ply: int) -> None:
     frame = s.frames[ply]
     frame.fresh[c.WHITE], frame.fresh[c.BLACK] = False, False
+    frame.piece_score = UNSCORED
     s.keys[c.HISTORY_KEYS + ply] = frame.position.key
 
 

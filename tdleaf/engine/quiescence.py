@@ -1,6 +1,7 @@
 """The search past the horizon: captures and check evasions, until the position is quiet."""
 
 from tdleaf.engine import constants as c
+from tdleaf.engine.accumulator import score_pieces
 from tdleaf.engine.exchange import PIECE_VALUES, victim
 from tdleaf.engine.intrinsics import load_word
 from tdleaf.engine.jit import inline, kernel
@@ -20,6 +21,8 @@ def visit(s: State, ply: int, move: int) -> None:
     """Makes a move to be searched. This is the one place where a node is counted."""
     descend(s, ply, move)
     expect_probe(s, s.frames[ply + 1].position.key)
+    if not s.frames[ply + 1].position.checkers:
+        score_pieces(s, ply + 1)  # nearly always needed, and it fills the wait for the table's entry
     s.nodes += 1
     if (s.nodes >= s.hard_nodes and s.depth > 0) or load_word(s.stop_address):
         s.stopped = True

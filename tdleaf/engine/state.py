@@ -23,6 +23,7 @@ from tdleaf.network import MAX_BUCKETS, MAX_HIDDEN
 FRAMES = MAX_PLY + 2
 PIECE_SQUARES = EMPTY * 64
 NO_PIECE_SQUARE = PIECE_SQUARES  # the continuation of a null move
+UNSCORED = 1 << 62
 MAX_TREE_NODES = 1 << 15
 MAX_TRIED = 32
 RECORDED_PV = 32
@@ -50,7 +51,9 @@ FRAME = _record(
     # For each view: whether the accumulator is up to date, and its linear term.
     ("fresh", "i8", 2),
     ("linear", "i8", 2),
-    *("pattern_score", "static", "cutoffs", "killer", "excluded"),
+    # The two parts of the network's score. The first may be UNSCORED.
+    *("piece_score", "pattern_score"),
+    *("static", "cutoffs", "killer", "excluded"),
     # What the waiting side attacks: see `threats`.
     "attacked",
     ("unsafe", "i8", NO_KIND),
