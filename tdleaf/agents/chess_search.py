@@ -22,9 +22,12 @@ def table_megabytes(limit: Limit) -> float:
     return 16 if limit.nodes is None else min(max(limit.nodes / 4000, 0.25), 16)
 
 
+def _moves_to_mate(score: int) -> int | None:
+    return None if abs(score) < c.MATE_BOUND else int(math.copysign((c.MATE - abs(score) + 1) // 2, score))
+
+
 def search_result(score: int, pv: list[int], depth: int, nodes: int) -> SearchResult:
-    moves = tuple(map(decode_move, pv))
-    mate = None if abs(score) < c.MATE_BOUND else int(math.copysign((c.MATE - abs(score) + 1) // 2, score))
+    moves, mate = tuple(map(decode_move, pv)), _moves_to_mate(score)
     return SearchResult(moves[0] if moves else None, float(value_of(score)), score, mate, moves, depth, nodes)
 
 
@@ -82,17 +85,16 @@ class ChessSearcher:
             lines, finished = self._search_lines(depth, lines, banned)
             nodes = sum(each["nodes"] for each in (engine, *self._helpers))
             reached = depth if finished else max(depth - 1, 1)
-            results = [search_result(score, pv, reached, nodes) for score, pv in lines if pv]
-            results = results or [search_result(engine.evaluate(), allowed[:1], 1, nodes)]
+            found = [(score, pv, reached) for score, pv in lines if pv] or [(engine.evaluate(), allowed[:1], 1)]
             if analysis.on_iteration:
-                analysis.on_iteration(results)
+                analysis.on_iteration([search_result(*line, nodes) for line in found])
             share = min(engine["best_nodes"] / max(engine["nodes"] - nodes_before, 1), 1)
-            mate, elapsed = results[0].mate, time.monotonic() - analysis.started
+            mate, elapsed = _moves_to_mate(found[0][0]), time.monotonic() - analysis.started
             solved = mate is not None and 0 < mate <= (analysis.mate or 0)
             plain = (len(allowed) == 1 and limit.clock is not None) or (mate is not None and depth > 2 * abs(mate) + 12)
             if not finished or solved or budget.is_spent(elapsed, share) or (plain and elapsed >= 0):
                 break
-        return results[0]
+        return search_result(*found[0], nodes)
 
     def _search_lines(self, depth: int, earlier: list[_Line], banned: list[int]) -> tuple[list[_Line], bool]:
         """One iteration: each line is the best without the first moves of those before it."""

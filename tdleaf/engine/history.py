@@ -45,7 +45,7 @@ def _nudged(merit: int, bonus: int) -> int:
     return merit + bonus - (merit * abs(bonus) >> _LIMIT_SHIFT)
 
 
-@kernel
+@inline
 def _credit(s: State, ply: int, move: int, bonus: int) -> None:
     p = s.frames[ply].position
     reply = _piece_square(p, move)

@@ -118,7 +118,7 @@ def kernel(function: Function) -> Function:
 
 
 def inline(function: Function) -> Function:
-    """A small kernel that LLVM always inlines."""
+    """A small or very busy kernel, which LLVM always inlines."""
     options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
     return cast(Function, Kernel(function, targetoptions=options))
 

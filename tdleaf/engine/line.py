@@ -1,7 +1,7 @@
 """The stack of positions from the root, the game before it, and the rules that end a game."""
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.jit import entry_point, inline, kernel
+from tdleaf.engine.jit import entry_point, inline
 from tdleaf.engine.movegen import list_legal_moves
 from tdleaf.engine.moves import flag, new_piece, origin, target
 from tdleaf.engine.position import lacks_mating_material, make_move, pass_turn, unpack
@@ -16,7 +16,7 @@ def _open_frame(s: State, ply: int) -> None:
     s.keys[c.HISTORY_KEYS + ply] = frame.position.key
 
 
-@kernel
+@inline
 def descend(s: State, ply: int, move: int) -> None:
     """Makes frame `ply + 1` the position after `move`, which is legal or NO_MOVE for a pass."""
     parent, child = s.frames[ply], s.frames[ply + 1]
@@ -68,7 +68,7 @@ def _repeats(s: State, ply: int) -> bool:
     return False
 
 
-@kernel
+@inline
 def is_draw(s: State, ply: int) -> bool:
     """By repetition, material or fifty moves; checkmate outranks the last."""
     frame = s.frames[ply]

@@ -61,7 +61,7 @@ def _add_moves_of_kind(frame: Frame, kind: int, allowed: int) -> None:
     frame.count = count
 
 
-@kernel
+@inline
 def _add_piece_moves(frame: Frame, allowed: int) -> None:
     _add_moves_of_kind(frame, c.KNIGHT, allowed)
     _add_moves_of_kind(frame, c.BISHOP, allowed)
@@ -92,7 +92,7 @@ def _can_castle(p: Position, short: bool) -> bool:
     return enemy_attackers(p, king_square(p, p.side) + (1 if short else -1), occupancy(p)) == 0
 
 
-@kernel
+@inline
 def add_noisy_moves(frame: Frame) -> None:
     """Appends captures and promotions to the frame's list."""
     p = frame.position
@@ -113,7 +113,7 @@ def _double_steps(p: Position, single_steps: int) -> int:
     return _forward(single_steps & (RANK_3 if p.side == c.WHITE else RANK_6), p.side) & ~occupancy(p)
 
 
-@kernel
+@inline
 def add_quiet_moves(frame: Frame) -> None:
     p = frame.position
     free, step = ~occupancy(p), 8 - 16 * p.side

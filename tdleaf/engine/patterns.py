@@ -18,7 +18,7 @@ from tdleaf.engine.bitboards import (
     without_lowest,
 )
 from tdleaf.engine.intrinsics import lowest_square, popcount
-from tdleaf.engine.jit import inline, kernel
+from tdleaf.engine.jit import inline
 from tdleaf.engine.position import king_square, occupancy
 from tdleaf.engine.state import Position, Tally
 
@@ -202,7 +202,7 @@ def _count_the_rest(p: Position, t: Tally, side: int) -> None:
     _count_king(p, t, side)
 
 
-@kernel
+@inline
 def count_patterns(p: Position, t: Tally) -> None:
     """Fills `t.counts`, a row for each colour. Each colour has its own call, so that its shifts are constants."""
     for side in range(2):

@@ -54,7 +54,7 @@ def attackers(p: Position, square: int, occupied: int) -> int:
     )
 
 
-@kernel
+@inline
 def enemy_attackers(p: Position, square: int, occupied: int) -> int:
     return attackers(p, square, occupied) & p.colours[p.side ^ 1] & occupied
 
@@ -103,7 +103,7 @@ def pass_turn(p: Position) -> None:
     p.side ^= 1
 
 
-@kernel
+@inline
 def make_move(p: Position, move: int) -> None:
     """Plays a legal move in place."""
     start, end = origin(move), target(move)
