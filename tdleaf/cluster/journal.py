@@ -59,7 +59,9 @@ class Journal:
             self.plot(
                 rated["network"], rated["update"], scalars | {f"suite/{at}": suites[at]["points"] for at in suites}
             )
-            more = [f"{suite} {score['points']:,} of {score['max_points']:,}" for suite, score in suites.items()]
+            earlier = rater.ratings.half_as_old(name)
+            more = [f"{elo_text(rater.ratings.ladder.rating(name, earlier), '')} over {earlier}"] if earlier else []
+            more += [f"{suite} {score['points']:,} of {score['max_points']:,}" for suite, score in suites.items()]
             more += [f"true error {rated['true_error']:.3f}"] if "true_error" in rated else []
             _log.info("Rated %s: %s.", name, ", ".join([f"{elo_text(rated)} over material", *more]))
             for kind, text in rater.troubles(name).items():

@@ -57,6 +57,6 @@ class Ladder:
     def is_clearly_weaker(self, name: str, than: str) -> bool:
         return sum(self.lead(name, than)) < 0
 
-    def rating(self, name: str) -> dict[str, float]:
-        elo, margin = self.lead(name)
+    def rating(self, name: str, over: str = ANCHOR) -> dict[str, float]:
+        elo, margin = self.lead(name, over)
         return {"elo": round(elo, 1), "elo_low": round(elo - margin, 1), "elo_high": round(elo + margin, 1)}

@@ -33,6 +33,12 @@ class Ratings:
         own = [name for name, snapshot in self.snapshots.items() if snapshot["network"] == network]
         return sorted(own, key=lambda name: self.snapshots[name]["update"])
 
+    def half_as_old(self, name: str) -> str | None:
+        """The newest snapshot of the same network with at most half the updates."""
+        own = self.snapshots[name]
+        earlier = [each for each in self.history(own["network"]) if self.snapshots[each]["update"] <= own["update"] / 2]
+        return next((each for each in reversed(earlier) if each != name), None)
+
     def newest(self) -> dict[str, str]:
         """Each rated network's latest snapshot."""
         return {network: self.history(network)[-1] for network in self.best}

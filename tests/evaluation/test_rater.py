@@ -1,10 +1,12 @@
 import dataclasses
+import re
 
 import numpy as np
 import pytest
 from support import random_weights
 
 from tdleaf.agents.schedule import material_weights
+from tdleaf.cluster.journal import Journal
 from tdleaf.config import Config
 from tdleaf.evaluation import health, tuning
 from tdleaf.evaluation.rater import Rater
@@ -36,6 +38,20 @@ def test_the_best_is_kept_apart_while_later_ones_fall_and_are_thinned(tmp_path):
     assert [path.read_bytes() for path in (tmp_path / "best").iterdir()] == [trial.networks["main@1001"]]
     assert len(list((tmp_path / "snapshots").iterdir())) == 4
     assert "fallen" in rater.troubles("main@1009")["fall"]
+
+
+def test_the_gain_since_half_the_age_shows_while_a_slip_against_material_lowers_the_scale(tmp_path, caplog):
+    rater, journal = Rater(tmp_path), Journal(tmp_path)
+    rate(rater, "main", 1000, {"material": [0, 0, 0, 0, 50]})
+    before = rater.ratings.describe("main@1000")["elo"]
+    trial = rater.new_trial("main", random_weights(), {"updates": 2000, "cpu_us": 0, "positions": 0, "copies": 0}, 1)
+    pairs = {"main@1000": [100, 0, 200, 0, 200], "material": [0, 0, 3, 0, 47]}  # 60% is 70 Elo
+    with caplog.at_level("INFO", "tdleaf"):
+        journal.rating(rater, {"seed": 1, "subject": "main@2000", "snapshot": trial.snapshot | HEALTHY, "pairs": pairs})
+    assert rater.ratings.describe("main@2000")["elo"] < before
+    gain, low, high = map(int, re.search(r"material, (\S+) \[(\S+), (\S+)\] over main@1000", caplog.text).groups())
+    assert 30 < low < gain < high < 100
+    assert rater.ratings.half_as_old("main@1000") is None
 
 
 def test_a_trial_plays_frozen_rivals_and_the_baselines():
