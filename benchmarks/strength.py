@@ -1,8 +1,11 @@
 """Measures strength, one line at a time. Runs that are needed and missing are trained with the defaults."""
 
+import statistics
+
 from common import parser, report_match, tdleaf_json, trained
 
 MINUTES = {"three": 3, "ten": 10, "sixty": 60}
+SPEED_ROUNDS = 9  # on a virtual machine, one round can be off by a quarter
 
 
 def main() -> None:
@@ -20,7 +23,8 @@ def main() -> None:
     if options.test == "sts":
         print(subject, tdleaf_json("suite", subject, options.sts, "--movetime_ms", 100, *rest)["points"], "on STS")
     elif options.test == "speed":
-        print(subject, tdleaf_json("bench", subject))
+        ratios = sorted(tdleaf_json("bench", subject)["ratio"] for _ in range(SPEED_ROUNDS))
+        print(f"{subject}: {statistics.median(ratios)} times Stockfish's nodes a second, the median of {ratios}")
     elif options.test == "clock":  # through UCI, as a GUI would run it
         careful = f"{stockfish} 'option.Move Overhead=100'"  # with its usual 10 ms, it loses on time on busy cores
         report_match(f"uci:tdleaf-uci {subject}", careful, "--tc", "5+0.05", "--games", 200, *rest)
