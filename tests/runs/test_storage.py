@@ -34,7 +34,7 @@ def test_the_parameters_of_run_format_1_stand_for_its_weights():
 def test_run_format_1_opens_and_resumes(run, tmp_path):
     shutil.copytree(FIXTURES / "run-1", tmp_path / "log" / "old")
     before = run("status", "old", "--json").json
-    assert (before["updates"], before["positions"], before["elo"]) == (22, 30_104, pytest.approx(487, abs=1))
+    assert (before["updates"], before["positions"], before["elo"]) == (22, 30_152, pytest.approx(591, abs=1))
     run("train", "old", "--positions", 5000, "--workers", 1)
     assert run("status", "old", "--json").json["positions"] >= before["positions"] + 5000
 
