@@ -11,12 +11,12 @@ from pathlib import Path
 import chess
 from common import TDLEAF, parser
 
-from tdleaf.agents.searcher import Limit
 from tdleaf.engine import games
-from tdleaf.envs.notation import pgn_text
-from tdleaf.envs.position_files import read_starts
+from tdleaf.envs.chess.notation import pgn_text
+from tdleaf.envs.chess.position_files import read_starts
 from tdleaf.evaluation.match import Match, play_pairs
 from tdleaf.evaluation.players import find_players
+from tdleaf.search.searcher import Limit
 
 
 def match() -> None:

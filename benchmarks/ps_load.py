@@ -12,11 +12,11 @@ import numpy as np
 from common import parser
 
 from tdleaf.agents.schedule import sized_for
-from tdleaf.cluster import sockets
-from tdleaf.cluster.dialing import Dialer, run_tunnel
-from tdleaf.cluster.environment import load_tensorflow
-from tdleaf.cluster.messages import Seat
-from tdleaf.config import Config
+from tdleaf.cluster.gate import sockets
+from tdleaf.cluster.gate.client import GateClient, run_tunnel
+from tdleaf.cluster.protocol import ProcessConfig
+from tdleaf.cluster.ps.environment import load_tensorflow
+from tdleaf.config.settings import Config
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support import TOKEN, Process, eventually, free_port
@@ -27,10 +27,12 @@ CLIENTS = 4
 
 def client(address: str, pushes: Any) -> None:
     """A worker's traffic without its work."""
-    from tdleaf.cluster.link import Link
-    from tdleaf.cluster.remote import Remote, Tally
+    from tdleaf.cluster.client.cluster_client import ClusterClient
+    from tdleaf.cluster.client.network_client import NetworkClient, Tally
 
-    remote = Remote(Link(Seat(address, address, "client", "client", False, 60, "chess"), "worker"), 0)
+    remote = NetworkClient(
+        ClusterClient(ProcessConfig(address, address, "client", "client", False, 60, "chess"), "worker"), 0
+    )
     gradient, rates = np.full(remote.plan.layout.size, 1e-3, np.float32), np.float32([1e-9, 0, 0.01])
     while True:
         remote._send("push", Tally(), remote._take_turn()[1], gradient=gradient, rates=rates)
@@ -84,11 +86,11 @@ def main() -> None:
         words = ["chief", "r", "--listen", gate, "--token", TOKEN, "--workers", 0, "--testers", 0, "--minutes", 60]
         chief = Process([*words, "--hidden", options.hidden], folder)
         stack.callback(chief.end)
-        FORK.Process(target=run_tunnel, args=(Dialer(gate, TOKEN), listener), daemon=True).start()
+        FORK.Process(target=run_tunnel, args=(GateClient(gate, TOKEN), listener), daemon=True).start()
         load_tensorflow()
         from tdleaf.cluster import keeping, remote, session  # noqa: F401 (once, for all the forked clients)
 
-        session.Blueprint(keeping.layout_of(sized_for(Config(hidden=options.hidden), 1), 1), "worker")
+        session.RoleGraph(keeping.layout_of(sized_for(Config(hidden=options.hidden), 1), 1), "worker")
         {"throughput": throughput, "churn": churn}[options.test](chief, f"127.0.0.1:{listener.getsockname()[1]}")
 
 

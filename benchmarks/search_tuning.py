@@ -5,17 +5,17 @@ from typing import Any
 
 from common import parser
 
-from tdleaf.agents.chess_search import ChessSearcher
-from tdleaf.agents.searcher import Limit, Searcher
 from tdleaf.engine.constants import Tuning
 from tdleaf.evaluation.elo import Sprt
 from tdleaf.evaluation.match import Match, Score, play_pairs
-from tdleaf.evaluation.players import Entrant, find_player
-from tdleaf.processes import usable_cores
+from tdleaf.evaluation.players import PlayerSpec, find_player
+from tdleaf.search.chess_search import ChessSearcher
+from tdleaf.search.searcher import Limit, Searcher
+from tdleaf.system.processes import usable_cores
 
 
 @dataclasses.dataclass(frozen=True)
-class Tuned(Entrant):
+class Tuned(PlayerSpec):
     changes: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def searcher(self, megabytes: float = 16) -> Searcher:

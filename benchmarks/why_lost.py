@@ -8,7 +8,7 @@ import chess.pgn
 from common import parser
 
 import tdleaf
-from tdleaf.evaluation.outside import EngineCommand
+from tdleaf.search.outside_engine import EngineCommand
 
 LOST_CENTIPAWNS = -200
 BLUNDER_CENTIPAWNS = 200

@@ -7,16 +7,21 @@ from tdleaf.errors import Error
 from tdleaf.version import __version__
 
 if TYPE_CHECKING:
-    from tdleaf.agents.searcher import SearchResult
     from tdleaf.api import Player, load, train
-    from tdleaf.config import Config
+    from tdleaf.config.settings import Config
     from tdleaf.envs.checks import check_game
     from tdleaf.envs.game import Game
+    from tdleaf.search.searcher import SearchResult
 
 __all__ = ["Config", "Error", "Game", "Player", "SearchResult", "__version__", "check_game", "load", "train"]
 
 # Imported on first use, so that the command line starts quickly.
-_HOMES = {"Config": "config", "Game": "envs.game", "SearchResult": "agents.searcher", "check_game": "envs.checks"}
+_HOMES = {
+    "Config": "config.settings",
+    "Game": "envs.game",
+    "SearchResult": "search.searcher",
+    "check_game": "envs.checks",
+}
 
 if not TYPE_CHECKING:
 

@@ -13,17 +13,17 @@ from typing import IO, Any
 
 import chess
 
-from tdleaf.agents.searcher import Limit, Searcher, SearchResult
-from tdleaf.config import Config, Launch, split_settings
-from tdleaf.envs.chess_codec import check_board
+from tdleaf.config.settings import Config, Launch, split_settings
+from tdleaf.config.settings_file import settings_text
+from tdleaf.envs.chess.codec import check_board
 from tdleaf.envs.game import feature_lists, load_game, sign
 from tdleaf.errors import Error, InputError
-from tdleaf.evaluation.players import Entrant, find_player
-from tdleaf.network import Array
+from tdleaf.evaluation.players import PlayerSpec, find_player
+from tdleaf.nn.weights import Array
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsTail
 from tdleaf.runs.mirror import working_folder
-from tdleaf.settings_file import settings_text
+from tdleaf.search.searcher import Limit, Searcher, SearchResult
 
 _POLL_SECONDS = 0.5
 _DEFAULT_LIMIT = Limit(movetime_ms=100)
@@ -32,7 +32,7 @@ _DEFAULT_LIMIT = Limit(movetime_ms=100)
 class Player:
     """A network with its search, a baseline or an outside engine. `load` and `train` make one."""
 
-    def __init__(self, entrant: Entrant) -> None:
+    def __init__(self, entrant: PlayerSpec) -> None:
         self._entrant, self._game = entrant, load_game(entrant.game)
         self._searcher: Searcher | None = None
         self._searches, self._lock = 0, threading.Lock()

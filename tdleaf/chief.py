@@ -15,22 +15,22 @@ from pathlib import Path
 from typing import Any
 
 from tdleaf.agents.schedule import new_share
-from tdleaf.cluster import keeping
-from tdleaf.cluster.fleet import Fleet
-from tdleaf.cluster.hooks import PeriodicHook, Timer
-from tdleaf.cluster.journal import Journal
-from tdleaf.cluster.messages import Counters, Orders, Plan
-from tdleaf.cluster.proctor import Proctor
-from tdleaf.cluster.session import Connection, Lost, TimedOut, rows, sweep_sessions
-from tdleaf.config import Config, Launch
-from tdleaf.console import Ticker
+from tdleaf.cluster.control import checkpointing as keeping
+from tdleaf.cluster.control.fleet import Fleet
+from tdleaf.cluster.control.rating_scheduler import RatingScheduler
+from tdleaf.cluster.control.run_log import RunLog
+from tdleaf.cluster.protocol import Counters, Orders, Plan
+from tdleaf.cluster.ps.hooks import PeriodicHook, Timer
+from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, rows, sweep_sessions
+from tdleaf.config.settings import Config, Launch
 from tdleaf.errors import Error
-from tdleaf.processes import Noticeboard, stop_on_signals
 from tdleaf.runs import status
 from tdleaf.runs.checkpoints import Checkpoint, write_checkpoint
+from tdleaf.runs.description import next_epoch
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.opening import next_epoch
-from tdleaf.waiting import Wait
+from tdleaf.system.console import ProgressLine
+from tdleaf.system.processes import SharedState, stop_on_signals
+from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.5
@@ -49,7 +49,7 @@ class Brief:
     config: Config
     launch: Launch
     ps_address: str
-    board: Noticeboard
+    board: SharedState
     starts: bytes
     core_minutes: float  # what this start is expected to use
     tester_duty: float
@@ -61,8 +61,8 @@ class Chief:
 
     def __init__(self, brief: Brief) -> None:
         self._brief, self._stop = brief, stop_on_signals(signal.SIGTERM)
-        self._fleet, self._journal = Fleet(), Journal(brief.folder)
-        self._proctor = Proctor(brief.folder, self._journal, brief.tester_duty, self._freeze)
+        self._fleet, self._journal = Fleet(), RunLog(brief.folder)
+        self._proctor = RatingScheduler(brief.folder, self._journal, brief.tester_duty, self._freeze)
         self._saved = keeping.stored_or_new(brief.folder, brief.config)
         self._counters = self._saved.counters
         self._plotted = [self._counters] * 2  # at the last two summaries that differed
@@ -72,7 +72,7 @@ class Chief:
         self._moved_at, self._closing, self._failure = time.monotonic(), False, ""
         self._checkpoint_timer = Timer(lambda: brief.launch.checkpoint_seconds)
         self._summary_timer = Timer(lambda: min(max(self._elapsed / 100, 2), 60))
-        self._ticker, self._timeouts = Ticker(), 0
+        self._ticker, self._timeouts = ProgressLine(), 0
 
     def _begin(self) -> dict[str, Any]:
         brief, saved = self._brief, self._saved

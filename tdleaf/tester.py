@@ -6,11 +6,11 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from tdleaf.cluster.journal import Journal
-from tdleaf.cluster.link import Link
-from tdleaf.cluster.messages import Seat
+from tdleaf.cluster.client.cluster_client import ClusterClient
+from tdleaf.cluster.control.run_log import RunLog
+from tdleaf.cluster.protocol import ProcessConfig
 from tdleaf.evaluation.rater import Rater
-from tdleaf.evaluation.trials import Examiner, Trial
+from tdleaf.evaluation.rating_jobs import RatingJob, RatingRunner
 from tdleaf.runs.checkpoints import Damaged, read_checkpoint, stored_updates
 from tdleaf.runs.folder import RunFolder
 
@@ -20,9 +20,9 @@ _TICKET_SECONDS = 30  # the trial that a ticket earned may have gone to another 
 _STORED_TRIAL_SECONDS = 4
 
 
-def run_tester(seat: Seat, examiner: Examiner, duty: float = 1) -> None:
+def run_tester(seat: ProcessConfig, examiner: RatingRunner, duty: float = 1) -> None:
     """Rests so as to use the share `duty` of one core. Ends only through its link."""
-    link = Link(seat, "tester")
+    link = ClusterClient(seat, "tester")
     while True:
         link.figures["ticket"], renewal = secrets.token_hex(6), time.monotonic() + _TICKET_SECONDS
         link.tell()
@@ -32,16 +32,16 @@ def run_tester(seat: Seat, examiner: Examiner, duty: float = 1) -> None:
             taken = link.call(lambda connection: connection.run(connection.member.take_trial, seconds=60))
         if len(taken):
             link.figures["ticket"], started, closing = None, time.monotonic(), link.orders.closing
-            result = examiner.run(Trial.decode(taken[0]), hurry=lambda: link.orders.closing != closing)  # noqa: B023
+            result = examiner.run(RatingJob.decode(taken[0]), hurry=lambda: link.orders.closing != closing)  # noqa: B023
             link.tell(result=result)
             rested = time.monotonic() + (time.monotonic() - started) * (1 / duty - 1)
             while time.monotonic() < rested and not link.orders.closing:
                 time.sleep(_POLL_SECONDS / 4)
 
 
-def rate_stored(folder: Path, examiner: Examiner) -> None:
+def rate_stored(folder: Path, examiner: RatingRunner) -> None:
     """Rates each checkpoint that has no rating, and gives the newest more games."""
-    run, rater, journal = RunFolder(str(folder)), Rater(folder), Journal(folder)
+    run, rater, journal = RunFolder(str(folder)), Rater(folder), RunLog(folder)
     updates = stored_updates(run)
     for update in updates:
         try:

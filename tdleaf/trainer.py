@@ -10,14 +10,14 @@ import numpy as np
 
 from tdleaf.agents.episode import decode_episodes
 from tdleaf.agents.learner import Learner, parameters_of
-from tdleaf.agents.self_play import new_arena
-from tdleaf.cluster.link import Link
-from tdleaf.cluster.messages import Seat
-from tdleaf.cluster.pupil import Pupil
-from tdleaf.cluster.remote import Remote, Tally
+from tdleaf.agents.self_play import new_self_play
+from tdleaf.cluster.client.cluster_client import ClusterClient
+from tdleaf.cluster.client.gradient_pusher import GradientPusher
+from tdleaf.cluster.client.network_client import NetworkClient, Tally
+from tdleaf.cluster.protocol import ProcessConfig
 from tdleaf.errors import Error
+from tdleaf.system.waiting import Wait
 from tdleaf.value_model import ValueModel
-from tdleaf.waiting import Wait
 
 MAX_EPISODE_AGE = 2000  # in updates
 _POLL_SECONDS = 0.1
@@ -26,9 +26,11 @@ _POLL_SECONDS = 0.1
 class _Course:
     """One network, as this trainer serves it."""
 
-    def __init__(self, remote: Remote, generator: np.random.Generator, model: ValueModel) -> None:
+    def __init__(self, remote: NetworkClient, generator: np.random.Generator, model: ValueModel) -> None:
         self._remote = remote
-        self._pupil = Pupil(remote, Learner(new_arena(remote.config.game), generator, remote.config), model)
+        self._pupil = GradientPusher(
+            remote, Learner(new_self_play(remote.config.game), generator, remote.config), model
+        )
 
     def step(self) -> bool:
         """False if there was nothing to do."""
@@ -47,12 +49,12 @@ class _Course:
         return bool(tally.counts)
 
 
-def run_trainer(seat: Seat) -> None:
+def run_trainer(seat: ProcessConfig) -> None:
     """Ends only through its link, or when no episodes come."""
-    link = Link(seat, "trainer")
+    link = ClusterClient(seat, "trainer")
     seeds, model = link.join(), ValueModel(parameters_of(link.config))
     courses = [
-        _Course(Remote(link, index), np.random.default_rng(seed), model)
+        _Course(NetworkClient(link, index), np.random.default_rng(seed), model)
         for index, seed in enumerate(seeds.spawn(link.config.population))
     ]
     wait = None

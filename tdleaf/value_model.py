@@ -13,8 +13,8 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
 from tdleaf.engine import embedding
 from tdleaf.engine.constants import LOWER, UPPER
-from tdleaf.network import NO_FEATURE, Array, Shape, Weights
-from tdleaf.parameters import Parameters
+from tdleaf.nn.parameters import Parameters
+from tdleaf.nn.weights import NO_FEATURE, Array, Shape, Weights
 
 _v1 = tf.compat.v1
 _CHUNK_FLOATS = 1 << 17  # samples × hidden units in one pass: few enough to stay in the CPU's cache

@@ -13,16 +13,16 @@ import numpy as np
 from tdleaf.agents.episode import Episode, encode_episodes
 from tdleaf.agents.learner import Learner, parameters_of
 from tdleaf.agents.schedule import with_search
-from tdleaf.agents.self_play import new_arena
-from tdleaf.cluster.courier import Courier
-from tdleaf.cluster.environment import release_memory
-from tdleaf.cluster.learning_ops import CLOSED
-from tdleaf.cluster.link import Link
-from tdleaf.cluster.messages import Seat
-from tdleaf.cluster.pupil import Pupil
-from tdleaf.cluster.remote import Remote, Tally
-from tdleaf.network import Array, Weights
-from tdleaf.runs.starts import decode_starts
+from tdleaf.agents.self_play import new_self_play
+from tdleaf.cluster.client.cluster_client import ClusterClient
+from tdleaf.cluster.client.courier import Courier
+from tdleaf.cluster.client.gradient_pusher import GradientPusher
+from tdleaf.cluster.client.network_client import NetworkClient, Tally
+from tdleaf.cluster.protocol import ProcessConfig
+from tdleaf.cluster.ps.environment import release_memory
+from tdleaf.cluster.ps.learning_ops import CLOSED
+from tdleaf.nn.weights import Array, Weights
+from tdleaf.runs.start_positions import decode_starts
 from tdleaf.value_model import ValueModel
 
 _MESSAGE_POSITIONS = 1024
@@ -35,13 +35,15 @@ _SNAPSHOTS, _SNAPSHOT_SPACING = 8, 1.2
 class _Player:
     """One network, as this worker plays it."""
 
-    def __init__(self, remote: Remote, starts: Array | None, generator: np.random.Generator, model: ValueModel) -> None:
+    def __init__(
+        self, remote: NetworkClient, starts: Array | None, generator: np.random.Generator, model: ValueModel
+    ) -> None:
         self._remote, self._generator = remote, generator
-        self._arena = new_arena(remote.link.config.game, starts)
+        self._arena = new_self_play(remote.link.config.game, starts)
         self._snapshots: collections.deque[tuple[int, Weights]] = collections.deque(maxlen=_SNAPSHOTS)
         self._adopt(remote.pull_average())
         learner = Learner(self._arena, generator, remote.config)
-        self._pupil = Pupil(remote, learner, model) if remote.config.mode == "gradients" else None
+        self._pupil = GradientPusher(remote, learner, model) if remote.config.mode == "gradients" else None
 
     def _adopt(self, weights: Weights) -> None:
         remote = self._remote
@@ -95,14 +97,14 @@ class _Player:
         return then
 
 
-def run_worker(seat: Seat) -> None:
+def run_worker(seat: ProcessConfig) -> None:
     """Ends only through its link."""
     sys.setswitchinterval(0.0005)  # else games in plain Python keep the courier's thread waiting
-    link = Link(seat, "worker")
+    link = ClusterClient(seat, "worker")
     seeds, model = link.join(), ValueModel(parameters_of(link.config))
     starts = decode_starts(link.call(lambda connection: connection.run(connection.member.starts, seconds=300)))
     players = [
-        _Player(Remote(link, index), starts, np.random.default_rng(seed), model)
+        _Player(NetworkClient(link, index), starts, np.random.default_rng(seed), model)
         for index, seed in enumerate(seeds.spawn(link.config.population))
     ]
     courier, next_release = Courier(), 0.0

@@ -8,7 +8,7 @@ import hypothesis
 import pytest
 from support import Process
 
-from tdleaf.cluster.environment import load_tensorflow
+from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.engine import facade
 
 load_tensorflow()

@@ -16,7 +16,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tdleaf.network import Shape, Weights
+from tdleaf.nn.weights import Shape, Weights
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import read_metrics
 
@@ -130,7 +130,7 @@ def updates_seen(folder):
 
 
 def random_weights(hidden=48, buckets=4, seed=0):
-    from tdleaf.envs.chess_game import material_logits
+    from tdleaf.envs.chess.game import material_logits
 
     shape, generator = Shape(768, 32, hidden, buckets, 64), np.random.default_rng(seed)
     tensors = {name: generator.normal(0, 0.1, size).astype(np.float32) for name, size in shape.tensors().items()}

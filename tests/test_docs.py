@@ -11,8 +11,8 @@ import pytest
 from support import ROOT
 
 from tdleaf.cli.commands import COMMANDS
-from tdleaf.config import Config, Launch
-from tdleaf.settings_file import read_settings
+from tdleaf.config.settings import Config, Launch
+from tdleaf.config.settings_file import read_settings
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 TRAINING, FIRST_TABLE = ROOT / "docs" / "training.md", "### Saved with the run"

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
-from tdleaf.network import Array
+from tdleaf.nn.weights import Array
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Positions, as rows that their `Arena` can read, with target values for the side to move."""
+    """Positions, as rows that their `SelfPlay` can read, with target values for the side to move."""
 
     positions: Array
     targets: Array

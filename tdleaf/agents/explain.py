@@ -7,13 +7,13 @@ import numpy as np
 
 from tdleaf.agents.episode import Episode
 from tdleaf.agents.rules import lambda_returns, td_errors, td_leaf
-from tdleaf.agents.self_play import ChessArena, PlainArena
-from tdleaf.config import Config
+from tdleaf.agents.self_play import ChessSelfPlay, PlainSelfPlay
+from tdleaf.config.settings import Config
 from tdleaf.engine.constants import INFINITE
-from tdleaf.envs.chess_codec import pack
+from tdleaf.envs.chess.codec import pack
 from tdleaf.envs.game import load_game, sign
-from tdleaf.network import Weights
-from tdleaf.parameters import Parameters
+from tdleaf.nn.parameters import Parameters
+from tdleaf.nn.weights import Weights
 from tdleaf.value_model import Batch, ValueModel
 
 _STEP_SHARE = 0.5  # of the step that would be best if the network were linear
@@ -35,9 +35,9 @@ def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     """Plays `config.max_plies` moves from `start`, and takes one step of gradient descent on them."""
     generator = np.random.default_rng(0)
     lines: list[Any] = []
-    arena = ChessArena() if config.game == "chess" else PlainArena(load_game(config.game))
+    arena = ChessSelfPlay() if config.game == "chess" else PlainSelfPlay(load_game(config.game))
     arena.set_weights(weights)
-    if isinstance(arena, ChessArena):
+    if isinstance(arena, ChessSelfPlay):
         episode = arena.play_from(pack(start), config, generator, INFINITE, lines)
     else:
         episode = arena.play_from(start, config, generator, lines)

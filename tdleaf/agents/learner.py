@@ -6,10 +6,10 @@ from tdleaf.agents.episode import Episode
 from tdleaf.agents.replay import ReplayBuffer
 from tdleaf.agents.rules import RULES
 from tdleaf.agents.schedule import network_shape, prior_logits
-from tdleaf.agents.self_play import Arena
-from tdleaf.config import Config
-from tdleaf.network import Array
-from tdleaf.parameters import Parameters
+from tdleaf.agents.self_play import SelfPlay
+from tdleaf.config.settings import Config
+from tdleaf.nn.parameters import Parameters
+from tdleaf.nn.weights import Array
 from tdleaf.value_model import Batch
 
 
@@ -25,7 +25,7 @@ def initial_parameters(config: Config, network: int) -> Array:
 class Learner:
     """Keeps one network's recent samples, and the number of them that new positions have earned a draw of."""
 
-    def __init__(self, arena: Arena, generator: np.random.Generator, config: Config) -> None:
+    def __init__(self, arena: SelfPlay, generator: np.random.Generator, config: Config) -> None:
         self._arena, self._generator = arena, generator
         self.buffer = ReplayBuffer(config.buffer_size or 1)
         self.owed = 0.0

@@ -14,10 +14,10 @@ from collections.abc import Callable
 import numpy as np
 
 from tdleaf.agents.episode import Episode, Samples
-from tdleaf.config import Config
+from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT
 from tdleaf.envs.game import sign
-from tdleaf.network import Array
+from tdleaf.nn.weights import Array
 
 
 def td_errors(values: Array, final: float) -> Array:

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tdleaf.config import Config
+from tdleaf.config.settings import Config
 from tdleaf.engine.constants import PATTERNS
-from tdleaf.envs.chess_game import material_logits
+from tdleaf.envs.chess.game import material_logits
 from tdleaf.envs.game import load_game, max_active
-from tdleaf.network import Array, Shape, Weights
+from tdleaf.nn.weights import Array, Shape, Weights
 
 _WARM_UP_UPDATES = 50
 _MIN_DECAY = 0.03

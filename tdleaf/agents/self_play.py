@@ -5,15 +5,15 @@ from typing import Any, Protocol
 import numpy as np
 
 from tdleaf.agents.episode import Episode, Samples
-from tdleaf.agents.plain_search import PlainSearcher, network_evaluator
-from tdleaf.config import Config
+from tdleaf.config.settings import Config
 from tdleaf.engine import constants as c
 from tdleaf.engine import facade
-from tdleaf.envs.chess_codec import decode_move
+from tdleaf.envs.chess.codec import decode_move
+from tdleaf.envs.chess.random_starts import random_setup
 from tdleaf.envs.game import Game, feature_lists, load_game, sign
-from tdleaf.envs.random_starts import random_setup
 from tdleaf.errors import InputError
-from tdleaf.network import Array, Weights, value_of
+from tdleaf.nn.weights import Array, Weights, value_of
+from tdleaf.search.plain_search import PlainSearcher, network_evaluator
 
 _DECISIVE_CENTIPAWNS = 700
 _PLAYED_OUT_SHARE = 1 / 3  # the other games stop once they are decided
@@ -21,7 +21,7 @@ _TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so t
 _START_ATTEMPTS = 1000
 
 
-class Arena(Protocol):
+class SelfPlay(Protocol):
     """Where one network plays. It alone knows how its episodes' positions are stored."""
 
     def set_weights(self, weights: Weights, rival: Weights | None = None) -> None:
@@ -33,15 +33,15 @@ class Arena(Protocol):
     def features(self, positions: Array) -> Array: ...
 
 
-def new_arena(game: str, starts: Array | None = None) -> Arena:
-    return ChessArena(starts) if game == "chess" else PlainArena(load_game(game))
+def new_self_play(game: str, starts: Array | None = None) -> SelfPlay:
+    return ChessSelfPlay(starts) if game == "chess" else PlainSelfPlay(load_game(game))
 
 
 def _thinned(tree: Samples, moves: int, generator: np.random.Generator) -> Samples:
     return tree[generator.permutation(len(tree))[: _TREE_NODES_PER_MOVE * moves]] if len(tree) else tree
 
 
-class ChessArena:
+class ChessSelfPlay:
     """`starts`, if any, are packed positions with the fewest pieces first."""
 
     def __init__(self, starts: Array | None = None) -> None:
@@ -113,7 +113,7 @@ class ChessArena:
         )
 
 
-class PlainArena:
+class PlainSelfPlay:
     """Positions are stored as their feature lists."""
 
     def __init__(self, game: Game) -> None:

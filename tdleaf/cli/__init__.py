@@ -10,8 +10,8 @@ from typing import NoReturn
 
 from tdleaf.cli.commands import CLASSIC, COMMANDS, overview
 from tdleaf.cli.flags import Command
-from tdleaf.console import start_logging
 from tdleaf.errors import Error, InputError, Stopped, suggest
+from tdleaf.system.console import start_logging
 from tdleaf.version import __version__
 
 _log = logging.getLogger(__name__)

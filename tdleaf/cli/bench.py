@@ -4,9 +4,9 @@ from typing import Any
 
 from tdleaf.cli.common import print_json
 from tdleaf.cli.flags import Call
-from tdleaf.console import print_lines
 from tdleaf.evaluation import bench as timing
 from tdleaf.evaluation.players import find_player
+from tdleaf.system.console import print_lines
 
 
 def bench(call: Call) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 
 from tdleaf.cli.flags import Command, Flag
-from tdleaf.config import Config, Launch
+from tdleaf.config.settings import Config, Launch
 
 SETTINGS = {field.name: Flag.of_setting(field) for kind in (Launch, Config) for field in dataclasses.fields(kind)}
 _TRAINING = [

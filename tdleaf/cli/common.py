@@ -5,15 +5,15 @@ import os
 import re
 from typing import Any
 
-from tdleaf.agents.searcher import Limit
 from tdleaf.cli.commands import SETTINGS
 from tdleaf.cli.flags import Call
-from tdleaf.config import split_settings
-from tdleaf.envs.chess_codec import parse_fen
-from tdleaf.envs.chess_game import Chess, ending
+from tdleaf.config.settings import split_settings
+from tdleaf.config.settings_file import read_settings
+from tdleaf.envs.chess.codec import parse_fen
+from tdleaf.envs.chess.game import Chess, ending
 from tdleaf.envs.game import Game
 from tdleaf.errors import InputError
-from tdleaf.settings_file import read_settings
+from tdleaf.search.searcher import Limit
 
 LIMIT_FLAGS = ("nodes", "depth", "movetime_ms")
 
@@ -28,7 +28,7 @@ def settings_of(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def token_of(call: Call) -> str | None:
-    from tdleaf.cluster.tokens import checked_token
+    from tdleaf.cluster.gate.tokens import checked_token
 
     token = call.given.get("token", os.environ.get("TDLEAF_TOKEN") or None)
     return None if token is None else checked_token(token)

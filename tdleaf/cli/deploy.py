@@ -2,7 +2,7 @@
 
 from tdleaf.cli.common import settings_of
 from tdleaf.cli.flags import Call
-from tdleaf.config import Config, Launch
+from tdleaf.config.settings import Config, Launch
 from tdleaf.deploy.kubernetes import manifests
 from tdleaf.deploy.slurm import batch_script
 from tdleaf.errors import InputError, suggest

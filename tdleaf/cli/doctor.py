@@ -7,18 +7,18 @@ from collections.abc import Callable
 
 import chess
 
-from tdleaf.agents.searcher import Limit
 from tdleaf.cli.common import token_of
 from tdleaf.cli.flags import Call
-from tdleaf.cluster.dialing import Dialer
-from tdleaf.cluster.environment import load_tensorflow
-from tdleaf.cluster.sockets import Address
-from tdleaf.console import print_lines
+from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.sockets import Address
+from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.engine.cache import cache_folder
 from tdleaf.errors import Error, InputError
-from tdleaf.evaluation.outside import EngineCommand
 from tdleaf.evaluation.players import find_player
-from tdleaf.processes import usable_cores
+from tdleaf.search.outside_engine import EngineCommand
+from tdleaf.search.searcher import Limit
+from tdleaf.system.console import print_lines
+from tdleaf.system.processes import usable_cores
 from tdleaf.version import __version__
 
 _MATE_IN_ONE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
@@ -37,12 +37,12 @@ def _engine() -> str:
 
 def _tensorflow() -> str:
     load_tensorflow()
-    from tdleaf.cluster.server import check_server
+    from tdleaf.cluster.ps.server import check_server
 
     return f"TensorFlow {check_server()} serves on loopback"
 
 
-def _joining(dialer: Dialer) -> str:
+def _joining(dialer: GateClient) -> str:
     reply = dialer.ask()
     if reply["finished"]:
         raise Error(f"the run {reply['run']} has ended. Start its chief again.")
@@ -53,7 +53,7 @@ def _joining(dialer: Dialer) -> str:
 def doctor(call: Call) -> int:
     checks: list[Callable[[], str]] = [_engine, _tensorflow]
     if call.arguments:
-        checks = [functools.partial(_joining, Dialer(Address.parse(call.arguments[0]), token_of(call), _passed))]
+        checks = [functools.partial(_joining, GateClient(Address.parse(call.arguments[0]), token_of(call), _passed))]
     else:
         _passed(f"tdleaf {__version__}, Python {platform.python_version()}, {usable_cores()} usable cores")
         with contextlib.suppress(InputError):

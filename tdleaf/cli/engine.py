@@ -1,7 +1,7 @@
 """`uci`, apart from the other commands so that it imports as little as it can."""
 
 from tdleaf.cli.flags import Call
-from tdleaf.uci import run_uci
+from tdleaf.uci.engine import run_uci
 
 
 def uci(call: Call) -> None:

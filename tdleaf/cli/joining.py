@@ -2,21 +2,21 @@
 
 import socket
 
-from tdleaf import launch as hosts
 from tdleaf.cli.common import is_address, settings_of, token_of
 from tdleaf.cli.flags import Call
 from tdleaf.cli.status import show_run
-from tdleaf.cluster.dialing import Dialer
-from tdleaf.cluster.environment import load_tensorflow
-from tdleaf.cluster.sockets import Address
-from tdleaf.config import Launch
+from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.sockets import Address
+from tdleaf.cluster.ps.environment import load_tensorflow
+from tdleaf.config.settings import Launch
 from tdleaf.envs.trust import remembered, trusted_game
 from tdleaf.errors import InputError
-from tdleaf.evaluation.trials import Examiner
-from tdleaf.holding import mirroring
-from tdleaf.processes import usable_cores
+from tdleaf.evaluation.rating_jobs import RatingRunner
+from tdleaf.host import launch as hosts
+from tdleaf.host.open_run import mirroring
 from tdleaf.runs import mirror
 from tdleaf.runs.folder import RunFolder
+from tdleaf.system.processes import usable_cores
 
 
 def _join(role: str, call: Call, classic: bool = False) -> int:
@@ -29,7 +29,9 @@ def _join(role: str, call: Call, classic: bool = False) -> int:
     )
     if count == 0:
         raise InputError(f"--{role}s must be at least 1.")
-    return hosts.join(role, count, Dialer(address, token), launch, call["game"], call.arguments[0] if classic else None)
+    return hosts.join(
+        role, count, GateClient(address, token), launch, call["game"], call.arguments[0] if classic else None
+    )
 
 
 def worker(call: Call) -> int:
@@ -57,7 +59,7 @@ def tester(call: Call) -> int:
         if (live := run.read_json(hosts.LIVE_FILE, {})).get("host") != socket.gethostname():
             raise InputError(f"{run.name} is being trained elsewhere. Join its chief: tdleaf tester HOST:PORT")
         return hosts.join_here(run, live["ps"], launch, game)
-    examiner = Examiner.with_files(game, launch.suites, launch.engines)
+    examiner = RatingRunner.with_files(game, launch.suites, launch.engines)
     with (
         mirror.held(run) as folder,
         mirroring(run, folder, launch.wait_seconds) as supervisor,

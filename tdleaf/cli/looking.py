@@ -8,16 +8,16 @@ import chess
 
 from tdleaf.cli.common import start_of
 from tdleaf.cli.flags import Call
-from tdleaf.cluster.environment import load_tensorflow
-from tdleaf.config import Config
-from tdleaf.console import print_lines
+from tdleaf.cluster.ps.environment import load_tensorflow
+from tdleaf.config.settings import Config
+from tdleaf.envs.chess.notation import move_text
 from tdleaf.envs.game import Game, load_game
-from tdleaf.envs.notation import move_text
 from tdleaf.errors import InputError
 from tdleaf.evaluation.players import find_player
-from tdleaf.onnx_export import onnx_bytes
+from tdleaf.nn.onnx_export import onnx_bytes
 from tdleaf.runs.files import write_whole
 from tdleaf.runs.folder import RunFolder, is_remote
+from tdleaf.system.console import print_lines
 
 
 def _output(text: str) -> Path:

@@ -3,14 +3,14 @@
 import contextlib
 import secrets
 
-from tdleaf.agents.searcher import Limit
 from tdleaf.cli.common import limit_of, start_of
 from tdleaf.cli.flags import Call
-from tdleaf.console import print_lines
+from tdleaf.cli.terminal_game import TerminalGame
+from tdleaf.envs.chess.notation import open_pgn, pgn_text
 from tdleaf.envs.game import load_game, sign
-from tdleaf.envs.notation import open_pgn, pgn_text
 from tdleaf.evaluation.players import find_player
-from tdleaf.terminal_game import TerminalGame
+from tdleaf.search.searcher import Limit
+from tdleaf.system.console import print_lines
 
 
 def play(call: Call) -> None:

@@ -6,12 +6,10 @@ import logging
 import os
 from typing import Any
 
-from tdleaf.agents.searcher import Limit
 from tdleaf.cli.common import limit_of, print_json
 from tdleaf.cli.flags import Call
-from tdleaf.console import Ticker, elo_text, print_lines, table
-from tdleaf.envs.notation import open_pgn
-from tdleaf.envs.position_files import PositionFile
+from tdleaf.envs.chess.notation import open_pgn
+from tdleaf.envs.chess.position_files import PositionFile
 from tdleaf.errors import InputError
 from tdleaf.evaluation.elo import Sprt
 from tdleaf.evaluation.games import TimeControl
@@ -19,7 +17,9 @@ from tdleaf.evaluation.match import Match, Score, play_pairs
 from tdleaf.evaluation.openings import read_openings
 from tdleaf.evaluation.players import find_player, find_players
 from tdleaf.evaluation.suites import Suite, score_suite
-from tdleaf.processes import interrupt_on_sigterm, usable_cores
+from tdleaf.search.searcher import Limit
+from tdleaf.system.console import ProgressLine, elo_text, print_lines, table
+from tdleaf.system.processes import interrupt_on_sigterm, usable_cores
 
 _log = logging.getLogger(__name__)
 _DEFAULT_GAMES, _MAX_SPRT_GAMES = 100, 200_000
@@ -50,7 +50,7 @@ def match(call: Call) -> int:
     sprt = Sprt.parse(call["sprt"]) if "sprt" in call.given else None
     contest, skipped = _set_up(call)
     games = call["games"] or (_MAX_SPRT_GAMES if sprt else _DEFAULT_GAMES)
-    pairs, score, ticker, status = (games + 1) // 2, Score(), Ticker(), 0
+    pairs, score, ticker, status = (games + 1) // 2, Score(), ProgressLine(), 0
     if games % 2:
         _log.info("Games come in pairs, so there will be %d.", 2 * pairs)
     if contest.repeats_itself and 0 < len(contest.openings) < pairs:
@@ -111,7 +111,7 @@ def _match_lines(contest: Match, result: dict[str, Any]) -> list[str]:
 
 
 def suite(call: Call) -> None:
-    limit, ticker = limit_of(call, _DEFAULT_LIMIT), Ticker()
+    limit, ticker = limit_of(call, _DEFAULT_LIMIT), ProgressLine()
     player, problems = find_player(call.arguments[0], call["runs_dir"]), Suite.read(call.arguments[1])
     count = len(problems.problems)
     interrupt_on_sigterm()

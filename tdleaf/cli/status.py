@@ -5,13 +5,13 @@ from typing import Any
 
 from tdleaf.cli.common import is_address, print_json, token_of
 from tdleaf.cli.flags import Call
-from tdleaf.cluster.dialing import Dialer
-from tdleaf.cluster.sockets import Address
-from tdleaf.console import elo_text, print_lines, table
+from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.sockets import Address
 from tdleaf.errors import Error
-from tdleaf.evaluation.standing import stored_status
+from tdleaf.evaluation.run_status import stored_status
 from tdleaf.runs.folder import RunFolder
-from tdleaf.waiting import Wait
+from tdleaf.system.console import elo_text, print_lines, table
+from tdleaf.system.waiting import Wait
 
 _START_SECONDS = 120
 
@@ -19,7 +19,7 @@ _START_SECONDS = 120
 def status(call: Call) -> None:
     target = call.arguments[0]
     if is_address(target, call["runs_dir"]):
-        figures = _ask(Dialer(Address.parse(target), token_of(call)))
+        figures = _ask(GateClient(Address.parse(target), token_of(call)))
     else:
         figures = stored_status(RunFolder.find(target, call["runs_dir"]))
     print_json(figures) if call["json"] else print_lines(_lines(figures))
@@ -29,7 +29,7 @@ def show_run(run: RunFolder) -> None:
     print_lines(_lines(stored_status(run)))
 
 
-def _ask(dialer: Dialer) -> dict[str, Any]:
+def _ask(dialer: GateClient) -> dict[str, Any]:
     wait = Wait(f"the chief at {dialer.address} to start", _START_SECONDS)
     while not (reply := dialer.ask())["status"]:
         if wait.is_over():

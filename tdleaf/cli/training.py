@@ -6,20 +6,20 @@ import shlex
 import socket
 from typing import Any
 
-from tdleaf import launch as hosts
 from tdleaf.cli.common import settings_of, token_of
 from tdleaf.cli.flags import Call
-from tdleaf.cluster import sockets
-from tdleaf.cluster.gate import Door
-from tdleaf.cluster.tokens import run_token
-from tdleaf.config import Launch
-from tdleaf.console import counted, elo_text, print_lines
+from tdleaf.cluster.gate import sockets
+from tdleaf.cluster.gate.server import GateConfig
+from tdleaf.cluster.gate.tokens import run_token
+from tdleaf.config.settings import Launch
 from tdleaf.envs.game import BUILT_IN
 from tdleaf.errors import Error, InputError
 from tdleaf.evaluation.ratings import Ratings, snapshot_path
-from tdleaf.holding import Opened, mirroring, open_run
+from tdleaf.host import launch as hosts
+from tdleaf.host.open_run import OpenRun, mirroring, open_run
 from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
+from tdleaf.system.console import counted, elo_text, print_lines
 
 _log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ def train(call: Call) -> int:
 
 def chief(call: Call) -> int:
     token = token_of(call)
-    return _lead(call, Door(sockets.listen_on(sockets.Address.parse(call["listen"])), token))
+    return _lead(call, GateConfig(sockets.listen_on(sockets.Address.parse(call["listen"])), token))
 
 
 def classic(call: Call) -> int:
@@ -40,10 +40,12 @@ def classic(call: Call) -> int:
     except Error as error:
         raise InputError(str(error)) from error
     listed = frozenset(sockets.plain_ip(place[4][0]) for place in places)
-    return _lead(call, Door(sockets.listen_on(sockets.Address.parse(call.arguments[1])), listed=listed), testers=0)
+    return _lead(
+        call, GateConfig(sockets.listen_on(sockets.Address.parse(call.arguments[1])), listed=listed), testers=0
+    )
 
 
-def _lead(call: Call, door: Door | None, **defaults: Any) -> int:
+def _lead(call: Call, door: GateConfig | None, **defaults: Any) -> int:
     learned, where = settings_of(call)
     launch = Launch(**defaults | where)
     with open_run(call.arguments[0], learned, launch, listens=door is not None) as opened:
@@ -63,11 +65,11 @@ def _lead(call: Call, door: Door | None, **defaults: Any) -> int:
     return 0
 
 
-def _game_flag(opened: Opened) -> list[str]:
+def _game_flag(opened: OpenRun) -> list[str]:
     return [] if opened.config.game in BUILT_IN else ["--game", opened.config.game]
 
 
-def _invite(opened: Opened, listener: socket.socket, token: str | None) -> None:
+def _invite(opened: OpenRun, listener: socket.socket, token: str | None) -> None:
     """A token from the environment is a scheduler's secret, and stays out of its logs."""
     first, *others = sockets.own_addresses(sockets.Address(*listener.getsockname()[:2]))
     _log.info("To add a machine, run this on it%s:", "" if token else ", with the same TDLEAF_TOKEN")
@@ -78,7 +80,7 @@ def _invite(opened: Opened, listener: socket.socket, token: str | None) -> None:
         _log.info("This machine is also at %s.", ", ".join(map(str, others)))
 
 
-def _write_report(opened: Opened) -> bool:
+def _write_report(opened: OpenRun) -> bool:
     from tdleaf.report.page import REPORT_FILE, write_report
 
     try:
@@ -89,7 +91,7 @@ def _write_report(opened: Opened) -> bool:
     return True
 
 
-def _farewell(opened: Opened, has_report: bool) -> list[str]:
+def _farewell(opened: OpenRun, has_report: bool) -> list[str]:
     local, place = RunFolder(str(opened.folder)), opened.run.place
     checkpoint, ratings = newest_checkpoint(local), Ratings.of(local)
     assert checkpoint is not None

@@ -8,9 +8,9 @@ from typing import Any
 
 import yaml
 
-from tdleaf.cluster.sockets import DEFAULT_PORT
+from tdleaf.cluster.gate.sockets import DEFAULT_PORT
+from tdleaf.config.settings_file import settings_text
 from tdleaf.runs.folder import is_remote
-from tdleaf.settings_file import settings_text
 
 _GRACE_SECONDS = 60
 _USER = 1000  # as in the Dockerfile

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from tdleaf.config import DEFAULT_MINUTES
-from tdleaf.settings_file import settings_text
+from tdleaf.config.settings import DEFAULT_MINUTES
+from tdleaf.config.settings_file import settings_text
 
 _SPARE_MINUTES = 10
 _UNKNOWN_MINUTES = 24 * 60

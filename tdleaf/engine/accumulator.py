@@ -12,7 +12,7 @@ from tdleaf.engine.patterns import count_patterns
 from tdleaf.engine.position import king_square, occupancy, unpack
 from tdleaf.engine.simd import LANES, accumulate, dot, load, minus, plus, store, total, weigh
 from tdleaf.engine.state import UNSCORED, FeatureLists, Frame, State, WordRows
-from tdleaf.network import NO_FEATURE
+from tdleaf.nn.weights import NO_FEATURE
 
 LINEAR_SHIFT = 8  # the linear term and the output bias are in 1/256 centipawn
 PATTERN_SHIFT = 5  # and the patterns' weights in 1/32

@@ -7,7 +7,7 @@ import numpy as np
 from tdleaf.engine import constants as c
 from tdleaf.engine.intrinsics import leading_zeros, shift_right, wrapping_minus
 from tdleaf.engine.jit import inline
-from tdleaf.network import Array
+from tdleaf.nn.weights import Array
 
 
 def _signed(bits: int) -> int:

@@ -15,7 +15,7 @@ def cache_folder() -> Path:
     """A writable folder outside the package, named for the source: Numba misses edits to a callee's file."""
     here = Path(__file__).parent
     digest = hashlib.sha256()
-    for source in [*sorted(here.glob("*.py")), here.parent / "network.py"]:
+    for source in [*sorted(here.glob("*.py")), here.parent / "nn" / "weights.py"]:
         digest.update(source.read_bytes())
     settings = [os.environ.get(name) for name in ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")]
     digest.update(repr((sys.version, importlib.metadata.version("numba"), settings)).encode())

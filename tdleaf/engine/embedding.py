@@ -12,7 +12,7 @@ import numpy as np
 
 from tdleaf.engine.jit import build_entry_points, entry_point
 from tdleaf.engine.simd import FLOAT_LANES, float_plus, load, store
-from tdleaf.network import NO_FEATURE, Array, Weights
+from tdleaf.nn.weights import NO_FEATURE, Array, Weights
 
 _Floats = Annotated[Any, numba.float32[::1]]
 _Rows = Annotated[Any, numba.float32[:, ::1]]

@@ -11,14 +11,15 @@ import filelock
 import llvmlite.binding
 import numpy as np
 
-from tdleaf.engine import accumulator, games, line, search
+from tdleaf.engine import accumulator, games, search
 from tdleaf.engine import constants as c
+from tdleaf.engine import stack as line
 from tdleaf.engine.cache import cache_folder
 from tdleaf.engine.jit import build_entry_points
 from tdleaf.engine.simd import ACTIVATION_ONE, LANES
 from tdleaf.engine.state import MAX_TREE_NODES, PLY, UNSCORED, new_state
 from tdleaf.errors import Error, InputError
-from tdleaf.network import CENTIPAWNS_PER_LOGIT, INPUT_LIMIT, Array, Weights
+from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT, INPUT_LIMIT, Array, Weights
 
 _log = logging.getLogger(__name__)
 _UNLIMITED = 1 << 62

@@ -4,9 +4,9 @@ from tdleaf.engine import constants as c
 from tdleaf.engine.accumulator import evaluate
 from tdleaf.engine.intrinsics import shift_right, wrapping_minus, wrapping_times
 from tdleaf.engine.jit import entry_point, inline
-from tdleaf.engine.line import advance_root, descend, game_status
 from tdleaf.engine.position import enemy_attackers, is_noisy, king_square, occupancy, pack, pass_turn
 from tdleaf.engine.search import begin_search, deepen
+from tdleaf.engine.stack import advance_root, descend, game_status
 from tdleaf.engine.state import RECORDED_PV, Plies, Ply, State, Words
 
 _DECISIVE_PLIES = 4

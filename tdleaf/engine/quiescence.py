@@ -5,15 +5,15 @@ from tdleaf.engine.accumulator import score_pieces
 from tdleaf.engine.exchange import PIECE_VALUES, victim
 from tdleaf.engine.intrinsics import load_word
 from tdleaf.engine.jit import inline, kernel
-from tdleaf.engine.line import descend, is_draw
 from tdleaf.engine.movegen import is_legal, list_legal_moves
 from tdleaf.engine.moves import is_promotion
 from tdleaf.engine.picker import BAD_NOISY, next_move, start_picking
 from tdleaf.engine.position import has_pieces
-from tdleaf.engine.principal import end_line, extend_line
+from tdleaf.engine.principal_variation import end_line, extend_line
 from tdleaf.engine.selectivity import static_score
+from tdleaf.engine.stack import descend, is_draw
 from tdleaf.engine.state import State
-from tdleaf.engine.table import entry_move, entry_score, expect_probe, probe, record, settles
+from tdleaf.engine.transposition import entry_move, entry_score, expect_probe, probe, record, settles
 
 
 @inline

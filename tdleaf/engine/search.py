@@ -9,11 +9,10 @@ from tdleaf.engine import constants as c
 from tdleaf.engine.corrections import learn_correction
 from tdleaf.engine.history import note_tried, reward_cutoff, reward_last_move
 from tdleaf.engine.jit import entry_point, inline, kernel
-from tdleaf.engine.line import descend, is_draw
 from tdleaf.engine.movegen import is_legal
 from tdleaf.engine.picker import next_move, start_picking
 from tdleaf.engine.position import is_noisy
-from tdleaf.engine.principal import end_line, extend_line, log_tree_node, publish_root
+from tdleaf.engine.principal_variation import end_line, extend_line, log_tree_node, publish_root
 from tdleaf.engine.quiescence import quiesce, visit
 from tdleaf.engine.selectivity import (
     corrected_static,
@@ -26,8 +25,9 @@ from tdleaf.engine.selectivity import (
     null_move_depth,
     reduction,
 )
+from tdleaf.engine.stack import descend, is_draw
 from tdleaf.engine.state import State
-from tdleaf.engine.table import NO_ENTRY, entry_depth, entry_move, entry_score, probe, record, settles
+from tdleaf.engine.transposition import NO_ENTRY, entry_depth, entry_move, entry_score, probe, record, settles
 
 # A node is on the principal variation, expected to cut off, or expected to try all its moves.
 _PV, _CUT, _ALL = range(3)

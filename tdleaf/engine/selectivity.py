@@ -11,7 +11,7 @@ from tdleaf.engine.jit import inline
 from tdleaf.engine.picker import GOOD_NOISY
 from tdleaf.engine.position import has_pieces, is_noisy
 from tdleaf.engine.state import State
-from tdleaf.engine.table import entry_bound, entry_depth, entry_score
+from tdleaf.engine.transposition import entry_bound, entry_depth, entry_score
 
 NO_STATIC = -c.INFINITE  # a side in check has no static score
 _SHALLOW = 8  # the deepest node at which margins prune

@@ -18,7 +18,7 @@ from tdleaf.engine.constants import (
     PATTERNS,
     Tuning,
 )
-from tdleaf.network import MAX_BUCKETS, MAX_HIDDEN
+from tdleaf.nn.weights import MAX_BUCKETS, MAX_HIDDEN
 
 FRAMES = MAX_PLY + 2
 PIECE_SQUARES = EMPTY * 64

@@ -11,10 +11,10 @@ from typing import Any, Protocol
 import numpy as np
 
 from tdleaf.errors import InputError, suggest
-from tdleaf.network import NO_FEATURE, Array
+from tdleaf.nn.weights import NO_FEATURE, Array
 
 BUILT_IN = {
-    "chess": "tdleaf.envs.chess_game:Chess",
+    "chess": "tdleaf.envs.chess.game:Chess",
     "tictactoe": "tdleaf.envs.small_games:TicTacToe",
     "connect4": "tdleaf.envs.small_games:ConnectFour",
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tdleaf.envs.game import BUILT_IN, same_game
 from tdleaf.errors import InputError
-from tdleaf.processes import state_folder
+from tdleaf.system.processes import state_folder
 
 
 def trusted_game(wanted: str, named: str | None, source: str) -> str:

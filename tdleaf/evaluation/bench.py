@@ -7,11 +7,11 @@ import time
 
 import chess
 
-from tdleaf.agents.chess_search import ChessSearcher
-from tdleaf.agents.searcher import Limit
 from tdleaf.errors import InputError
-from tdleaf.evaluation.outside import EngineCommand
-from tdleaf.network import Weights
+from tdleaf.nn.weights import Weights
+from tdleaf.search.chess_search import ChessSearcher
+from tdleaf.search.outside_engine import EngineCommand
+from tdleaf.search.searcher import Limit
 
 _DEPTH = 12
 _GAMES, _PLIES = 8, (10, 30, 50, 80, 110)

@@ -8,13 +8,13 @@ from typing import Any
 
 import chess
 
-from tdleaf.agents.chess_search import ChessSearcher
-from tdleaf.agents.searcher import Clock, Limit, Searcher
 from tdleaf.engine import constants as c
-from tdleaf.envs.chess_codec import decode_move, pack_with_past
+from tdleaf.envs.chess.codec import decode_move, pack_with_past
 from tdleaf.envs.game import Game, sign
 from tdleaf.errors import InputError
-from tdleaf.evaluation.outside import Fault
+from tdleaf.search.chess_search import ChessSearcher
+from tdleaf.search.outside_engine import Fault
+from tdleaf.search.searcher import Clock, Limit, Searcher
 
 _MAX_PLIES = 12_000  # more than the fifty-move rule allows
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tdleaf.envs.game import Game, feature_lists, load_game, sign
-from tdleaf.network import Array, Weights
+from tdleaf.nn.weights import Array, Weights
 
 _PROBES = 600
 _PROBE_PLIES = 150

@@ -9,24 +9,24 @@ from typing import Any
 
 import numpy as np
 
-from tdleaf.agents.chess_search import table_megabytes
-from tdleaf.agents.searcher import Limit
 from tdleaf.engine import facade
 from tdleaf.engine.constants import INFINITE
+from tdleaf.envs.chess.notation import pgn_text
 from tdleaf.envs.game import load_game, sign
-from tdleaf.envs.notation import pgn_text
 from tdleaf.evaluation.elo import elo_interval
 from tdleaf.evaluation.games import Outcome, TimeControl, play_game
 from tdleaf.evaluation.openings import Opening, generated_opening
-from tdleaf.evaluation.players import Entrant
+from tdleaf.evaluation.players import PlayerSpec
 from tdleaf.evaluation.pool import in_order
+from tdleaf.search.chess_search import table_megabytes
+from tdleaf.search.searcher import Limit
 
 _TERMINATIONS = {None: "normal", "time": "time forfeit", "illegal move": "rules infraction"}
 
 
 @dataclass(frozen=True)
 class Match:
-    players: Sequence[Entrant]
+    players: Sequence[PlayerSpec]
     pace: Limit | TimeControl
     openings: Sequence[Opening] = ()
     seed: int = 0

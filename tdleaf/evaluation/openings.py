@@ -7,14 +7,14 @@ from typing import Any
 import chess
 import numpy as np
 
-from tdleaf.agents.chess_search import ChessSearcher
 from tdleaf.agents.schedule import material_weights
-from tdleaf.agents.searcher import Limit
 from tdleaf.agents.self_play import random_state
-from tdleaf.envs.chess_game import Chess
-from tdleaf.envs.epd import EpdLine
+from tdleaf.envs.chess.epd import EpdLine
+from tdleaf.envs.chess.game import Chess
+from tdleaf.envs.chess.position_files import PositionFile, require_ongoing
 from tdleaf.envs.game import Game
-from tdleaf.envs.position_files import PositionFile, require_ongoing
+from tdleaf.search.chess_search import ChessSearcher
+from tdleaf.search.searcher import Limit
 
 _CHESS_PLIES = 6
 _OTHER_PLIES = 4

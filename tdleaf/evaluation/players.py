@@ -5,17 +5,17 @@ import logging
 import os
 from dataclasses import dataclass
 
-from tdleaf.agents.plain_search import PlainSearcher, RandomSearcher, network_evaluator
 from tdleaf.agents.schedule import material_weights
-from tdleaf.agents.searcher import Searcher
 from tdleaf.envs.game import Game, load_game, max_active
 from tdleaf.envs.trust import remembered, trusted_game
 from tdleaf.errors import InputError, suggest
-from tdleaf.evaluation.outside import EngineCommand, OutsideSearcher
 from tdleaf.evaluation.ratings import Ratings, snapshot_path
-from tdleaf.network import MAX_FILE_BYTES, Weights
+from tdleaf.nn.weights import MAX_FILE_BYTES, Weights
 from tdleaf.runs.checkpoints import newest_checkpoint, read_checkpoint, stored_updates
 from tdleaf.runs.folder import RunFolder, is_remote
+from tdleaf.search.outside_engine import EngineCommand, OutsideSearcher
+from tdleaf.search.plain_search import PlainSearcher, RandomSearcher, network_evaluator
+from tdleaf.search.searcher import Searcher
 
 _log = logging.getLogger(__name__)
 BASELINES = ("material", "random")  # these play any game
@@ -23,7 +23,7 @@ _RATINGS_REACH = 1.5  # ratings say nothing of a network that has trained this m
 
 
 @dataclass(frozen=True)
-class Entrant:
+class PlayerSpec:
     """A player before it sits down. With neither weights nor a command, it moves at random."""
 
     name: str
@@ -37,7 +37,7 @@ class Entrant:
         if self.weights is None:
             return RandomSearcher(load_game(self.game))
         if self.game == "chess":
-            from tdleaf.agents.chess_search import ChessSearcher
+            from tdleaf.search.chess_search import ChessSearcher
 
             return ChessSearcher(self.weights, megabytes)
         game = load_game(self.game)
@@ -49,7 +49,7 @@ class Entrant:
         return self.weights
 
 
-def find_players(names: list[str], runs_dir: str, game: str | None = None) -> list[Entrant]:
+def find_players(names: list[str], runs_dir: str, game: str | None = None) -> list[PlayerSpec]:
     """Players of one game: `game`, or else that of the first one that has its own."""
     found = {}
     for name in sorted(names, key=lambda name: name in BASELINES):
@@ -58,12 +58,14 @@ def find_players(names: list[str], runs_dir: str, game: str | None = None) -> li
     return [found[name] for name in names]
 
 
-def find_player(name: str, runs_dir: str, game: str | None = None) -> Entrant:
+def find_player(name: str, runs_dir: str, game: str | None = None) -> PlayerSpec:
     if name in BASELINES:
         load_game(game := game or "chess")
-        return Entrant(name, game, material_weights(game) if name == "material" else None)
+        return PlayerSpec(name, game, material_weights(game) if name == "material" else None)
     if name.startswith("uci:"):
-        return Entrant(name, trusted_game("chess", game, name), command=EngineCommand.parse(name.removeprefix("uci:")))
+        return PlayerSpec(
+            name, trusted_game("chess", game, name), command=EngineCommand.parse(name.removeprefix("uci:"))
+        )
     if name == "default":
         data = importlib.resources.files("tdleaf").joinpath("default.safetensors").read_bytes()
         weights = Weights.from_bytes(data, "The bundled network")
@@ -74,7 +76,7 @@ def find_player(name: str, runs_dir: str, game: str | None = None) -> Entrant:
         weights = _choose(run, selectors)
     game = trusted_game(weights.game, game or remembered(weights.game), name)
     _check_fit(weights, load_game(game), name)
-    return Entrant(name, game, weights)
+    return PlayerSpec(name, game, weights)
 
 
 def _is_weights_file(name: str, runs_dir: str) -> bool:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, Protocol
 
 from tdleaf.errors import Error
-from tdleaf.processes import CONTEXT, follow_parent, kill_family
+from tdleaf.system.processes import CONTEXT, follow_parent, kill_family
 
 _TASKS_AHEAD = 8  # for each process, so that one long game holds up no other
 

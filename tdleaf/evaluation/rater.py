@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from tdleaf.evaluation.health import symptoms
+from tdleaf.evaluation.rating_jobs import RatingJob
 from tdleaf.evaluation.ratings import RATINGS_FILE, Ratings, snapshot_path
-from tdleaf.evaluation.trials import Trial
-from tdleaf.network import Weights
+from tdleaf.nn.weights import Weights
 from tdleaf.runs.checkpoints import kept_updates
 from tdleaf.runs.files import json_bytes, write_whole
 from tdleaf.runs.folder import RunFolder
@@ -38,7 +38,7 @@ class Rater:
             rivals.append(ratings.strongest(peers))
         return rivals
 
-    def new_trial(self, network: str, weights: Weights, counters: Mapping[str, int], seconds: float) -> Trial:
+    def new_trial(self, network: str, weights: Weights, counters: Mapping[str, int], seconds: float) -> RatingJob:
         name = f"{network}@{counters['updates']}"
         if not (stored := self._file(name)) or name not in self.ratings.snapshots:
             write_whole(stored := self._folder / snapshot_path(name), weights.to_bytes())
@@ -46,7 +46,7 @@ class Rater:
         snapshot = {"network": network, "update": counters["updates"], "core_seconds": counters["cpu_us"] / 1e6}
         snapshot |= {key: counters[key] for key in ("positions", "copies")}
         networks = {each: path.read_bytes() for each, path in files.items() if path}
-        return Trial(secrets.randbits(62), name, snapshot, seconds, networks)
+        return RatingJob(secrets.randbits(62), name, snapshot, seconds, networks)
 
     def file(self, result: Mapping[str, Any]) -> bool:
         """Adds a trial's result. False if it has come before."""

@@ -9,16 +9,16 @@ from typing import Any
 
 import chess
 
-from tdleaf.agents.chess_search import table_megabytes
-from tdleaf.agents.searcher import Limit
 from tdleaf.engine import facade
-from tdleaf.envs.epd import EpdLine
-from tdleaf.envs.notation import parse_move
-from tdleaf.envs.position_files import PositionFile
+from tdleaf.envs.chess.epd import EpdLine
+from tdleaf.envs.chess.notation import parse_move
+from tdleaf.envs.chess.position_files import PositionFile
 from tdleaf.errors import InputError
-from tdleaf.evaluation.outside import Fault
-from tdleaf.evaluation.players import Entrant
+from tdleaf.evaluation.players import PlayerSpec
 from tdleaf.evaluation.pool import in_order
+from tdleaf.search.chess_search import table_megabytes
+from tdleaf.search.outside_engine import Fault
+from tdleaf.search.searcher import Limit
 
 _log = logging.getLogger(__name__)
 _WEIGHTED_MOVE = r"([^\s,;=]+(?:=[QRBN][+#]?)?)\s*=\s*(\d{1,9})(?![\d.])"
@@ -76,7 +76,7 @@ def _problem(entry: EpdLine) -> Problem:
 
 
 class _Solver:
-    def __init__(self, player: Entrant, limit: Limit) -> None:
+    def __init__(self, player: PlayerSpec, limit: Limit) -> None:
         self._searcher, self._limit = player.searcher(table_megabytes(limit)), limit
 
     def work(self, task: tuple[int, Problem]) -> int:
@@ -93,7 +93,7 @@ class _Solver:
 
 
 def score_suite(
-    player: Entrant, suite: Suite, limit: Limit, processes: int = 1, on_position: Any = None
+    player: PlayerSpec, suite: Suite, limit: Limit, processes: int = 1, on_position: Any = None
 ) -> dict[str, Any]:
     """Each position is searched from a cleared table. `on_position` is told how many are done."""
     if player.game != "chess":

@@ -11,9 +11,9 @@ import numpy as np
 
 from tdleaf.engine import facade
 from tdleaf.engine.constants import KING, PAWN
-from tdleaf.envs.chess_codec import pack_pieces, piece_codes
-from tdleaf.envs.chess_game import KINGSIDE
-from tdleaf.network import CENTIPAWNS_PER_LOGIT, Array, Weights
+from tdleaf.envs.chess.codec import pack_pieces, piece_codes
+from tdleaf.envs.chess.game import KINGSIDE
+from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT, Array, Weights
 
 PIECES = [name.title() for name in chess.PIECE_NAMES[1:] if name]
 _PIECES_MOVED = 16

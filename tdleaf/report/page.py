@@ -10,14 +10,13 @@ from typing import Any
 
 import jinja2
 
-from tdleaf.agents.chess_search import ChessSearcher
 from tdleaf.envs.game import BUILT_IN, same_game
 from tdleaf.envs.trust import remembered
 from tdleaf.evaluation.bench import bench_positions
-from tdleaf.evaluation.players import Entrant
+from tdleaf.evaluation.players import PlayerSpec
 from tdleaf.evaluation.ratings import Ratings
-from tdleaf.evaluation.standing import stored_status
-from tdleaf.network import Weights
+from tdleaf.evaluation.run_status import stored_status
+from tdleaf.nn.weights import Weights
 from tdleaf.report.anatomy import PIECES, Anatomy
 from tdleaf.report.charts import Chart, Series
 from tdleaf.report.sample_game import sample_game
@@ -25,6 +24,7 @@ from tdleaf.runs.checkpoints import Damaged, read_checkpoint, stored_updates
 from tdleaf.runs.files import write_whole
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import Record, read_metrics
+from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.version import __version__
 
 REPORT_FILE = "report.html"
@@ -140,7 +140,7 @@ def _insides(run: _Run, game: str | None) -> dict[str, Any]:
     insides: dict[str, Any] = {"label": run.label(run.leader), "maps": [], "game": []}
     game = run.config.game if run.config.game in BUILT_IN else game or remembered(run.config.game)
     if run.stages and game and same_game(game, run.config.game):
-        insides["game"] = sample_game(Entrant(run.name, game, run.stages[-1][2]))
+        insides["game"] = sample_game(PlayerSpec(run.name, game, run.stages[-1][2]))
     if run.stages and run.config.game == "chess":
         anatomy = Anatomy(bench_positions(ChessSearcher(run.stages[-1][2], megabytes=1)))
         values = [(hours, anatomy.piece_values(weights)) for _, hours, weights in run.stages]

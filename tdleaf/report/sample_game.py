@@ -6,16 +6,16 @@ from typing import Any
 import chess
 import numpy as np
 
-from tdleaf.agents.searcher import Limit
+from tdleaf.envs.chess.notation import move_text
 from tdleaf.envs.game import load_game, sign
-from tdleaf.envs.notation import move_text
 from tdleaf.evaluation.openings import generated_opening
-from tdleaf.evaluation.players import Entrant
+from tdleaf.evaluation.players import PlayerSpec
+from tdleaf.search.searcher import Limit
 
 _MAX_PLIES = 240
 
 
-def sample_game(player: Entrant) -> list[dict[str, Any]]:
+def sample_game(player: PlayerSpec) -> list[dict[str, Any]]:
     """A chess frame has the 64 `squares` from a8, and another game's has its state's `text`."""
     game, is_chess = load_game(player.game), player.game == "chess"
     state = generated_opening(game, np.random.default_rng(1)) if is_chess else game.start()

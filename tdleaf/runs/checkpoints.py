@@ -12,7 +12,7 @@ from typing import Any
 import safetensors.numpy
 
 from tdleaf.errors import InputError
-from tdleaf.network import Array, Weights
+from tdleaf.nn.weights import Array, Weights
 from tdleaf.runs.files import PARTIAL, json_bytes, write_whole
 from tdleaf.runs.folder import RunFolder
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import fsspec
 
-from tdleaf.config import Config
+from tdleaf.config.settings import Config
 from tdleaf.errors import Error, InputError, suggest
 
 _log = logging.getLogger(__name__)

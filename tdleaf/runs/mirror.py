@@ -15,10 +15,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tdleaf.errors import Error, InputError
-from tdleaf.processes import state_folder
 from tdleaf.runs.checkpoints import MANIFEST, stored_updates
 from tdleaf.runs.files import PARTIAL, has_writer, json_bytes, sole_writer, write_whole
 from tdleaf.runs.folder import RunFolder, is_remote
+from tdleaf.system.processes import state_folder
 
 _log = logging.getLogger(__name__)
 _LEASE = "lease.json"

@@ -4,7 +4,7 @@ import collections
 from collections.abc import Mapping
 from typing import Any
 
-from tdleaf.console import counted, duration
+from tdleaf.system.console import counted, duration
 
 Counts = Mapping[str, Mapping[str, int]]  # network -> counter -> value
 

@@ -7,10 +7,10 @@ from tdleaf.agents.episode import Samples
 from tdleaf.agents.learner import initial_parameters, parameters_of
 from tdleaf.agents.replay import ReplayBuffer
 from tdleaf.agents.rules import td_leaf
-from tdleaf.agents.self_play import new_arena
-from tdleaf.config import Config
+from tdleaf.agents.self_play import new_self_play
+from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT, LOWER, UPPER
-from tdleaf.envs.chess_game import Chess
+from tdleaf.envs.chess.game import Chess
 from tdleaf.envs.game import feature_lists, sign
 from tdleaf.value_model import Batch, ValueModel
 
@@ -28,7 +28,7 @@ def test_tensorflow_agrees_with_numpy():
 
 def test_the_gradient_equals_literal_eligibility_traces():
     """In any direction, by differences of the NumPy network. Cross-entropy makes the trace one of logits, halved."""
-    arena = new_arena("chess")
+    arena = new_self_play("chess")
     arena.set_weights(PARAMETERS.weights(FLAT))
     episode = arena.play(CONFIG, np.random.default_rng(3))
     leaves, sides = arena.features(episode.leaves), sign(episode.leaf_players)

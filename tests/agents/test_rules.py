@@ -8,17 +8,17 @@ from support import random_weights
 
 from tdleaf.agents import rules
 from tdleaf.agents.episode import decode_episodes, encode_episodes
-from tdleaf.agents.self_play import new_arena
-from tdleaf.config import Config
+from tdleaf.agents.self_play import new_self_play
+from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT, LOWER, UPPER
-from tdleaf.envs.chess_codec import unpack
+from tdleaf.envs.chess.codec import unpack
 from tdleaf.envs.game import sign
 
 CONFIG = Config(nodes=200, td_lambda=0.7, varied_starts=0)
 
 
 def played(config=CONFIG, seed=0, rival=None):
-    arena = new_arena("chess")
+    arena = new_self_play("chess")
     arena.set_weights(random_weights(), rival)
     return arena.play(config, np.random.default_rng(seed))
 
@@ -78,7 +78,7 @@ def test_tree_strap_trains_inner_nodes_on_true_bounds():
 
     game, arena, config = (
         load_game("tictactoe"),
-        new_arena("tictactoe"),
+        new_self_play("tictactoe"),
         Config(game="tictactoe", rule="tree_strap", depth=9),
     )
     truth = {feature_lists(game, [at]).tobytes(): sign(game.player(at)) * value for at, value in solve(game).items()}

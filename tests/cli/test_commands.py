@@ -10,7 +10,7 @@ from support import FIXTURES, TOKEN, free_port, program, random_boards
 import tdleaf
 from tdleaf.cli.commands import COMMANDS
 from tdleaf.engine.facade import Engine, new_table
-from tdleaf.envs.chess_codec import pack
+from tdleaf.envs.chess.codec import pack
 from tdleaf.evaluation.players import find_player
 
 MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"

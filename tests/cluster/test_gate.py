@@ -9,11 +9,13 @@ import threading
 import pytest
 from support import TOKEN, eventually, free_port
 
-from tdleaf.cluster import dialing, gate, sockets, tokens
-from tdleaf.cluster.dialing import Dialer
-from tdleaf.cluster.fleet import Fleet
+from tdleaf.cluster.control.fleet import Fleet
+from tdleaf.cluster.gate import client as dialing
+from tdleaf.cluster.gate import server as gate
+from tdleaf.cluster.gate import sockets, tokens
+from tdleaf.cluster.gate.client import GateClient
 from tdleaf.errors import Error, InputError
-from tdleaf.processes import Noticeboard
+from tdleaf.system.processes import SharedState
 
 
 @pytest.fixture
@@ -33,8 +35,8 @@ def open_gate():
 
     def open_gate(token=TOKEN, listed=()):
         ps = loop.run_until_complete(asyncio.start_server(echo, "127.0.0.1", 0))
-        door = gate.Door(sockets.listen_on(sockets.Address("127.0.0.1", 0)), token, frozenset(listed))
-        server = gate.Gate(door, ps.sockets[0].getsockname()[1], {"run": "r"}, Noticeboard())
+        door = gate.GateConfig(sockets.listen_on(sockets.Address("127.0.0.1", 0)), token, frozenset(listed))
+        server = gate.Gate(door, ps.sockets[0].getsockname()[1], {"run": "r"}, SharedState())
         thread.start()
         asyncio.run_coroutine_threadsafe(server.serve(), loop)
         return sockets.Address(*door.listener.getsockname()), reached
@@ -47,7 +49,7 @@ def open_gate():
 
 def echoed(address, token):
     async def talk():
-        (reader, writer), _ = await Dialer(address, token).dial("ps")
+        (reader, writer), _ = await GateClient(address, token).dial("ps")
         writer.write(b"hello")
         return await reader.readexactly(5)
 
@@ -121,12 +123,12 @@ def test_a_token_is_long_private_and_stable(tmp_path):
 
 def test_each_failure_has_its_own_message(monkeypatch):
     with pytest.raises(Error, match="refused the connection"):
-        Dialer(sockets.Address("127.0.0.1", free_port()), TOKEN).ask()
+        GateClient(sockets.Address("127.0.0.1", free_port()), TOKEN).ask()
     with pytest.raises(Error, match="does not resolve"):
-        Dialer(sockets.Address("no..name", 1), TOKEN).ask()  # malformed, so no name server is asked
+        GateClient(sockets.Address("no..name", 1), TOKEN).ask()  # malformed, so no name server is asked
     monkeypatch.setattr(dialing, "_ANSWER_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Error, match="open but silent"):
-        Dialer(sockets.Address(*silent.getsockname()), TOKEN).ask()
+        GateClient(sockets.Address(*silent.getsockname()), TOKEN).ask()
 
 
 def test_pushes_are_grouped_when_the_fleet_computes_many_gradients_at_once():

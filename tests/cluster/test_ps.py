@@ -9,17 +9,15 @@ import pytest
 import tensorflow as tf
 from support import Process, eventually
 
-from tdleaf.cluster import learning_ops as ops
-from tdleaf.cluster.messages import COUNTERS, Layout, Orders, Plan
-from tdleaf.cluster.session import Connection, Lost, TimedOut, rows
-from tdleaf.cluster.sockets import free_ports
-from tdleaf.cluster.variables import SLOTS
-from tdleaf.config import Config
+from tdleaf.cluster.gate.sockets import free_ports
+from tdleaf.cluster.protocol import COUNTERS, Layout, Orders, Plan
+from tdleaf.cluster.ps import learning_ops as ops
+from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, rows
+from tdleaf.cluster.ps.variables import SLOTS
+from tdleaf.config.settings import Config
 
 SIZE = 20_000
-SERVE = (
-    "from tdleaf.cluster.environment import *; load_tensorflow(); from tdleaf.cluster.server import *; serve({}, {})"
-)
+SERVE = "from tdleaf.cluster.ps.environment import *; load_tensorflow(); from tdleaf.cluster.ps.server import *; serve({}, {})"
 
 
 @pytest.fixture(scope="module")
@@ -193,14 +191,14 @@ def test_an_error_that_quotes_a_large_message_is_cut_short(address):
 
 FORKED = """
 import os, signal
-from tdleaf.cluster.environment import load_tensorflow
+from tdleaf.cluster.ps.environment import load_tensorflow
 load_tensorflow()
 import tensorflow as tf
-from tdleaf.cluster.messages import Layout
-from tdleaf.cluster.session import Blueprint
-from tdleaf.config import Config
+from tdleaf.cluster.protocol import Layout
+from tdleaf.cluster.ps.session import RoleGraph
+from tdleaf.config.settings import Config
 
-Blueprint(Layout.of(Config(), 1, 1000, 10), "worker")
+RoleGraph(Layout.of(Config(), 1, 1000, 10), "worker")
 if os.fork():
     raise SystemExit(os.wait()[1] != 0)
 signal.alarm(60)

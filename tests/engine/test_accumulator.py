@@ -3,14 +3,15 @@ import numpy as np
 import pytest
 from support import random_boards, random_game, random_weights
 
-from tdleaf.agents.chess_search import ChessSearcher
-from tdleaf.agents.searcher import Limit
-from tdleaf.engine import accumulator, facade, line
+from tdleaf.engine import accumulator, facade
+from tdleaf.engine import stack as line
 from tdleaf.engine.facade import Engine, new_table
-from tdleaf.envs.chess_codec import encode_move, pack
-from tdleaf.envs.chess_game import Chess
+from tdleaf.envs.chess.codec import encode_move, pack
+from tdleaf.envs.chess.game import Chess
 from tdleaf.envs.game import feature_lists
-from tdleaf.network import CENTIPAWNS_PER_LOGIT
+from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT
+from tdleaf.search.chess_search import ChessSearcher
+from tdleaf.search.searcher import Limit
 
 BUSY = "r3k2r/Pppp1ppp/1b3nbN/nP6/BBP1P3/q4N2/Pp1P2PP/R3K2R w KQkq - 0 1"
 

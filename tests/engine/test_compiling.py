@@ -5,7 +5,8 @@ from support import ROOT
 from tdleaf.engine.cache import cache_folder
 
 LOADS = """
-from tdleaf.engine import facade, search
+from tdleaf.engine import facade
+from tdleaf.engine import search
 facade.prepare()
 print(len(search.deepen.stats.cache_hits), len(search.deepen.stats.cache_misses))
 """

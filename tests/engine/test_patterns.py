@@ -3,7 +3,7 @@ import pytest
 from support import random_boards
 
 from tdleaf.engine import patterns as p
-from tdleaf.envs.chess_game import Chess
+from tdleaf.envs.chess.game import Chess
 
 
 def counts(board):

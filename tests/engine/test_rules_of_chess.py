@@ -4,8 +4,8 @@ from support import random_game, random_weights
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.facade import Engine, new_table
-from tdleaf.envs.chess_codec import decode_move, encode_move, pack, unpack
-from tdleaf.envs.chess_game import ending
+from tdleaf.envs.chess.codec import decode_move, encode_move, pack, unpack
+from tdleaf.envs.chess.game import ending
 
 # Published counts, for positions full of castling, pins, promotions and en passant.
 PERFT = [

@@ -4,17 +4,17 @@ import chess
 import pytest
 from support import random_boards, random_weights
 
-from tdleaf.agents.analysis import Analysis
-from tdleaf.agents.chess_search import ChessSearcher
-from tdleaf.agents.plain_search import PlainSearcher
 from tdleaf.agents.schedule import material_weights
-from tdleaf.agents.searcher import Limit
 from tdleaf.engine import constants as c
 from tdleaf.engine.facade import Engine, new_table
-from tdleaf.envs.chess_codec import pack, unpack
-from tdleaf.envs.chess_game import Chess
+from tdleaf.envs.chess.codec import pack, unpack
+from tdleaf.envs.chess.game import Chess
 from tdleaf.evaluation.bench import bench
-from tdleaf.network import value_of
+from tdleaf.nn.weights import value_of
+from tdleaf.search.analysis import Analysis
+from tdleaf.search.chess_search import ChessSearcher
+from tdleaf.search.plain_search import PlainSearcher
+from tdleaf.search.searcher import Limit
 
 WEIGHTS = random_weights()
 

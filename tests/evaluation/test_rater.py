@@ -6,11 +6,12 @@ import pytest
 from support import random_weights
 
 from tdleaf.agents.schedule import material_weights
-from tdleaf.cluster.journal import Journal
-from tdleaf.config import Config
-from tdleaf.evaluation import health, tuning
+from tdleaf.cluster.control.run_log import RunLog
+from tdleaf.config.settings import Config
+from tdleaf.evaluation import health
+from tdleaf.evaluation import population as tuning
 from tdleaf.evaluation.rater import Rater
-from tdleaf.evaluation.trials import Examiner, Trial
+from tdleaf.evaluation.rating_jobs import RatingJob, RatingRunner
 
 HEALTHY = {"value_spread": 0.5, "dead_share": 0, "saturated_share": 0}
 WINS, EVEN, LOSSES = [0, 0, 5, 15, 30], [5, 10, 20, 10, 5], [30, 15, 5, 0, 0]
@@ -41,7 +42,7 @@ def test_the_best_is_kept_apart_while_later_ones_fall_and_are_thinned(tmp_path):
 
 
 def test_the_gain_since_half_the_age_shows_while_a_slip_against_material_lowers_the_scale(tmp_path, caplog):
-    rater, journal = Rater(tmp_path), Journal(tmp_path)
+    rater, journal = Rater(tmp_path), RunLog(tmp_path)
     rate(rater, "main", 1000, {"material": [0, 0, 0, 0, 50]})
     before = rater.ratings.describe("main@1000")["elo"]
     trial = rater.new_trial("main", random_weights(), {"updates": 2000, "cpu_us": 0, "positions": 0, "copies": 0}, 1)
@@ -56,7 +57,7 @@ def test_the_gain_since_half_the_age_shows_while_a_slip_against_material_lowers_
 
 def test_a_trial_plays_frozen_rivals_and_the_baselines():
     networks = {"a@2": material_weights("chess").to_bytes(), "a@1": random_weights().to_bytes()}
-    result = Examiner("chess").run(Trial.decode(Trial(0, "a@2", {}, 0, networks).encode().encode()))
+    result = RatingRunner("chess").run(RatingJob.decode(RatingJob(0, "a@2", {}, 0, networks).encode().encode()))
     assert {name: sum(pairs) for name, pairs in result["pairs"].items()} == {"a@1": 1, "material": 1, "random": 1}
     assert result["pairs"]["material"] == [0, 0, 1, 0, 0]  # the same player twice
 

@@ -10,12 +10,12 @@ import time
 import pytest
 from support import SMALL, TOKEN, Process, eventually, free_port, needs_root, updates_seen
 
-from tdleaf.cluster.dialing import Dialer
-from tdleaf.cluster.sockets import Address
+from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.sockets import Address
 from tdleaf.errors import Error
+from tdleaf.host.supervisor import MAX_RESTARTS
 from tdleaf.runs.checkpoints import stored_updates
 from tdleaf.runs.folder import RunFolder
-from tdleaf.supervisor import MAX_RESTARTS
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def chief(tmp_path_factory):
     process = Process(
         ["chief", "r", "--listen", address, "--token", TOKEN, *SMALL, "--ps", 2, "--checkpoint_seconds", 5], folder
     )
-    process.run, process.dialer = RunFolder(str(folder / "log" / "r")), Dialer(address, TOKEN)
+    process.run, process.dialer = RunFolder(str(folder / "log" / "r")), GateClient(address, TOKEN)
     try:
         eventually(lambda: updates(process))
         yield process

@@ -8,14 +8,14 @@ from support import FIXTURES, random_weights
 
 import tdleaf
 from tdleaf.agents.learner import parameters_of
-from tdleaf.config import Config, split_settings
+from tdleaf.config.settings import Config, split_settings
+from tdleaf.config.settings_file import read_settings, settings_text
 from tdleaf.errors import InputError
-from tdleaf.network import Weights
-from tdleaf.processes import usable_cores
+from tdleaf.nn.weights import Weights
 from tdleaf.runs.checkpoints import kept_updates, newest_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsWriter, read_metrics
-from tdleaf.settings_file import read_settings, settings_text
+from tdleaf.system.processes import usable_cores
 
 
 def test_weights_format_1_opens():

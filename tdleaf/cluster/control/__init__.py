@@ -1,0 +1,1 @@
+"""The chief's side of the cluster: the fleet, rating jobs, checkpoints and the run's log."""

@@ -1,0 +1,150 @@
+"""The joining side of the gate. Each way in which a call can fail has its own message and fix."""
+
+import asyncio
+import contextlib
+import errno
+import logging
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tdleaf.cluster.gate import sockets
+from tdleaf.cluster.gate.server import versions
+from tdleaf.cluster.gate.tokens import tls_context
+from tdleaf.errors import Error, InputError
+from tdleaf.system.waiting import Wait
+
+_log = logging.getLogger(__name__)
+_CONNECT_SECONDS = 3  # then a fresh attempt is quicker than TCP's own ever longer pauses
+_ANSWER_SECONDS = 6
+
+
+@dataclass(frozen=True)
+class GateClient:
+    """Raises Error for what may pass with time, and InputError for a refusal. `on_step` is told of each success."""
+
+    address: sockets.Address
+    token: str | None = field(repr=False)
+    on_step: Callable[[str], None] | None = None
+
+    def _passed(self, step: str) -> None:
+        if self.on_step:
+            self.on_step(step)
+
+    async def _connect(self) -> socket.socket:
+        loop, failures = asyncio.get_running_loop(), []
+        places = await loop.run_in_executor(None, self.address.resolve)
+        self._passed(f"{self.address.host} resolves to {places[0][4][0]}")
+        for family, kind, *_, where in places[:3]:
+            with contextlib.ExitStack() as closing:
+                try:
+                    connection = closing.enter_context(socket.socket(family, kind))
+                    connection.setblocking(False)
+                    sockets.notice_dead_peer(connection)
+                    await asyncio.wait_for(loop.sock_connect(connection, where), _CONNECT_SECONDS)
+                    if connection.getsockname() == connection.getpeername():  # TCP lets a retry meet itself
+                        raise ConnectionRefusedError
+                    closing.pop_all()
+                    return connection
+                except OSError as error:
+                    failures.append(error)
+        if isinstance(failures[0], ConnectionRefusedError):
+            raise Error(f"{self.address} refused the connection. Start `tdleaf chief` there, or check its --listen.")
+        if failures[0].errno in (errno.ENETUNREACH, errno.EHOSTUNREACH):
+            raise Error(f"There is no route to {self.address.host}. Check the address, and that the host is up.")
+        raise Error(
+            f"{self.address} does not answer: packets are dropped. Open TCP port {self.address.port} in its firewall."
+        )
+
+    async def dial(self, wants: str, **more: Any) -> tuple[sockets.Stream, dict[str, Any]]:
+        connection = await self._connect()
+        self._passed(f"port {self.address.port} is open")
+        tls: dict[str, Any] = (
+            {"ssl": tls_context(self.token, server=False), "server_hostname": ""} if self.token else {}
+        )
+        with contextlib.ExitStack() as closing:
+            try:
+                async with asyncio.timeout(_ANSWER_SECONDS):
+                    stream = await asyncio.open_connection(sock=connection, limit=sockets.BUFFER_BYTES, **tls)
+                    closing.callback(stream[1].transport.abort)
+                    if tls:
+                        self._passed("the chief has the same token")
+                    await sockets.send(stream, versions() | {"wants": wants} | more)
+                    reply = await sockets.receive(stream)
+            except ssl.SSLCertVerificationError as error:
+                raise InputError(
+                    f"The token is not that of {self.address}. Use the one that its chief printed."
+                ) from error
+            except TimeoutError as error:
+                raise Error(
+                    f"{self.address} is open but silent. Its chief is starting or stuck, or it is not tdleaf."
+                ) from error
+            except (OSError, ValueError) as error:
+                hint = "Check the port; a classic chief takes no token." if tls else "If it has a token, give --token."
+                raise Error(f"{self.address} does not answer as a tdleaf chief. {hint}") from error
+            self._check(reply)
+            closing.pop_all()
+        return stream, reply
+
+    def _check(self, reply: dict[str, Any]) -> None:
+        if reply.get("refused") == "address":
+            raise InputError(
+                f"The chief does not list this host, {reply.get('address')}. Add it to the chief's arguments."
+            )
+        if {key: reply.get(key) for key in versions()} != (ours := versions()):
+            raise InputError(
+                f"Version mismatch: {self.address} runs tdleaf {reply.get('version')} "
+                f"(protocol {reply.get('protocol')}), "
+                f"and this host {ours['version']} (protocol {ours['protocol']}). Install the same version on both."
+            )
+        self._passed(f"both run tdleaf {ours['version']}")
+
+    def ask(self, wants: str = "status", **more: Any) -> dict[str, Any]:
+        async def ask() -> dict[str, Any]:
+            stream, reply = await self.dial(wants, **more)
+            stream[1].transport.abort()
+            return reply
+
+        return asyncio.run(ask())
+
+    def ask_patiently(self, wait_seconds: float) -> dict[str, Any]:
+        """Hosts may start in any order, so a chief that is not there yet is waited for."""
+        wait = Wait(f"the chief at {self.address}", wait_seconds, quiet_seconds=0)
+        while True:
+            try:
+                return self.ask()
+            except InputError:
+                raise
+            except Error as error:
+                if wait.is_over(str(error)):
+                    raise Error(f"{wait.failure()} {error}") from error
+            time.sleep(0.5)
+
+
+def run_tunnel(dialer: GateClient, listener: socket.socket) -> None:
+    """Carries this host's loopback connections to the ps. Returns when the run is over."""
+
+    async def carry(*local: Any) -> None:
+        with contextlib.closing(local[1]), contextlib.suppress(Error, asyncio.CancelledError):
+            remote, _ = await dialer.dial("ps")
+            await sockets.splice(local, remote)
+
+    async def serve() -> None:
+        await asyncio.start_server(carry, sock=listener, limit=sockets.BUFFER_BYTES, backlog=1024)
+        while True:
+            try:
+                stream, _ = await dialer.dial("end")
+                with contextlib.closing(stream[1]):
+                    if (await sockets.receive(stream)).get("finished"):
+                        return
+            except InputError:
+                raise
+            except (Error, OSError, ValueError) as error:  # the roles' links say so, and keep the deadline
+                _log.debug("No gate: %s", error)
+            await asyncio.sleep(0.4)
+
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
+    asyncio.new_event_loop().run_until_complete(serve())

@@ -1,0 +1,155 @@
+"""The one port that faces the network. It lets through to the ps only a token's holder, or a listed address.
+
+A client sends one line of JSON, with its versions and what it wants, and gets one back. For "ps", the connection
+then carries TensorFlow's traffic. For "end", a second line comes when the run is over. "status" needs no more.
+"""
+
+import asyncio
+import collections
+import contextlib
+import logging
+import socket
+import ssl
+import time
+from dataclasses import dataclass, field
+from typing import Any
+
+from tdleaf.cluster.gate import sockets
+from tdleaf.cluster.gate.tokens import tls_context
+from tdleaf.cluster.protocol import PROTOCOL_VERSION
+from tdleaf.system.processes import SharedState
+from tdleaf.version import __version__
+
+_log = logging.getLogger(__name__)
+MAX_STRANGERS = 200  # connections that have yet to prove themselves
+_GREETING_SECONDS = 8
+_REFUSAL_LOG_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class GateConfig:
+    """With a token, TLS admits. Without one, the `listed` IP addresses are admitted."""
+
+    listener: socket.socket
+    token: str | None = field(default=None, repr=False)
+    listed: frozenset[str] = frozenset()
+
+
+def versions() -> dict[str, Any]:
+    return {"protocol": PROTOCOL_VERSION, "version": __version__}
+
+
+class Gate:
+    """`about` is told to all who get in: the run's name, settings and shards."""
+
+    def __init__(self, door: GateConfig, ps_port: int, about: dict[str, Any], board: SharedState) -> None:
+        self._door, self._ps_port, self._about, self._board = door, ps_port, about, board
+        self._tls = tls_context(door.token, server=True) if door.token else None
+        self._strangers: dict[asyncio.Task[None], str] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._last_refusals: dict[tuple[str, str], float] = {}
+        self._finished = asyncio.Event()
+
+    async def serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        self._door.listener.setblocking(False)
+        self._tasks.add(asyncio.create_task(self._watch_board()))
+        while True:
+            try:
+                connection, (host, *_) = await loop.sock_accept(self._door.listener)
+            except OSError as error:
+                self._refuse("anyone", f"{error.strerror}")
+                await asyncio.sleep(0.1)
+                continue
+            task = asyncio.create_task(self._admit(connection, sockets.plain_ip(host)))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+            await asyncio.sleep(0)
+
+    async def _watch_board(self) -> None:
+        while not (self._board.read() or {}).get("finished"):
+            await asyncio.sleep(0.2)
+        self._finished.set()
+
+    def _make_room(self) -> None:
+        """The address with the most unproven connections loses its oldest, so a flood crowds out only itself."""
+        if len(self._strangers) >= MAX_STRANGERS:
+            busiest = collections.Counter(self._strangers.values()).most_common(1)[0][0]
+            oldest = next(task for task, host in self._strangers.items() if host == busiest)
+            del self._strangers[oldest]
+            oldest.cancel()
+
+    def _refuse(self, host: str, reason: str) -> None:
+        now = time.monotonic()
+        recent = {key: at for key, at in self._last_refusals.items() if now - at < _REFUSAL_LOG_SECONDS}
+        if (host, reason) not in recent and len(recent) < 20:
+            recent[host, reason] = now
+            _log.warning("Refused %s: %s.", host, reason)
+        self._last_refusals = recent
+
+    async def _admit(self, connection: socket.socket, host: str) -> None:
+        task, loop, reader = (
+            asyncio.current_task(),
+            asyncio.get_running_loop(),
+            asyncio.StreamReader(sockets.BUFFER_BYTES),
+        )
+        assert task is not None
+        self._make_room()
+        self._strangers[task] = host
+        with contextlib.ExitStack() as closing:
+            try:
+                async with asyncio.timeout(_GREETING_SECONDS):
+                    sockets.notice_dead_peer(connection)
+                    protocol = asyncio.StreamReaderProtocol(reader)
+                    transport, _ = await loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
+                    closing.callback(transport.abort)
+                    stream = reader, asyncio.StreamWriter(transport, protocol, reader, loop)
+                    if not self._tls and host not in self._door.listed:
+                        self._refuse(host, "it is not among the listed addresses")
+                        return await self._last_word(stream, {"refused": "address", "address": host})
+                    hello = await sockets.receive(stream)
+            except TimeoutError:
+                return self._refuse(host, "it said nothing")
+            except (ssl.SSLError, OSError, ValueError):
+                return self._refuse(host, "it does not have the token" if self._tls else "it is not tdleaf")
+            finally:
+                self._strangers.pop(task, None)
+            with contextlib.suppress(OSError):
+                await self._answer(stream, hello, host)
+
+    async def _last_word(self, stream: sockets.Stream, message: dict[str, Any]) -> None:
+        """The client closes first, as closing here could lose the message."""
+        await sockets.send(stream, message)
+        async with asyncio.timeout(_GREETING_SECONDS):
+            while await stream[0].read(4096):
+                pass
+
+    async def _answer(self, stream: sockets.Stream, hello: dict[str, Any], host: str) -> None:
+        reply = versions() | self._about | {"finished": self._finished.is_set()}
+        if {key: hello.get(key) for key in versions()} != versions():
+            self._refuse(host, f"it runs tdleaf {str(hello.get('version'))[:20]}, and this is {__version__}")
+            await self._last_word(stream, reply | {"refused": "version"})
+        elif hello.get("wants") == "ps":
+            ps = await asyncio.open_connection("127.0.0.1", self._ps_port, limit=sockets.BUFFER_BYTES)
+            with contextlib.closing(ps[1]):
+                await sockets.send(stream, reply)
+                await sockets.splice(stream, ps)
+        elif hello.get("wants") == "end":
+            await sockets.send(stream, reply)
+            waits = [asyncio.create_task(self._finished.wait()), asyncio.create_task(stream[0].read(1))]
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+            for wait in waits:
+                wait.cancel()
+            await asyncio.gather(*waits, return_exceptions=True)
+            if self._finished.is_set():
+                await self._last_word(stream, {"finished": True})
+        elif hello.get("wants") == "nothing":
+            self._refuse(host, str(hello.get("because"))[:300].rstrip("."))
+            await self._last_word(stream, reply)
+        else:
+            await self._last_word(stream, reply | {"status": (self._board.read() or {}).get("status")})
+
+
+def run_gate(door: GateConfig, ps_port: int, about: dict[str, Any], board: SharedState) -> None:
+    logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each write to a peer that has gone
+    asyncio.run(Gate(door, ps_port, about, board).serve())

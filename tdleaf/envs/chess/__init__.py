@@ -1,0 +1,1 @@
+"""Chess: its rules, the engine's encoding, and files of positions and games."""

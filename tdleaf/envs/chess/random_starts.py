@@ -1,0 +1,57 @@
+"""Random chess set-ups. Ordinary games seldom show uneven material or simple endings, so some starts do."""
+
+import chess
+import numpy as np
+
+from tdleaf.engine import constants as c
+from tdleaf.envs.chess.codec import pack, pack_pieces
+from tdleaf.nn.weights import Array
+
+STANDARD = pack(chess.Board())
+_BACK_RANK = [c.ROOK, c.KNIGHT, c.BISHOP, c.QUEEN, c.KING, c.BISHOP, c.KNIGHT, c.ROOK]
+_ENDING_KINDS = [c.PAWN] * 6 + [c.KNIGHT, c.BISHOP, c.ROOK, c.ROOK, c.QUEEN]
+
+
+def _army(back_rank: list[int], colour: int) -> dict[int, int]:
+    return {square ^ 56 * colour: 2 * kind + colour for square, kind in enumerate([*back_rank, *[c.PAWN] * 8])}
+
+
+def _shuffled(generator: np.random.Generator) -> Array:
+    white, black = (_army(generator.permutation(_BACK_RANK).tolist(), colour) for colour in (c.WHITE, c.BLACK))
+    return pack_pieces(white | black, c.WHITE)
+
+
+def _at_odds(generator: np.random.Generator) -> Array:
+    """Each side lacks a few men, not the same ones."""
+    pieces: dict[int, int] = {}
+    missing = int(generator.integers(1, 5))
+    for colour in (c.WHITE, c.BLACK):
+        army = _army(_BACK_RANK, colour)
+        others = [square for square, piece in army.items() if piece // 2 != c.KING]
+        gone = generator.permutation(others)[: missing + generator.integers(2)].tolist()
+        pieces |= {square: piece for square, piece in army.items() if square not in gone}
+    corners = {0: c.WHITE_LONG, 7: c.WHITE_SHORT, 56: c.BLACK_LONG, 63: c.BLACK_SHORT}
+    return pack_pieces(pieces, c.WHITE, sum(right for square, right in corners.items() if square in pieces))
+
+
+def _ending(generator: np.random.Generator) -> Array:
+    """Kings and a few men anywhere, most of them in equal pairs. A king may be en prise."""
+    pairs = generator.choice(_ENDING_KINDS, generator.integers(5)).tolist()
+    odd = generator.choice(_ENDING_KINDS, generator.integers(1, 4)).tolist()
+    men = [2 * kind + colour for kind in [c.KING, *pairs] for colour in (c.WHITE, c.BLACK)]
+    men += [2 * kind + int(generator.integers(2)) for kind in odd]
+    free, pieces = generator.permutation(64).tolist(), {}
+    for man in men:
+        square = next(square for square in free if man // 2 != c.PAWN or chess.A2 <= square <= chess.H7)
+        free.remove(square)
+        pieces[square] = man
+    return pack_pieces(pieces, int(generator.integers(2)))
+
+
+def random_setup(generator: np.random.Generator, varied_share: float, plies: int) -> tuple[Array, int]:
+    """A packed position, and the number of random moves to play from it."""
+    plies += int(generator.integers(2)) if plies else 0
+    if generator.random() >= varied_share:
+        return STANDARD, plies
+    setup = (_shuffled, _at_odds, _ending)[generator.integers(3)]
+    return setup(generator), 0 if setup is _ending else plies // 2

@@ -1,0 +1,1 @@
+"""Value networks: architectures, the weights file, the trained vector and ONNX."""

@@ -1,0 +1,1 @@
+"""Ways to choose a move, behind the `Searcher` protocol."""

@@ -1,0 +1,40 @@
+"""The handle on a running chess search."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+
+import chess
+import numpy as np
+
+from tdleaf.nn.weights import Array
+from tdleaf.search.clock import DEFAULT_OVERHEAD_MS, time_budget
+from tdleaf.search.searcher import Limit, SearchResult
+
+
+@dataclass
+class Analysis:
+    """What a UCI client can ask for beyond a `Limit`. Another thread may call `stop` and `start_clock`."""
+
+    lines: int = 1
+    only_moves: Collection[chess.Move] = ()
+    mate: int | None = None
+    overhead_ms: float = DEFAULT_OVERHEAD_MS
+    on_iteration: Callable[[list[SearchResult]], None] | None = None
+    flag: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    started: float = math.inf
+    _timer: threading.Timer | None = None
+
+    def stop(self) -> None:
+        self.flag[0] = 1
+        if self._timer:
+            self._timer.cancel()
+
+    def start_clock(self, limit: Limit) -> None:
+        self.started, seconds = time.monotonic(), time_budget(limit, self.overhead_ms).hard_seconds
+        if seconds < threading.TIMEOUT_MAX:
+            self._timer = threading.Timer(seconds, self.stop)
+            self._timer.daemon = True
+            self._timer.start()

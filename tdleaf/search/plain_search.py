@@ -1,0 +1,120 @@
+"""Alpha-beta for any `Game`, and the random player."""
+
+import math
+import random
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tdleaf.engine.constants import EXACT, LOWER, MAX_DEPTH, UPPER
+from tdleaf.envs.game import Game, feature_lists, sign
+from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT, Weights
+from tdleaf.search.clock import time_budget
+from tdleaf.search.searcher import Limit, SearchResult
+
+Evaluator = Callable[[Sequence[Any]], Sequence[float]]  # states -> values for the side to move
+# A finished game counts a little more than any value of the network, and the more the sooner it ends.
+_RESULT_BONUS = 1e-3
+
+
+def network_evaluator(game: Game, weights: Weights) -> Evaluator:
+    return lambda states: weights.values(feature_lists(game, states)).tolist()
+
+
+@dataclass(frozen=True)
+class Line:
+    """A principal variation. `value` is for player 0; `static` says that the network gave it."""
+
+    value: float
+    moves: tuple[Any, ...]
+    leaf: Any
+    static: bool
+
+
+class _OutOfBudget(Exception):
+    pass
+
+
+class PlainSearcher:
+    """If `tree` is a list, each inner node is appended to it as (state, value for its mover, bound)."""
+
+    def __init__(self, game: Game, evaluate: Evaluator) -> None:
+        self._game, self._evaluate = game, evaluate
+        self.tree: list[tuple[Any, float, int]] | None = None
+        self._nodes, self._node_limit, self._deadline, self._met_horizon = 0, math.inf, math.inf, False
+
+    def _horizon(self, states: list[Any], depth: int) -> list[Line | None]:
+        """The lines that end at `states`: finished games, and at depth 0 all, in one call of the network."""
+        results = [self._game.result(state) for state in states]
+        open_states = [state for state, result in zip(states, results, strict=True) if result is None and depth == 0]
+        values = iter(self._evaluate(open_states) if open_states else ())
+        self._met_horizon |= bool(open_states)
+        lines: list[Line | None] = []
+        for state, result in zip(states, results, strict=True):
+            if result is not None:
+                lines.append(Line(result * (1 + _RESULT_BONUS * (depth + 1)), (), state, False))
+            else:
+                lines.append(None if depth else Line(sign(self._game.player(state)) * next(values), (), state, True))
+        return lines
+
+    def best_line(self, state: Any, depth: int, low: float = -math.inf, high: float = math.inf) -> Line:
+        """Minimax of an unfinished game; exact where player 0's value lies between `low` and `high`."""
+        if self._nodes >= self._node_limit or time.monotonic() > self._deadline:
+            raise _OutOfBudget
+        side, moves = sign(self._game.player(state)), self._game.moves(state)
+        floor, ceiling = (low, high) if side > 0 else (-high, -low)
+        children = [self._game.play(state, move) for move in moves]
+        self._nodes += len(children)
+        best = Line(-side * math.inf, (), state, False)
+        for move, child, ended in zip(moves, children, self._horizon(children, depth - 1), strict=True):
+            line = ended or self.best_line(child, depth - 1, low, high)
+            if side * line.value > side * best.value:
+                best = Line(line.value, (move, *line.moves), line.leaf, line.static)
+                low, high = (max(low, line.value), high) if side > 0 else (low, min(high, line.value))
+                if low >= high:
+                    break
+        if self.tree is not None:
+            value = side * best.value
+            self.tree.append((state, value, LOWER if value >= ceiling else UPPER if value <= floor else EXACT))
+        return best
+
+    def search(self, state: Any, limit: Limit) -> SearchResult:
+        if (result := self._game.result(state)) is not None:
+            return SearchResult(None, sign(self._game.player(state)) * result)
+        started, self._nodes, self._met_horizon = time.monotonic(), 0, False
+        line, depth = self.best_line(state, 1), 1
+        self._node_limit, self._deadline = limit.nodes or math.inf, started + time_budget(limit).soft_seconds
+        try:
+            while depth < (limit.depth or MAX_DEPTH) and self._met_horizon:
+                self._met_horizon = False
+                line, depth = self.best_line(state, depth + 1), depth + 1
+        except _OutOfBudget:
+            pass
+        finally:
+            self._node_limit = self._deadline = math.inf
+        value = max(-1.0, min(1.0, sign(self._game.player(state)) * line.value))
+        centipawns = round(2 * CENTIPAWNS_PER_LOGIT * math.atanh(value * (1 - 1e-9)))
+        return SearchResult(line.moves[0], value, centipawns, None, line.moves, depth, self._nodes)
+
+    def new_game(self, seed: int) -> None:
+        """Nothing is kept between searches."""
+
+    def close(self) -> None:
+        """Nothing is held."""
+
+
+class RandomSearcher:
+    def __init__(self, game: Game) -> None:
+        self._game, self._generator = game, random.Random(0)
+
+    def search(self, state: Any, limit: Limit) -> SearchResult:
+        moves = self._game.moves(state)
+        move = self._generator.choice(moves) if moves else None
+        return SearchResult(move, pv=(move,) if moves else ())
+
+    def new_game(self, seed: int) -> None:
+        self._generator.seed(seed)
+
+    def close(self) -> None:
+        """Nothing is held."""

@@ -1,0 +1,25 @@
+import pytest
+
+from tdleaf.search.clock import time_budget
+from tdleaf.search.searcher import Clock, Limit
+
+
+def budget(remaining_ms, increment_ms=0, moves_to_go=None):
+    return time_budget(Limit(clock=Clock(remaining_ms, remaining_ms, increment_ms, moves_to_go)))
+
+
+def test_a_long_game_on_a_busy_machine_is_not_lost_on_time():
+    """Every move takes all that it may and arrives 25 ms late, and one in twenty arrives 250 ms late."""
+    left = 5000
+    for move in range(1, 300):
+        left -= 1000 * budget(left, 50).hard_seconds + (25 if move % 20 else 250)
+        assert left > 0
+        left += 50
+
+
+@pytest.mark.parametrize("remaining_ms", [1, 50, 300, 5000, 3_600_000])
+@pytest.mark.parametrize(("increment_ms", "moves_to_go"), [(0, None), (10_000, None), (0, 1), (0, 40)])
+def test_a_move_never_gets_the_whole_clock(remaining_ms, increment_ms, moves_to_go):
+    found = budget(remaining_ms, increment_ms, moves_to_go)
+    assert 0 <= found.soft_seconds <= found.hard_seconds <= 0.8 * remaining_ms / 1000
+    assert found.soft_seconds > 0 or remaining_ms < 100
