@@ -7,17 +7,34 @@ from tdleaf.errors import Error
 from tdleaf.version import __version__
 
 if TYPE_CHECKING:
-    from tdleaf.api import Player, load, train
+    from tdleaf.agents.episode import Episode, Samples
+    from tdleaf.api import Player, load, match, read_metrics, train
     from tdleaf.config.settings import Config
     from tdleaf.envs.checks import check_game
     from tdleaf.envs.game import Game
     from tdleaf.search.searcher import SearchResult
 
-__all__ = ["Config", "Error", "Game", "Player", "SearchResult", "__version__", "check_game", "load", "train"]
+__all__ = [
+    "Config",
+    "Episode",
+    "Error",
+    "Game",
+    "Player",
+    "Samples",
+    "SearchResult",
+    "__version__",
+    "check_game",
+    "load",
+    "match",
+    "read_metrics",
+    "train",
+]
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "Config": "config.settings",
+    "Episode": "agents.episode",
+    "Samples": "agents.episode",
     "Game": "envs.game",
     "SearchResult": "search.searcher",
     "check_game": "envs.checks",

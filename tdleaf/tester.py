@@ -3,45 +3,49 @@
 import logging
 import secrets
 import time
-from collections.abc import Sequence
-from pathlib import Path
 
 from tdleaf.cluster.client.cluster_client import ClusterClient
 from tdleaf.cluster.control.run_log import RunLog
-from tdleaf.cluster.protocol import ProcessConfig
-from tdleaf.evaluation.rater import Rater
+from tdleaf.cluster.protocol import ProcessConfig, decode
 from tdleaf.evaluation.rating_jobs import RatingJob, RatingRunner
-from tdleaf.runs.checkpoints import Damaged, read_checkpoint, stored_updates
-from tdleaf.runs.folder import RunFolder
+from tdleaf.evaluation.rating_keeper import RatingKeeper
+from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
+from tdleaf.runs.folder import Damaged, RunFolder
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
-_TICKET_SECONDS = 30  # the trial that a ticket earned may have gone to another tester, or down with the ps
-_STORED_TRIAL_SECONDS = 4
+_TICKET_SECONDS = 30  # the job that a ticket earned may have gone to another tester, or down with the ps
+_JOB_TRANSFER_SECONDS = 600
+_OLD_CHECKPOINT_SECONDS, _NEWEST_CHECKPOINT_SECONDS = 4, 20
 
 
-def run_tester(seat: ProcessConfig, examiner: RatingRunner, duty: float = 1) -> None:
-    """Rests so as to use the share `duty` of one core. Ends only through its link."""
-    link = ClusterClient(seat, "tester")
+def run_tester(process: ProcessConfig, runner: RatingRunner, duty: float = 1) -> None:
+    """Rests so as to use the share `duty` of one core. Ends only through its `ClusterClient`."""
+    cluster = ClusterClient(process, "tester")
     while True:
-        link.figures["ticket"], renewal = secrets.token_hex(6), time.monotonic() + _TICKET_SECONDS
-        link.tell()
-        taken: Sequence[bytes] = ()
-        while not len(taken) and time.monotonic() < renewal:
-            time.sleep(_POLL_SECONDS / (4 if link.orders.closing else 1))
-            taken = link.call(lambda connection: connection.run(connection.member.take_trial, seconds=60))
-        if len(taken):
-            link.figures["ticket"], started, closing = None, time.monotonic(), link.orders.closing
-            result = examiner.run(RatingJob.decode(taken[0]), hurry=lambda: link.orders.closing != closing)  # noqa: B023
-            link.tell(result=result)
-            rested = time.monotonic() + (time.monotonic() - started) * (1 / duty - 1)
-            while time.monotonic() < rested and not link.orders.closing:
-                time.sleep(_POLL_SECONDS / 4)
+        job = _wait_for_job(cluster)
+        started = time.process_time()
+        cluster.tell_chief(runner.run(job, hurry=lambda: cluster.orders.closing and not job.is_last))  # noqa: B023
+        rested_at = time.monotonic() + (time.process_time() - started) * (1 / duty - 1)
+        while time.monotonic() < rested_at and not cluster.orders.closing:
+            time.sleep(_POLL_SECONDS / 4)
 
 
-def rate_stored(folder: Path, examiner: RatingRunner) -> None:
+def _wait_for_job(cluster: ClusterClient) -> RatingJob:
+    while True:
+        cluster.ticket = secrets.token_hex(6)
+        cluster.tell_chief()
+        renewal = time.monotonic() + _TICKET_SECONDS
+        while time.monotonic() < renewal:
+            time.sleep(_POLL_SECONDS / 4 if cluster.orders.closing else _POLL_SECONDS)
+            for job in cluster.call(lambda ps: ps.run(ps.member.take_rating_job, seconds=_JOB_TRANSFER_SECONDS)):
+                cluster.ticket = None
+                return decode(job, RatingJob)
+
+
+def rate_stored(run: RunFolder, runner: RatingRunner) -> None:
     """Rates each checkpoint that has no rating, and gives the newest more games."""
-    run, rater, journal = RunFolder(str(folder)), Rater(folder), RunLog(folder)
+    keeper, log = RatingKeeper(run), RunLog(run, runner.game)
     updates = stored_updates(run)
     for update in updates:
         try:
@@ -49,7 +53,9 @@ def rate_stored(folder: Path, examiner: RatingRunner) -> None:
         except Damaged as damage:
             _log.warning("%s Passing over it.", damage)
             continue
+        is_newest = update == updates[-1]
+        seconds = _NEWEST_CHECKPOINT_SECONDS if is_newest and log.has_reference else _OLD_CHECKPOINT_SECONDS
         for network, weights in checkpoint.weights.items():
-            counters = checkpoint.counters[network]
-            if update == updates[-1] or (update and f"{network}@{counters['updates']}" not in rater.ratings.snapshots):
-                journal.rating(rater, examiner.run(rater.new_trial(network, weights, counters, _STORED_TRIAL_SECONDS)))
+            counters = checkpoint.state.counters[network]
+            if is_newest or (update and f"{network}@{counters.updates}" not in keeper.ratings.snapshots):
+                log.file_rating(keeper, runner.run(keeper.new_job(network, weights, counters, seconds)))

@@ -9,61 +9,60 @@ import time
 import numpy as np
 
 from tdleaf.agents.episode import decode_episodes
-from tdleaf.agents.learner import Learner, parameters_of
-from tdleaf.agents.self_play import new_self_play
 from tdleaf.cluster.client.cluster_client import ClusterClient
 from tdleaf.cluster.client.gradient_pusher import GradientPusher
 from tdleaf.cluster.client.network_client import NetworkClient, Tally
 from tdleaf.cluster.protocol import ProcessConfig
 from tdleaf.errors import Error
 from tdleaf.system.waiting import Wait
-from tdleaf.value_model import ValueModel
 
 MAX_EPISODE_AGE = 2000  # in updates
 _POLL_SECONDS = 0.1
 
 
-class _Course:
-    """One network, as this trainer serves it."""
-
-    def __init__(self, remote: NetworkClient, generator: np.random.Generator, model: ValueModel) -> None:
-        self._remote = remote
-        self._pupil = GradientPusher(
-            remote, Learner(new_self_play(remote.config.game), generator, remote.config), model
-        )
-
-    def step(self) -> bool:
-        """False if there was nothing to do."""
-        tally, remote = Tally(), self._remote
-        if not self._pupil.is_due:
-            for episodes, update, generation in map(decode_episodes, remote.take_episodes()):
-                now = remote.counters
-                fresh = generation == now["generation"] and now["updates"] - update <= MAX_EPISODE_AGE
-                tally.counts["episodes_received" if fresh else "dropped_old"] += len(episodes)
-                for episode in episodes if fresh else ():
-                    self._pupil.add(episode)
-        if self._pupil.is_due:
-            self._pupil.settle(self._pupil.lesson(tally, idle_share=0)())
-        elif tally.counts:
-            remote.count(tally)
-        return bool(tally.counts)
-
-
-def run_trainer(seat: ProcessConfig) -> None:
-    """Ends only through its link, or when no episodes come."""
-    link = ClusterClient(seat, "trainer")
-    seeds, model = link.join(), ValueModel(parameters_of(link.config))
-    courses = [
-        _Course(NetworkClient(link, index), np.random.default_rng(seed), model)
-        for index, seed in enumerate(seeds.spawn(link.config.population))
+def run_trainer(process: ProcessConfig) -> None:
+    """Ends only through its `ClusterClient`, or when no episodes come."""
+    cluster = ClusterClient(process, "trainer")
+    seeds = cluster.join().spawn(cluster.config.population)
+    networks = [NetworkClient(cluster, index) for index in range(len(seeds))]
+    for network in networks:
+        network.count(Tally())  # which fetches the counters that the schedules go by
+    pushers = [
+        GradientPusher(network, np.random.default_rng(seed)) for network, seed in zip(networks, seeds, strict=True)
     ]
+
     wait = None
     while True:
-        if sum(course.step() for course in courses) or link.orders.closing:
+        had_work = [_train_once(network, pusher) for network, pusher in zip(networks, pushers, strict=True)]
+        if any(had_work) or cluster.orders.closing:
             wait = None
-            time.sleep(_POLL_SECONDS * link.orders.closing)
-            continue
-        wait = wait or Wait(f"episodes at {seat.shown_address}", seat.wait_seconds, seat.speaks, quiet_seconds=8)
-        if wait.is_over():
-            raise Error(f"{wait.failure()} Start a worker with `tdleaf worker`.")
-        time.sleep(_POLL_SECONDS)
+        else:
+            what = f"episodes at {process.shown_address}"
+            wait = wait or Wait(what, process.wait_seconds, speaks=process.speaks, quiet_seconds=8)
+            if wait.is_over():
+                raise Error(f"{wait.failure()} Start a worker with `tdleaf worker`.")
+        if not any(had_work) or cluster.orders.closing:
+            time.sleep(_POLL_SECONDS)
+
+
+def _take_episodes(network: NetworkClient, pusher: GradientPusher, tally: Tally) -> None:
+    for episodes, update, generation in map(decode_episodes, network.take_episodes()):
+        now = network.counters
+        if generation == now.generation and now.updates - update <= MAX_EPISODE_AGE:
+            tally.counts.episodes_received += len(episodes)
+            for episode in episodes:
+                pusher.add(episode)
+        else:
+            tally.counts.dropped_old += len(episodes)
+
+
+def _train_once(network: NetworkClient, pusher: GradientPusher) -> bool:
+    """False if there was nothing to do."""
+    tally = Tally()
+    if not pusher.is_due:
+        _take_episodes(network, pusher, tally)
+    if pusher.is_due:
+        pusher.settle(pusher.push(pusher.draw(), tally))
+    elif tally != Tally():
+        pusher.settle(network.count(tally))
+    return tally != Tally()

@@ -1,6 +1,6 @@
-"""The value network in TensorFlow: its forward pass, loss and gradients.
+"""The value network in TensorFlow: its head, loss and gradients.
 
-`network.py` describes the architecture, and `parameters.py` the vector that is trained.
+`nn/architectures` describes the networks, and `nn/parameters.py` the vector that is trained.
 """
 
 import functools
@@ -11,90 +11,32 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.core.protobuf.config_pb2 import CallableOptions
 
-from tdleaf.engine import embedding
 from tdleaf.engine.constants import LOWER, UPPER
+from tdleaf.engine.embedding import EmbeddingLayer
+from tdleaf.engine.memory import Array
+from tdleaf.nn.architecture import Architecture, HeadInputs, Shape
 from tdleaf.nn.parameters import Parameters
-from tdleaf.nn.weights import NO_FEATURE, Array, Shape, Weights
+from tdleaf.nn.weights import Weights
 
 _v1 = tf.compat.v1
 _CHUNK_FLOATS = 1 << 17  # samples × hidden units in one pass: few enough to stay in the CPU's cache
-_LAST_LAYER = ("output", "output_bias", "pattern")
-_SCALE = 6  # the first layer's sums come in times 6, so that the clip to [0, 1] is one relu6
 
 
 @dataclass(frozen=True)
 class Batch:
-    """`features` are as `network` describes. Targets are values for the side to move, exact or one-sided."""
+    """`inputs` are as the architecture makes them. Targets are values for the side to move, exact or one-sided."""
 
-    features: Array
+    inputs: Array
     targets: Array
     bounds: Array
 
 
-@functools.cache
-class LossGraph:
-    """From the first layer's sums to logits, loss and gradients. Built before a host forks, it is shared."""
+class _TensorFlowOps:
+    def dense(self, inputs: Any, weights: Any) -> Any:
+        return tf.matmul(inputs, weights, transpose_b=True)
 
-    def __init__(self, shape: Shape) -> None:
-        with tf.Graph().as_default() as self.graph:
-            sums = _v1.placeholder(tf.float32, [None, 2 * shape.hidden])
-            linear = _v1.placeholder(tf.float32, [None, 2])
-            output = _v1.placeholder(tf.float32, shape.tensors()["output"])
-            output_bias = _v1.placeholder(tf.float32, [shape.buckets])
-            pattern = _v1.placeholder(tf.float32, shape.tensors()["pattern"])
-            leads = _v1.placeholder(tf.float32, [None, shape.patterns])
-            bucket, bounds = _v1.placeholder(tf.int32, [None]), _v1.placeholder(tf.int8, [None])
-            targets = _v1.placeholder(tf.float32, [None])
-
-            hidden = tf.square(tf.nn.relu6(sums))
-            every_bucket = tf.matmul(hidden, output / _SCALE**2, transpose_b=True) + output_bias
-            every_bucket += tf.matmul(leads, pattern, transpose_b=True)
-            logits = tf.reduce_sum(every_bucket * tf.one_hot(bucket, shape.buckets), axis=1)
-            logits += tf.reduce_sum(linear * [0.5, -0.5], axis=1)
-            loss = _loss(logits, targets, bounds)
-
-            weighed = [sums, linear, output, output_bias, pattern]
-            self.inputs, self.targets = [*weighed, leads, bucket], [targets, bounds]
-            self.logits, self.gradients_and_loss = logits, [*_v1.gradients(loss, weighed), loss]
-
-
-class ValueModel:
-    """A worker's local copy of the network, in a session of its own.
-
-    The sparse sums of the first layer, and their transpose, are `engine.embedding`'s loops. TensorFlow does the rest.
-    """
-
-    def __init__(self, parameters: Parameters) -> None:
-        embedding.prepare()
-        self.parameters = parameters
-        built = LossGraph(parameters.shape)
-        self._session = _v1.Session(graph=built.graph, config=_single_thread())
-        self._logits = _callable(self._session, [built.logits], built.inputs)
-        self._gradients = _callable(self._session, built.gradients_and_loss, built.inputs + built.targets)
-
-    def _feeds(self, weights: Weights, layer: embedding.Layer, features: Array) -> list[Array]:
-        lists = weights.shape.lists(features)
-        bucket = weights.shape.bucket(np.count_nonzero(lists[:, 0] != NO_FEATURE, axis=1)).astype(np.int32)
-        last_layer = [weights.tensors[name] for name in _LAST_LAYER]
-        return [*layer.forward(lists), *last_layer, weights.shape.leads(features), bucket]
-
-    def logits(self, flat: Array, features: Array) -> Array:
-        weights = self.parameters.weights(flat)
-        return self._logits(*self._feeds(weights, embedding.Layer(weights, _SCALE), features))[0]
-
-    def gradient(self, flat: Array, batch: Batch) -> tuple[Array, float]:
-        """The gradient of the mean loss, as a flat vector, and that loss."""
-        weights, count = self.parameters.weights(flat), len(batch.targets)
-        layer = embedding.Layer(weights, _SCALE)
-        totals: list[Any] = [0.0] * (len(_LAST_LAYER) + 1)
-        step = max(_CHUNK_FLOATS // weights.shape.hidden, 1)
-        for part in (slice(start, start + step) for start in range(0, count, step)):
-            feeds = self._feeds(weights, layer, batch.features[part])
-            by_sums, by_terms, *rest = self._gradients(*feeds, batch.targets[part], batch.bounds[part])
-            layer.backward(weights.shape.lists(batch.features[part]), by_sums, by_terms)
-            totals = [total + more for total, more in zip(totals, rest, strict=True)]
-        gradients = layer.gradients() | dict(zip(_LAST_LAYER, totals[:-1], strict=True))
-        return self.parameters.flat_gradient(gradients) / np.float32(count), float(totals[-1]) / count
+    def screlu(self, sums: Any) -> Any:
+        return tf.square(tf.clip_by_value(sums, 0, 1))
 
 
 def _loss(logits: Any, targets: Any, bounds: Any) -> Any:
@@ -106,12 +48,90 @@ def _loss(logits: Any, targets: Any, bounds: Any) -> Any:
     return tf.reduce_sum(entropy * tf.cast(~satisfied, tf.float32))
 
 
+def _floats(*size: int | None) -> Any:
+    return _v1.placeholder(tf.float32, size)
+
+
+class LossGraph:
+    """From the embeddings' outputs to logits, loss and gradients."""
+
+    def __init__(self, architecture: Architecture, shape: Shape) -> None:
+        sizes, embeddings = architecture.tensors(shape), architecture.embeddings(shape)
+        embedded = {name for each in embeddings for name in (each.rows, each.bias, each.linear)}
+        self.head_names = [name for name in sizes if name not in embedded]
+        with tf.Graph().as_default() as self.graph:
+            linear = _floats(None)
+            hidden = [_floats(None, 2 * sizes[embedding.bias][0]) for embedding in embeddings]
+            head_weights = {name: _floats(*sizes[name]) for name in self.head_names}
+            own_counts, other_counts = _floats(None, shape.patterns), _floats(None, shape.patterns)
+            bucket = _v1.placeholder(tf.int32, [None])
+            targets, bounds = _floats(None), _v1.placeholder(tf.int8, [None])
+
+            outputs = architecture.head(_TensorFlowOps(), head_weights, HeadInputs(hidden, own_counts, other_counts))
+            self.logits = tf.reduce_sum(outputs * tf.one_hot(bucket, shape.buckets), axis=1) + linear
+            loss = _loss(self.logits, targets, bounds)
+
+            differentiable = [linear, *hidden, *head_weights.values()]
+            self.inputs = [*differentiable, own_counts, other_counts, bucket]
+            self.targets = [targets, bounds]
+            self.loss_and_gradients = [loss, *_v1.gradients(loss, differentiable)]
+
+
+loss_graph = functools.cache(LossGraph)  # one that is built before a host forks is shared by its children
+
+
+class ValueModel:
+    """A learner's local copy of the network, in a session of its own.
+
+    The sparse layers, and their transpose, are `engine.embedding`'s loops. TensorFlow does the rest.
+    """
+
+    def __init__(self, parameters: Parameters) -> None:
+        self.parameters = parameters
+        self._graph = graph = loss_graph(parameters.architecture, parameters.shape)
+        # There is a worker for each core, so ops run in the caller's thread.
+        one_thread = _v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
+        self._session = _v1.Session(graph=graph.graph, config=one_thread)
+        self._logits = _callable(self._session, [graph.logits], graph.inputs)
+        self._gradients = _callable(self._session, graph.loss_and_gradients, graph.inputs + graph.targets)
+
+    def _feeds(self, weights: Weights, layers: list[EmbeddingLayer], inputs: Array) -> list[Array]:
+        outputs = [layer.forward(each.lists(inputs)) for each, layer in zip(weights.embeddings, layers, strict=True)]
+        hidden, linear = zip(*outputs, strict=True)
+        head_weights = [weights.tensors[name] for name in self._graph.head_names]
+        counts, buckets = weights.shape.counts_of(inputs), weights.shape.buckets_of(inputs).astype(np.int32)
+        return [np.sum(linear, axis=0), *hidden, *head_weights, counts[:, 0], counts[:, 1], buckets]
+
+    def logits(self, flat: Array, inputs: Array) -> Array:
+        weights = self.parameters.weights(flat)
+        return self._logits(*self._feeds(weights, _layers(weights), inputs))[0]
+
+    def gradient(self, flat: Array, batch: Batch) -> tuple[Array, float]:
+        """The gradient of the mean loss, as a flat vector, and that loss."""
+        weights, count = self.parameters.weights(flat), len(batch.targets)
+        layers, loss = _layers(weights), 0.0
+        gradients = {name: np.zeros_like(weights.tensors[name]) for name in self._graph.head_names}
+        step = max(_CHUNK_FLOATS // weights.shape.hidden, 1)
+        for start in range(0, count, step):
+            part = slice(start, start + step)
+            feeds = self._feeds(weights, layers, batch.inputs[part])
+            part_loss, by_linear, *rest = self._gradients(*feeds, batch.targets[part], batch.bounds[part])
+            loss += float(part_loss)
+            for layer, by_hidden in zip(layers, rest[: len(layers)], strict=True):
+                layer.backward(by_hidden, by_linear)
+            for name, by_weights in zip(self._graph.head_names, rest[len(layers) :], strict=True):
+                gradients[name] += by_weights
+        for embedding, layer in zip(weights.embeddings, layers, strict=True):
+            gradients[embedding.rows], gradients[embedding.bias], gradients[embedding.linear] = layer.gradients()
+        return self.parameters.flat_gradient(gradients, 1 / count), loss / count
+
+
+def _layers(weights: Weights) -> list[EmbeddingLayer]:
+    tensors = weights.tensors
+    return [EmbeddingLayer(tensors[each.rows], tensors[each.bias], tensors[each.linear]) for each in weights.embeddings]
+
+
 def _callable(session: Any, fetches: list[Any], feeds: list[Any]) -> Any:
     """`Session.run` and `make_callable` spend a millisecond in Python on each call, as long as the work takes."""
     options = CallableOptions(feed=[feed.name for feed in feeds], fetch=[fetch.name for fetch in fetches])
     return session._make_callable_from_options(options)
-
-
-def _single_thread() -> Any:
-    """There is a worker for each core, so ops run in the caller's thread."""
-    return _v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)

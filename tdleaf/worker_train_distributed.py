@@ -1,116 +1,148 @@
-"""A worker: copies the global network, plays itself, and pushes gradients, or in replay mode episodes.
+"""A worker: pulls the global network, plays itself, and pushes gradients, or in replay mode episodes.
 
-It serves each network of a population in turn. While it plays one round of games, the last round's errand runs.
+It serves each network of a population in turn. While it plays one round of games, a second thread pushes the round
+before. That thread's results are taken at fixed points, never whenever they arrive, so a lone worker repeats itself.
 """
 
 import collections
+import itertools
 import sys
 import time
-from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from tdleaf.agents.episode import Episode, encode_episodes
-from tdleaf.agents.learner import Learner, parameters_of
-from tdleaf.agents.schedule import with_search
+from tdleaf.agents.episode import Episode, Samples, encode_episodes
 from tdleaf.agents.self_play import new_self_play
 from tdleaf.cluster.client.cluster_client import ClusterClient
-from tdleaf.cluster.client.courier import Courier
 from tdleaf.cluster.client.gradient_pusher import GradientPusher
 from tdleaf.cluster.client.network_client import NetworkClient, Tally
-from tdleaf.cluster.protocol import ProcessConfig
+from tdleaf.cluster.protocol import Outcome, ProcessConfig
 from tdleaf.cluster.ps.environment import release_memory
-from tdleaf.cluster.ps.learning_ops import CLOSED
-from tdleaf.nn.weights import Array, Weights
-from tdleaf.runs.start_positions import decode_starts
-from tdleaf.value_model import ValueModel
+from tdleaf.engine.memory import Array
+from tdleaf.nn.weights import Weights
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.start_positions import decode_start_positions
+from tdleaf.system.waiting import IdleMeter
 
 _MESSAGE_POSITIONS = 1024
 _MAX_UNCOUNTED_POSITIONS = 1 << 14
 _MAX_UNCOUNTED_SECONDS = 3  # slow games are counted before they have earned a batch
 _RELEASE_SECONDS = 60
-_SNAPSHOTS, _SNAPSHOT_SPACING = 8, 1.2
+_START_POSITIONS_SECONDS = 900
+_EARLIER_SELVES, _EARLIER_SPACING = 8, 1.2
 
 
-class _Player:
-    """One network, as this worker plays it."""
+def run_worker(process: ProcessConfig) -> None:
+    """Ends only through its `ClusterClient`."""
+    sys.setswitchinterval(0.0005)  # else games in plain Python keep the pushing thread waiting
+    cluster = ClusterClient(process, "worker")
+    actors = _new_actors(cluster)
+    background, idle = ThreadPoolExecutor(1), IdleMeter()
+    under_way: tuple[Actor, Future[Reply]] | None = None
+    released_at = time.monotonic()
 
-    def __init__(
-        self, remote: NetworkClient, starts: Array | None, generator: np.random.Generator, model: ValueModel
-    ) -> None:
-        self._remote, self._generator = remote, generator
-        self._arena = new_self_play(remote.link.config.game, starts)
-        self._snapshots: collections.deque[tuple[int, Weights]] = collections.deque(maxlen=_SNAPSHOTS)
-        self._adopt(remote.pull_average())
-        learner = Learner(self._arena, generator, remote.config)
-        self._pupil = GradientPusher(remote, learner, model) if remote.config.mode == "gradients" else None
+    for actor in itertools.cycle(actors):
+        played = actor.play_round([peer.weights for peer in actors if peer is not actor])
+        if under_way:
+            sender, exchange = under_way
+            sender.take_reply(idle.wait_for(exchange), idle.share)
+        under_way = actor, background.submit(actor.push_and_pull, played, actor.draw_batch())
+
+        if process.is_crowded or time.monotonic() - released_at > _RELEASE_SECONDS:
+            released_at = time.monotonic()
+            release_memory()
+
+
+@dataclass
+class Round:
+    """Games that were all played with the weights of `pulled_at`."""
+
+    pulled_at: Counters
+    episodes: list[Episode] = field(default_factory=list)
+    tally: Tally = field(default_factory=Tally)
+
+
+@dataclass(frozen=True)
+class Reply:
+    outcome: Outcome
+    newer_weights: Weights | None
+
+
+class Actor:
+    """One network, as this worker plays it. In replay mode it has no pusher."""
+
+    def __init__(self, network: NetworkClient, start_positions: Array | None, generator: np.random.Generator) -> None:
+        self._network = network
+        self._generator = generator
+        self._self_play = new_self_play(network.cluster.config.game, start_positions)
+        self._earlier_selves: collections.deque[tuple[int, Weights]] = collections.deque(maxlen=_EARLIER_SELVES)
+        self._adopt(network.pull_average())
+        self._pusher = GradientPusher(network, generator) if self._config.mode == "gradients" else None
 
     def _adopt(self, weights: Weights) -> None:
-        remote = self._remote
-        self.weights, self._pulled_at, self._progress = weights, remote.counters, remote.progress
-        self._config = with_search(remote.config, remote.counters["positions"])
+        self.weights = weights
+        self._pulled_at = self._network.counters
+        self._config = self._network.scheduled_config()
+        self._progress = self._network.cluster.orders.progress
         if self._config.opponents == "self":
-            self._arena.set_weights(weights)
-        elif not self._snapshots or remote.counters["updates"] > _SNAPSHOT_SPACING * self._snapshots[-1][0]:
-            self._snapshots.append((remote.counters["updates"], weights))
+            self._self_play.set_weights(weights)
+        elif not self._earlier_selves or self._pulled_at.updates > _EARLIER_SPACING * self._earlier_selves[-1][0]:
+            self._earlier_selves.append((self._pulled_at.updates, weights))
 
-    def play_round(self, peers: list[Weights], courier: Courier) -> None:
-        """Plays until there is enough to send, and hands that to the courier."""
+    def _has_enough(self, played: Round) -> bool:
+        if self._pusher:
+            return self._pusher.is_due or played.tally.counts.positions >= _MAX_UNCOUNTED_POSITIONS
+        return played.tally.counts.positions >= _MESSAGE_POSITIONS
+
+    def play_round(self, peers: list[Weights]) -> Round:
+        """Plays until there is enough to send."""
         if self._config.opponents != "self":
-            rivals = peers if self._config.opponents == "peers" else [weights for _, weights in self._snapshots]
-            self._arena.set_weights(self.weights, rivals[self._generator.integers(len(rivals))])
-        tally, episodes, pupil = Tally(), [], self._pupil
-        most, deadline = (
-            _MAX_UNCOUNTED_POSITIONS if pupil else _MESSAGE_POSITIONS,
-            time.monotonic() + _MAX_UNCOUNTED_SECONDS,
-        )
-        while not (pupil and pupil.is_due) and tally.counts["positions"] < most and time.monotonic() < deadline:
+            rivals = peers if self._config.opponents == "peers" else [weights for _, weights in self._earlier_selves]
+            self._self_play.set_weights(self.weights, rivals[self._generator.integers(len(rivals))])
+        played = Round(self._pulled_at)
+        deadline = time.monotonic() + _MAX_UNCOUNTED_SECONDS
+        while not self._has_enough(played) and time.monotonic() < deadline:
             started = time.thread_time()
-            episodes.append(self._arena.play(self._config, self._generator, self._progress))
-            tally.counts["search_us"] += round(1e6 * (time.thread_time() - started))
-            tally.add_episode(episodes[-1])
-            if pupil:
-                pupil.add(episodes[-1])
-        played_at = self._pulled_at
-        courier.finish()
-        send = self._delivery(tally, episodes, played_at, courier.idle_share)
-        courier.start(lambda: self._errand(send))
+            episode = self._self_play.play(self._config, self._generator, self._progress)
+            played.tally.counts.search_us += round(1e6 * (time.thread_time() - started))
+            played.tally.add_episode(episode)
+            if self._pusher:
+                self._pusher.add(episode)
+            else:
+                played.episodes.append(episode)
+        return played
 
-    def _delivery(self, tally: Tally, episodes: list[Episode], stamp: dict[str, int], idle: float) -> Callable[[], int]:
-        if not self._pupil:
-            message = encode_episodes(episodes, stamp["updates"], stamp["generation"])
-            return lambda: self._remote.send_episodes(message, tally)
-        return self._pupil.lesson(tally, idle) if self._pupil.is_due else lambda: self._remote.count(tally)
+    def draw_batch(self) -> Samples | None:
+        return self._pusher.draw() if self._pusher and self._pusher.is_due else None
 
-    def _errand(self, send: Callable[[], int]) -> Callable[[], None]:
-        outcome = send()
-        fresh = self._remote.pull_average() if self._remote.is_far_past(self._pulled_at) else None
+    def push_and_pull(self, played: Round, batch: Samples | None) -> Reply:
+        """Runs in the second thread."""
+        network = self._network
+        if not self._pusher:
+            message = encode_episodes(played.episodes, played.pulled_at.updates, played.pulled_at.generation)
+            outcome = network.send_episodes(message, played.tally)
+        elif batch is None:
+            outcome = network.count(played.tally)
+        else:
+            outcome = self._pusher.push(batch, played.tally)
+        return Reply(outcome, network.pull_average() if network.is_worth_a_pull(self._pulled_at) else None)
 
-        def then() -> None:
-            if self._pupil:
-                self._pupil.settle(outcome)
-            if fresh:
-                self._adopt(fresh)
-            if outcome == CLOSED:
-                time.sleep(1)
-
-        return then
+    def take_reply(self, reply: Reply, idle_share: float) -> None:
+        if self._pusher:
+            self._pusher.settle(reply.outcome, idle_share)
+        if reply.newer_weights:
+            self._adopt(reply.newer_weights)
+        if reply.outcome == Outcome.CLOSED:  # leave the cores to the last rating
+            time.sleep(1)
 
 
-def run_worker(seat: ProcessConfig) -> None:
-    """Ends only through its link."""
-    sys.setswitchinterval(0.0005)  # else games in plain Python keep the courier's thread waiting
-    link = ClusterClient(seat, "worker")
-    seeds, model = link.join(), ValueModel(parameters_of(link.config))
-    starts = decode_starts(link.call(lambda connection: connection.run(connection.member.starts, seconds=300)))
-    players = [
-        _Player(NetworkClient(link, index), starts, np.random.default_rng(seed), model)
-        for index, seed in enumerate(seeds.spawn(link.config.population))
+def _new_actors(cluster: ClusterClient) -> list[Actor]:
+    seeds = cluster.join().spawn(cluster.config.population)
+    encoded = cluster.call(lambda ps: ps.run(ps.member.start_positions, seconds=_START_POSITIONS_SECONDS))
+    start_positions = decode_start_positions(encoded)
+    return [
+        Actor(NetworkClient(cluster, index), start_positions, np.random.default_rng(seed))
+        for index, seed in enumerate(seeds)
     ]
-    courier, next_release = Courier(), 0.0
-    while True:
-        for player in players:
-            player.play_round([peer.weights for peer in players if peer is not player], courier)
-        if seat.crowded or time.monotonic() > next_release:
-            next_release = time.monotonic() + _RELEASE_SECONDS
-            release_memory()

@@ -7,16 +7,33 @@ from dataclasses import dataclass
 import numpy as np
 import safetensors.numpy
 
-from tdleaf.nn.weights import Array
+from tdleaf.engine.constants import EXACT
+from tdleaf.engine.memory import Array
 
 
 @dataclass(frozen=True)
 class Samples:
-    """Positions, as rows that their `SelfPlay` can read, with target values for the side to move."""
+    """Rows of an episode's positions, with target values for the side to move, from -1 to 1.
+
+    `samples[mask]` picks some, and `+` joins two sets.
+    """
 
     positions: Array
     targets: Array
     bounds: Array  # EXACT, or LOWER or UPPER where the true value lies on one side of the target
+
+    @classmethod
+    def from_values(cls, positions: Array, players: Array, values: Array) -> "Samples":
+        """Exact samples from values for player 0. `players` says who is to move in each position."""
+        targets = np.where(players == 0, values, np.negative(values)).astype(np.float32)
+        return cls(positions, targets, np.full(len(targets), EXACT, np.int8))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Samples"]) -> "Samples":
+        return cls(*(np.concatenate(column) for column in zip(*(part.columns() for part in parts), strict=True)))
+
+    def columns(self) -> tuple[Array, Array, Array]:
+        return self.positions, self.targets, self.bounds
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -25,14 +42,14 @@ class Samples:
         return Samples(self.positions[index], self.targets[index], self.bounds[index])
 
     def __add__(self, other: "Samples") -> "Samples":
-        return Samples(*(np.concatenate(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True)))
+        return Samples.joined([self, other])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Episode:
-    """One row for each move that the learning network searched. Values are for player 0."""
+    """One row for each move that the learning network searched. Values are for player 0, from -1 to 1."""
 
-    roots: Array
+    roots: Array  # the positions played
     leaves: Array  # the ends of the principal variations
     root_players: Array
     leaf_players: Array
@@ -76,3 +93,11 @@ def decode_episodes(message: bytes) -> tuple[list[Episode], int, int]:
     ]
     update, generation = tensors["stamp"].tolist()
     return episodes, update, generation
+
+
+def encode_samples(samples: Samples) -> bytes:
+    return safetensors.numpy.save({name: np.ascontiguousarray(getattr(samples, name)) for name in _TREE_COLUMNS})
+
+
+def decode_samples(message: bytes) -> Samples:
+    return Samples(**safetensors.numpy.load(message))

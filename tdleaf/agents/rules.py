@@ -15,9 +15,9 @@ import numpy as np
 
 from tdleaf.agents.episode import Episode, Samples
 from tdleaf.config.settings import Config
-from tdleaf.engine.constants import EXACT
-from tdleaf.envs.game import sign
-from tdleaf.nn.weights import Array
+from tdleaf.engine.memory import Array
+
+Rule = Callable[[Episode, Config], Samples]  # the settings come with all that the schedule chooses filled in
 
 
 def td_errors(values: Array, final: float) -> Array:
@@ -33,23 +33,25 @@ def lambda_returns(values: Array, final: float, td_lambda: float) -> Array:
 
 def td_leaf(episode: Episode, config: Config) -> Samples:
     """Each leaf learns its λ-return. A quiet root may learn too, from its own search and that return."""
+    assert config.td_lambda is not None
     returns = lambda_returns(episode.values, episode.final, config.td_lambda)
-    leaves = _samples(episode.leaves, episode.leaf_players, returns)[episode.leaf_is_static]
+    leaves = Samples.from_values(episode.leaves, episode.leaf_players, returns)[episode.leaf_is_static]
     if not config.root_targets:
         return leaves
     root_returns = (1 - config.td_lambda) * episode.values + config.td_lambda * returns
-    return leaves + _samples(episode.roots, episode.root_players, root_returns)[episode.root_is_quiet]
+    return leaves + Samples.from_values(episode.roots, episode.root_players, root_returns)[episode.root_is_quiet]
 
 
 def td(episode: Episode, config: Config) -> Samples:
     """TD(λ) on the positions played: the search picks the moves, but its values are not used."""
+    assert config.td_lambda is not None
     returns = lambda_returns(episode.static_values, episode.final, config.td_lambda)
-    return _samples(episode.roots, episode.root_players, returns)
+    return Samples.from_values(episode.roots, episode.root_players, returns)
 
 
 def root_strap(episode: Episode, config: Config) -> Samples:
     """Each quiet root learns the value of its own search."""
-    return _samples(episode.roots, episode.root_players, episode.values)[episode.root_is_quiet]
+    return Samples.from_values(episode.roots, episode.root_players, episode.values)[episode.root_is_quiet]
 
 
 def tree_strap(episode: Episode, config: Config) -> Samples:
@@ -57,11 +59,4 @@ def tree_strap(episode: Episode, config: Config) -> Samples:
     return episode.tree
 
 
-RULES: dict[str, Callable[[Episode, Config], Samples]] = {
-    rule.__name__: rule for rule in (td_leaf, td, root_strap, tree_strap)
-}
-
-
-def _samples(positions: Array, players: Array, values: Array) -> Samples:
-    """Turns values for player 0 into targets for the side to move."""
-    return Samples(positions, (sign(players) * values).astype(np.float32), np.full(len(values), EXACT, np.int8))
+RULES: dict[str, Rule] = {rule.__name__: rule for rule in (td_leaf, td, root_strap, tree_strap)}

@@ -1,92 +1,116 @@
-"""Settings that follow from the game, the budget and how far the run has come."""
+"""Settings that follow from the game and the data seen. None hangs on a budget, so a run can stop and go on."""
 
+import dataclasses
 import math
+from collections.abc import Collection
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from tdleaf.config.settings import Config
-from tdleaf.engine.constants import PATTERNS
-from tdleaf.envs.chess.game import material_logits
-from tdleaf.envs.game import load_game, max_active
-from tdleaf.nn.weights import Array, Shape, Weights
+from tdleaf.envs.defaults import defaults_of
 
 _WARM_UP_UPDATES = 50
-_MIN_DECAY = 0.03
-_FINAL_RATE_SHARE = 0.02
-_RESUME_WARM_UP = 0.15  # the share of a resumed run over which the rate rises again, while buffers refill
-POSITIONS_PER_CORE_MINUTE = 400_000  # roughly; it only turns a limit in positions into a budget
+_MAX_BATCH_BOOST = 3
+_MIN_BUFFERED_BATCHES = 3
 
 
-def sized_for(config: Config, core_minutes: float) -> Config:
-    """Fills in the sizes that were left open. A wider network learns more in the end, but later."""
-    # In plain Python a position costs far more than a sample, so other games train harder on each.
-    chosen: dict[str, Any] = {"hidden": 64, "buckets": 1, "batch_size": 1024, "buffer_size": 100_000}
-    chosen |= {"learning_rate": 1e-2, "samples_per_position": 24.0}
-    if config.game == "chess":
-        hidden = 64 if core_minutes < 8 else 128 if core_minutes < 60 else 256
-        chosen = {"hidden": hidden, "buckets": 8, "batch_size": 4096, "buffer_size": 8_000_000}
-        chosen |= {"learning_rate": 8e-4, "samples_per_position": 3.0}
-    return config.changed({key: value for key, value in chosen.items() if getattr(config, key) is None})
+@dataclass(frozen=True, kw_only=True)
+class Tuned:
+    """What population-based training has made of a network's settings. One that is left open gets a factor."""
+
+    learning_rate: float | None = None
+    td_lambda: float | None = None
+    nodes: int | None = None
+    depth: int | None = None
+    horizon_factor: float = 1
+    nodes_factor: float = 1
+
+    def settings(self) -> dict[str, Any]:
+        names = ("learning_rate", "td_lambda", "nodes", "depth")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def without(self, settings: Collection[str]) -> "Tuned":
+        """What is left when the user has given these settings anew."""
+        if "networks" in settings:
+            return Tuned()
+        untuned: dict[str, Any] = {"learning_rate": None} if "learning_rate" in settings else {}
+        if "td_lambda" in settings:
+            untuned |= {"td_lambda": None, "horizon_factor": 1}
+        if "nodes" in settings or "depth" in settings:
+            untuned |= {"nodes": None, "depth": None, "nodes_factor": 1}
+        return dataclasses.replace(self, **untuned)
 
 
-def with_search(config: Config, positions: int) -> Config:
-    """Sets the search, if it was left open. Quick games teach the most at first, careful ones later."""
-    if config.nodes or config.depth:
-        return config
-    if config.game != "chess":
-        return config.changed({"depth": 1})
-    return config.changed({"nodes": round(min(70 * math.sqrt(max(positions / 3e6, 1)), 5000))})
+def _filled(config: Config, chosen: dict[str, Any]) -> Config:
+    return config.changed({name: value for name, value in chosen.items() if getattr(config, name) is None})
 
 
-def buffer_capacity(config: Config, positions: int, learners: int, batch_size: int) -> int:
-    """One learner's share. A target is only as good as the network that played, so chess keeps just the latest."""
+def width_for(game: str, positions: int) -> int:
+    """A wider network learns more in the end, but plays fewer games."""
+    return max(width for start, width in defaults_of(game).widths.items() if positions >= start)
+
+
+def for_new_run(config: Config, positions: int = 0) -> Config:
+    """Fills in what a run stores. `positions` are those that its first network has learned from already."""
+    defaults = defaults_of(config.game)
+    chosen = {
+        "architecture": defaults.architecture,
+        "hidden": width_for(config.game, positions),
+        "widen": config.hidden is None,
+        "buckets": defaults.buckets,
+        "buffer_size": defaults.buffer_size,
+        "learning_rate": defaults.learning_rate,
+    }
+    return _filled(config, chosen)
+
+
+def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Config:
+    """Fills in the rest, for a network that has learned from `positions`."""
+    defaults, tuned = defaults_of(config.game), tuned or Tuned()
+    config = config.changed(tuned.settings())
+    chosen: dict[str, Any] = {
+        "td_lambda": round(1 - 1 / max(defaults.horizon.at(positions) * tuned.horizon_factor, 1), 4),
+        "samples_per_position": round(defaults.samples_per_position.at(positions), 2),
+        "batch_size": round(defaults.batch_size.at(positions)),
+        "weight_decay": defaults.weight_decay.at(positions),
+    }
+    if not (config.nodes or config.depth):
+        if defaults.nodes:
+            chosen["nodes"] = max(round(defaults.nodes.at(positions) * tuned.nodes_factor), 1)
+        else:
+            chosen["depth"] = 1
+    return _filled(config, chosen)
+
+
+def window(config: Config, positions: int) -> int:
+    """The samples that all of a network's learners keep. A target is only as good as the network that played."""
     assert config.buffer_size
-    share = config.buffer_size // (learners * config.population)
-    recent = max(max(positions // 8, 100_000) // learners, 3 * batch_size)
-    return max(min(share, recent) if config.game == "chess" else share, 1)
+    return round(min(config.buffer_size / config.population, defaults_of(config.game).window.at(positions)))
 
 
-def new_share(core_minutes: float, earlier_core_minutes: float) -> float:
-    """The part of all a run's training that a new start will make up."""
-    return core_minutes / (core_minutes + earlier_core_minutes)
+def buffer_share(config: Config, positions: int, learners: int, batch_size: int) -> int:
+    """One learner's part of the window. Unless `buffer_size` forbids it, that is a few batches at least."""
+    assert config.buffer_size
+    share = max(window(config, positions) // learners, _MIN_BUFFERED_BATCHES * batch_size)
+    return max(min(share, config.buffer_size // (learners * config.population)), 1)
 
 
-def learning_rate(config: Config, progress: float, updates: int, new_share: float) -> float:
-    """Falls linearly as `progress` goes from 0 to 1. `new_share` is this start's part of all the run's training.
+def learning_rate(config: Config, positions: int, optimiser_steps: int, batch_growth: float = 1) -> float:
+    """Rises while the optimiser is cold, and then falls slowly with the data.
 
-    A resumed network is already settled, so its rate rises slowly, and the less the shorter the new stretch is.
+    A batch that has grown has less noise, and bears a longer step.
     """
     assert config.learning_rate
-    warm_up = min((updates + 1) / _WARM_UP_UPDATES, 1)
-    if new_share < 1:
-        warm_up *= math.sqrt(new_share) * min(progress / _RESUME_WARM_UP, 1)
-    return config.learning_rate * warm_up * (1 - (1 - _FINAL_RATE_SHARE) * min(progress, 1))
+    warm_up = min((optimiser_steps + 1) / _WARM_UP_UPDATES, 1)
+    boost = min(math.sqrt(batch_growth), _MAX_BATCH_BOOST)
+    return config.learning_rate * defaults_of(config.game).rate_factor.at(positions) * warm_up * boost
 
 
-def weight_decay(config: Config, updates: int) -> float:
-    """If left open for chess: strong while there are few games to learn from, and weaker as they pile up."""
-    if config.weight_decay is not None:
-        return config.weight_decay
-    return max(3500 / (updates + 1000), _MIN_DECAY) if config.game == "chess" else _MIN_DECAY
+def averaging_step(config: Config, positions: int, batch_growth: float = 1) -> float:
+    """How far the playing network moves toward the trained one in an update. `config` is scheduled.
 
-
-def averaging_step(config: Config, updates: int) -> float:
-    """How far the playing network moves toward the trained one in an update; a young run forgets faster."""
-    return 1 / min(1 + updates / 16, config.average_updates)
-
-
-def network_shape(config: Config) -> Shape:
-    game = load_game(config.game)
-    assert config.hidden and config.buckets
-    patterns = PATTERNS if config.game == "chess" and config.patterns else 0
-    return Shape(game.feature_count, max_active(game), config.hidden, config.buckets, patterns)
-
-
-def prior_logits(game: str) -> Array:
-    """The linear weights that are known without learning: piece values for chess, nothing for other games."""
-    return material_logits() if game == "chess" else np.zeros(load_game(game).feature_count)
-
-
-def material_weights(game: str) -> Weights:
-    return Weights.linear_only(game, prior_logits(game), max_active(load_game(game)))
+    The average reaches back over a share of the run. That does what a falling learning rate would, at any moment.
+    """
+    assert config.samples_per_position and config.batch_size
+    updates = positions * config.samples_per_position / (config.batch_size * batch_growth)
+    return 1 / min(1 + updates * defaults_of(config.game).average_share, config.average_updates or math.inf)

@@ -7,34 +7,41 @@ import numpy as np
 from tdleaf.agents.episode import Episode, Samples
 from tdleaf.config.settings import Config
 from tdleaf.engine import constants as c
-from tdleaf.engine import facade
-from tdleaf.envs.chess.codec import decode_move
+from tdleaf.engine.facade import Engine
+from tdleaf.engine.memory import Array, new_table
+from tdleaf.engine.search_params import TRAINING
+from tdleaf.envs.chess.codec import decode_move, pack
 from tdleaf.envs.chess.random_starts import random_setup
-from tdleaf.envs.game import Game, feature_lists, load_game, sign
+from tdleaf.envs.defaults import defaults_of
+from tdleaf.envs.game import Game, feature_lists, load_game, random_state, sign
 from tdleaf.errors import InputError
-from tdleaf.nn.weights import Array, Weights, value_of
-from tdleaf.search.plain_search import PlainSearcher, network_evaluator
+from tdleaf.nn.architecture import value_of
+from tdleaf.nn.weights import Weights
+from tdleaf.search.plain_search import Line, PlainSearcher, network_evaluator
+from tdleaf.search.score_scale import params_for
 
 _DECISIVE_CENTIPAWNS = 700
 _PLAYED_OUT_SHARE = 1 / 3  # the other games stop once they are decided
 _TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so that a buffer holds many games
+_HARD_NODES_FACTOR = 50
 _START_ATTEMPTS = 1000
+_TABLE_MEGABYTES = 0.25
 
 
 class SelfPlay(Protocol):
-    """Where one network plays. It alone knows how its episodes' positions are stored."""
+    """Where one network plays. Each `config` has its depth or nodes set."""
 
     def set_weights(self, weights: Weights, rival: Weights | None = None) -> None:
         """With a rival, the network takes the side that is to move at the start, and only its moves are recorded."""
 
-    def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode:
-        """`config` has its depth or nodes set."""
+    def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode: ...
 
-    def features(self, positions: Array) -> Array: ...
+    def play_from(self, state: Any, config: Config, generator: np.random.Generator) -> tuple[Episode, list[Any]]:
+        """A game from a state of the `Game`, and each move's principal variation."""
 
 
-def new_self_play(game: str, starts: Array | None = None) -> SelfPlay:
-    return ChessSelfPlay(starts) if game == "chess" else PlainSelfPlay(load_game(game))
+def new_self_play(game: str, start_positions: Array | None = None) -> SelfPlay:
+    return ChessSelfPlay(start_positions) if defaults_of(game).is_compiled else PlainSelfPlay(load_game(game))
 
 
 def _thinned(tree: Samples, moves: int, generator: np.random.Generator) -> Samples:
@@ -42,62 +49,52 @@ def _thinned(tree: Samples, moves: int, generator: np.random.Generator) -> Sampl
 
 
 class ChessSelfPlay:
-    """`starts`, if any, are packed positions with the fewest pieces first."""
+    """Positions are packed. `start_positions`, if any, have the fewest pieces first."""
 
-    def __init__(self, starts: Array | None = None) -> None:
-        self._starts = starts
-        self._engines: list[facade.Engine] = []
+    def __init__(self, start_positions: Array | None = None) -> None:
+        self._start_positions = start_positions
+        self._engines: list[Engine] = []
 
     def set_weights(self, weights: Weights, rival: Weights | None = None) -> None:
         networks = [weights] if rival is None else [weights, rival]
         if len(networks) != len(self._engines):
-            self._engines = [facade.Engine(network, facade.new_table(0.25)) for network in networks]
+            self._engines = [Engine(network, new_table(_TABLE_MEGABYTES), TRAINING) for network in networks]
         for engine, network in zip(self._engines, networks, strict=True):
-            engine.set_weights(network)
+            engine.set_network(network, params_for(network, TRAINING))
             engine.forget()
 
-    def features(self, positions: Array) -> Array:
-        return facade.features(positions)
-
-    def _start(self, config: Config, generator: np.random.Generator, progress: float) -> Array:
+    def random_start(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Array:
         for _ in range(_START_ATTEMPTS):
-            if self._starts is None:
+            if self._start_positions is None:
                 setup, plies = random_setup(generator, config.varied_starts, config.random_plies)
             else:
-                # The search has no chance in it, so without a random move a start would give one game only.
                 share = min(0.1 + 1.8 * progress, 1) if config.endings_first else 1
-                setup = self._starts[generator.integers(max(round(share * len(self._starts)), 1))]
+                setup = self._start_positions[generator.integers(max(round(share * len(self._start_positions)), 1))]
+                # The search has no chance in it, so without a random move a position would give one game only.
                 plies = int(generator.integers(1, 4)) if config.random_plies else 0
             start = self._engines[0].wander(setup, plies, int(generator.integers(1 << 62)))
             if start is not None:
                 return start
         raise InputError("Every start position ends the game at once. Give others, or lower random_plies.")
 
-    def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode:
-        start = self._start(config, generator, progress)
-        decisive = c.INFINITE if generator.random() < _PLAYED_OUT_SHARE else _DECISIVE_CENTIPAWNS
-        return self.play_from(start, config, generator, decisive)
-
-    def play_from(
-        self, start: Array, config: Config, generator: np.random.Generator, decisive: int, pvs: list[Any] | None = None
-    ) -> Episode:
-        """If `pvs` is a list, each principal variation is added to it."""
+    def play_plies(self, start: Array, config: Config, decisive: int = c.INFINITE) -> tuple[Array, int | None]:
+        """The game's `PLY` records, and its result for White, or None if it was cut short."""
         own, rival = self._engines[0], self._engines[-1]
         for engine in self._engines:
             engine.set_position(start)
-            engine.limit_nodes(config.nodes, config.nodes and 50 * config.nodes)
+            engine.set_limits(config.nodes, config.nodes and _HARD_NODES_FACTOR * config.nodes, config.depth)
         own.keep_tree(config.rule == "tree_strap")
-        side = int(start[-1]) & 1
-        white, black = (own, rival) if side == c.WHITE else (rival, own)
-        plies = white.play(black, config.depth or c.MAX_DEPTH, config.max_plies, decisive)
-        status, last_player = own.status(), sign(int(plies["side"][-1]))
-        if rival is not own:
+        white, black = (own, rival) if int(start[-1]) & 1 == c.WHITE else (rival, own)
+        plies, status = white.play(black, config.max_plies, decisive), own.status()
+        if status == c.ONGOING:
+            return plies, None
+        return plies, sign(int(plies["side"][-1])) if status == c.CHECKMATE else 0
+
+    def _episode(self, plies: Array, result: int | None, generator: np.random.Generator) -> Episode:
+        if len(self._engines) > 1:
             plies = plies[::2]
-        if pvs is not None:
-            pvs += [tuple(decode_move(move) for move in pv if move) for pv in plies["pv"].tolist()]
-        players = plies["side"].copy()
+        players, nodes = plies["side"].copy(), self._engines[0].tree()
         values = (sign(players) * value_of(plies["score"])).astype(np.float32)
-        nodes = own.tree()
         tree = Samples(nodes["position"], value_of(nodes["score"]).astype(np.float32), nodes["bound"].astype(np.int8))
         return Episode(
             roots=plies["root"].copy(),
@@ -108,9 +105,19 @@ class ChessSelfPlay:
             static_values=(sign(players) * value_of(plies["static"])).astype(np.float32),
             leaf_is_static=plies["leaf_static"] != 0,
             root_is_quiet=plies["root_quiet"] != 0,
-            final=float(values[-1] if status == c.ONGOING else last_player * (status == c.CHECKMATE)),
+            final=float(values[-1] if result is None else result),
             tree=_thinned(tree, len(plies), generator),
         )
+
+    def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode:
+        start = self.random_start(config, generator, progress)
+        decisive = c.INFINITE if generator.random() < _PLAYED_OUT_SHARE else _DECISIVE_CENTIPAWNS
+        return self._episode(*self.play_plies(start, config, decisive), generator)
+
+    def play_from(self, state: Any, config: Config, generator: np.random.Generator) -> tuple[Episode, list[Any]]:
+        plies, result = self.play_plies(pack(state), config)
+        lines = [tuple(decode_move(move, state.chess960) for move in pv if move) for pv in plies["pv"].tolist()]
+        return self._episode(plies, result, generator), lines
 
 
 class PlainSelfPlay:
@@ -125,19 +132,14 @@ class PlainSelfPlay:
         networks = [weights] if rival is None else [weights, rival]
         self._searchers = [PlainSearcher(self._game, network_evaluator(self._game, each)) for each in networks]
 
-    def features(self, positions: Array) -> Array:
-        return positions
-
     def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode:
         plies = int(generator.integers(config.random_plies + 1))
-        return self.play_from(random_state(self._game, plies, generator), config, generator)
+        return self.play_from(random_state(self._game, plies, generator), config, generator)[0]
 
-    def play_from(
-        self, state: Any, config: Config, generator: np.random.Generator, pvs: list[Any] | None = None
-    ) -> Episode:
-        game, own, own_player = self._game, self._searchers[0], self._game.player(state)
-        nodes: list[tuple[Any, float, int]] = []
-        own.tree = nodes if config.rule == "tree_strap" else None
+    def play_from(self, state: Any, config: Config, generator: np.random.Generator) -> tuple[Episode, list[Any]]:
+        game, own = self._game, self._searchers[0]
+        own_player = game.player(state)
+        own.tree = [] if config.rule == "tree_strap" else None
         roots, lines = [], []
         for _ in range(config.max_plies):
             searcher = own if game.player(state) == own_player else self._searchers[-1]
@@ -146,18 +148,23 @@ class PlainSelfPlay:
                 roots.append(state)
                 lines.append(line)
             state = game.play(state, line.moves[0])
-            if (result := game.result(state)) is not None:
+            if game.result(state) is not None:
                 break
-        if pvs is not None:
-            pvs += [line.moves for line in lines]
+        return self._episode(roots, lines, game.result(state), generator), [line.moves for line in lines]
+
+    def _episode(
+        self, roots: list[Any], lines: list[Line], result: float | None, generator: np.random.Generator
+    ) -> Episode:
+        game, nodes = self._game, self._searchers[0].tree or []
         # A finished game need not have features, and teaches nothing: its root stands in.
         leaves = [line.leaf if line.static else root for root, line in zip(roots, lines, strict=True)]
-        players, root_rows = np.array([game.player(root) for root in roots], np.int8), feature_lists(game, roots)
+        players = np.array([game.player(root) for root in roots], np.int8)
+        root_rows = feature_lists(game, roots)
         values = np.clip([line.value for line in lines], -1, 1).astype(np.float32)
         tree = Samples(
-            feature_lists(game, [node[0] for node in nodes]),
-            np.clip([node[1] for node in nodes], -1, 1).astype(np.float32),
-            np.array([node[2] for node in nodes], np.int8),
+            feature_lists(game, [state for state, _, _ in nodes]),
+            np.clip([value for _, value, _ in nodes], -1, 1).astype(np.float32),
+            np.array([bound for _, _, bound in nodes], np.int8),
         )
         return Episode(
             roots=root_rows,
@@ -171,15 +178,3 @@ class PlainSelfPlay:
             final=float(values[-1] if result is None else result),
             tree=_thinned(tree, len(roots), generator),
         )
-
-
-def random_state(game: Game, plies: int, generator: np.random.Generator) -> Any:
-    """The state after `plies` random moves, or after fewer where one more would end the game."""
-    state = game.start()
-    for _ in range(plies):
-        moves = game.moves(state)
-        after = game.play(state, moves[int(generator.integers(len(moves)))])
-        if game.result(after) is not None:
-            break
-        state = after
-    return state

@@ -21,7 +21,8 @@ def _run(command: Command, words: Sequence[str]) -> int:
     if {"-h", "-help", "--help"} & set(words):
         print(command.help())
         return 0
-    call, (module, _, function) = command.parse(words), command.handler.partition(":")
+    call = command.parse(words)
+    module, _, function = command.handler.partition(":")
     return getattr(importlib.import_module(f"tdleaf.cli.{module}"), function)(call) or 0
 
 
@@ -29,8 +30,11 @@ def _dispatch(words: Sequence[str]) -> int:
     name, *rest = words or ["--help"]
     if name == "help" and rest:
         name, rest = rest[0], ["--help"]
-    if name in ("help", "-h", "--help", "--version"):
-        print(f"tdleaf {__version__}" if name == "--version" else overview(), file=sys.stdout if words else sys.stderr)
+    if name == "--version":
+        print(f"tdleaf {__version__}")
+        return 0
+    if name in ("help", "-h", "--help"):
+        print(overview(), file=sys.stdout if words else sys.stderr)
         return 0 if words else 2
     if name not in COMMANDS:
         raise InputError(f"There is no command {name!r}. {suggest(name, COMMANDS)}")
@@ -59,9 +63,11 @@ def _exit_after(words: Sequence[str], command: Command | None = None) -> NoRetur
     except BrokenPipeError:  # the reader has had enough
         os._exit(1)
     except OSError as error:
-        _log.error(
-            "%s: %s. Check the path, its permissions and the disk's space.", error.filename or "", error.strerror
-        )
+        place = f"{error.filename}: " if error.filename else ""
+        _log.error("%s%s. Check the path, its permissions and the disk's space.", place, error.strerror or error)
+        status = 1
+    except MemoryError:
+        _log.error("Out of memory. Close other programs, or ask for less.")
         status = 1
     sys.exit(status)
 

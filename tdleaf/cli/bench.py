@@ -9,7 +9,7 @@ from tdleaf.evaluation.players import find_player
 from tdleaf.system.console import print_lines
 
 
-def bench(call: Call) -> None:
+def run(call: Call) -> None:
     player = find_player((call.arguments or ["default"])[0], call["runs_dir"], "chess")
     nodes, rate = timing.bench(player.network("time"))
     result: dict[str, Any] = {

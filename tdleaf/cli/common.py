@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import sys
+from pathlib import Path
 from typing import Any
 
 from tdleaf.cli.commands import SETTINGS
@@ -13,23 +15,29 @@ from tdleaf.envs.chess.codec import parse_fen
 from tdleaf.envs.chess.game import Chess, ending
 from tdleaf.envs.game import Game
 from tdleaf.errors import InputError
+from tdleaf.runs.folder import is_remote
 from tdleaf.search.searcher import Limit
+from tdleaf.system.processes import set_title, usable_cores
 
-LIMIT_FLAGS = ("nodes", "depth", "movetime_ms")
+_PACE_FLAGS = ("nodes", "depth", "movetime_ms", "tc")
+_SEARCH_SETTINGS = {"nodes", "depth"}  # each replaces the other
 
 
 def settings_of(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
     """What is learned, and where it runs: only what the user gave, with flags over the file."""
     stored = read_settings(call["config"]) if "config" in call.given else {}
     flags = {name: value for name, value in call.given.items() if name in SETTINGS}
-    if flags.keys() & (rivals := {"nodes", "depth"}):
-        stored = {name: value for name, value in stored.items() if name not in rivals}
+    if flags.keys() & _SEARCH_SETTINGS:
+        stored = {name: value for name, value in stored.items() if name not in _SEARCH_SETTINGS}
     return split_settings(stored | flags)
 
 
 def token_of(call: Call) -> str | None:
+    """Also takes a --token out of the command line that this host's other users can read."""
     from tdleaf.cluster.gate.tokens import checked_token
 
+    if "token" in call.given:
+        set_title(" ".join(sys.orig_argv).replace(call["token"], "***"))
     token = call.given.get("token", os.environ.get("TDLEAF_TOKEN") or None)
     return None if token is None else checked_token(token)
 
@@ -40,10 +48,20 @@ def is_address(target: str, runs_dir: str) -> bool:
     return not is_run and re.search(r":\d+$", target) is not None
 
 
-def limit_of(call: Call, default: Limit) -> Limit:
-    if len(chosen := [name for name in (*LIMIT_FLAGS, "tc") if name in call.given]) > 1:
+def pace_flag(call: Call) -> str | None:
+    """Which one of the limits and the clock is given."""
+    chosen = [name for name in _PACE_FLAGS if name in call.given]
+    if len(chosen) > 1:
         raise InputError(f"--{chosen[0]} and --{chosen[1]} are both given. Keep one.")
-    return Limit(**{name: call[name] for name in chosen}) if chosen and chosen != ["tc"] else default
+    return chosen[0] if chosen else None
+
+
+def limit_of(call: Call, default: Limit) -> Limit:
+    return Limit(**{name: call[name]}) if (name := pace_flag(call)) else default
+
+
+def processes_of(call: Call) -> int:
+    return call["concurrency"] or usable_cores()
 
 
 def start_of(call: Call, game: Game) -> Any:
@@ -52,10 +70,18 @@ def start_of(call: Call, game: Game) -> Any:
         return game.start()
     if not isinstance(game, Chess):
         raise InputError("--fen is for chess. Leave it out.")
-    board = parse_fen(call["fen"])
+    board = parse_fen(call["fen"], call.given.get("chess960") or None)
     if reason := ending(board):
         raise InputError(f"The game is already over in that position ({reason}). Give another --fen.")
     return board
+
+
+def output_path(text: str, *suffixes: str) -> Path:
+    if is_remote(text) or (path := Path(text).expanduser()).is_dir():
+        raise InputError(f"{text!r} cannot be written. Give the path of a file on this machine.")
+    if path.suffix.lower() not in suffixes:
+        raise InputError(f"{path} does not name a format that can be written. End it in {' or '.join(suffixes)}.")
+    return path
 
 
 def print_json(value: Any) -> None:

@@ -17,7 +17,7 @@ _METAVARS = {int: "N", float: "X", str: "TEXT", tuple: "TEXT"}
 
 @dataclass(frozen=True)
 class Flag:
-    """A flag of kind `tuple` may be repeated."""
+    """A flag of kind `tuple` may be repeated. One that `takes_odds` has one value or two, and gives a pair."""
 
     name: str
     kind: type
@@ -25,39 +25,54 @@ class Flag:
     default: Any = None
     low: float = -math.inf
     high: float = math.inf
+    takes_inf: bool = False
+    takes_odds: bool = False
 
     @classmethod
     def of_setting(cls, field: dataclasses.Field[Any]) -> "Flag":
-        choices = " One of: " + ", ".join(field.metadata["choices"]) + "." if field.metadata["choices"] else ""
-        return cls(field.name, field.metadata["kind"], field.metadata["help"] + choices, field.default)
+        about = field.metadata
+        choices = f" One of: {', '.join(about['choices'])}." if about["choices"] else ""
+        return cls(field.name, about["kind"], about["help"] + choices, field.default, takes_inf=about["endless"])
 
     @property
     def spelling(self) -> str:
         if self.kind is bool:
-            return f"--{'no' * bool(self.default)}{self.name}"
-        return f"--{self.name} {_METAVARS[self.kind]}"
+            return f"--no{self.name}" if self.default else f"--{self.name}"
+        value = _METAVARS[self.kind]
+        return f"--{self.name} {value}[,{value}]" if self.takes_odds else f"--{self.name} {value}"
 
     @property
     def explanation(self) -> str:
         if self.kind is bool and self.default:
             return f"Turns off: {self.help[0].lower()}{self.help[1:]}"
-        return self.help + (
-            f" Default: {self.default}." if self.default not in (None, "", ()) and self.kind is not bool else ""
-        )
+        if self.kind is bool or self.default in (None, "", ()):
+            return self.help
+        return f"{self.help} Default: {self.default}."
 
     def define(self, values: absl_flags.FlagValues) -> None:
         definers: dict[type, Any] = {bool: absl_flags.DEFINE_boolean, tuple: absl_flags.DEFINE_multi_string}
         definers.get(self.kind, absl_flags.DEFINE_string)(self.name, None, self.help, flag_values=values)
 
     def value_of(self, given: Any) -> Any:
+        if not self.takes_odds:
+            return self._one_value(given)
+        values = [self._one_value(part.strip()) for part in given.split(",")]
+        if len(values) > 2:
+            raise InputError(f"--{self.name} takes one value, or one for each of two players; not {given!r}.")
+        return values[0], values[-1]
+
+    def _one_value(self, given: Any) -> Any:
         if self.kind not in (int, float):
             return self.kind(given)
         try:
             number = int(given) if re.fullmatch(r"[\d_]{1,30}", given) else float(given)
         except ValueError:
             number = math.nan
+        if number == math.inf and self.takes_inf:
+            return number
         if not math.isfinite(number) or (self.kind is int and number % 1):
-            raise InputError(f"--{self.name} takes a {'whole ' * (self.kind is int)}number, not {given!r}.")
+            wanted = "a whole number" if self.kind is int else "a number"
+            raise InputError(f"--{self.name} takes {wanted}, not {given!r}.")
         if not self.low <= number <= self.high:
             raise InputError(f"--{self.name} must be from {self.low:,} to {self.high:,}, not {given}.")
         return self.kind(number)
@@ -75,9 +90,14 @@ class Call:
         return self.given.get(name, self.defaults[name])
 
 
+def _respelled(word: str) -> str:
+    """--runs-dir and --no-tuning are how other programs would spell them."""
+    return re.sub(r"^--[\w-]+", lambda flag: "--" + flag[0][2:].replace("no-", "no").replace("-", "_"), word)
+
+
 @dataclass(frozen=True)
 class Command:
-    """In `arguments`, [THIS] is optional and THIS... may be repeated."""
+    """In `arguments`, [THIS] is optional and THIS... may be repeated. `handler` is MODULE:FUNCTION in this package."""
 
     program: str
     arguments: str
@@ -97,33 +117,25 @@ class Command:
             )
         return "\n".join(lines)
 
+    def _check_count(self, arguments: Sequence[str]) -> None:
+        names = self.arguments.split()
+        if len(arguments) < sum(not name.startswith("[") for name in names):
+            raise InputError(f"{names[len(arguments)]} is missing. Usage: {self.usage} [flags]")
+        if len(arguments) > len(names) and "..." not in self.arguments:
+            raise InputError(f"{arguments[-1]!r} is one argument too many. Usage: {self.usage} [flags]")
+
     def parse(self, words: Sequence[str]) -> Call:
-        values, by_name = absl_flags.FlagValues(), {flag.name: flag for flag in self.flags}
+        values = absl_flags.FlagValues()
+        by_name = {flag.name: flag for flag in self.flags}
         for flag in self.flags:
             flag.define(values)
-        # --runs-dir and --no-tuning are how other programs would spell them.
-        words = [
-            re.sub(r"^--(no-)?([\w-]+)", lambda at: "--" + "no" * bool(at[1]) + at[2].replace("-", "_"), word)
-            for word in words
-        ]
         try:
-            arguments = values([self.program, *words])[1:]
+            arguments = values([self.program, *map(_respelled, words)])[1:]
         except absl_flags.UnrecognizedFlagError as error:
             hint = suggest(error.flagname, by_name) if by_name else "It takes none."
             raise InputError(f"{self.program} has no flag --{error.flagname}. {hint}") from error
         except absl_flags.Error as error:
             raise InputError(f"{error}. See `{self.program} --help`.") from error
-        names = self.arguments.split()
-        least, most = (
-            sum(not name.startswith("[") for name in names),
-            math.inf if "..." in self.arguments else len(names),
-        )
-        if not least <= len(arguments) <= most:
-            problem = (
-                f"{names[len(arguments)]} is missing"
-                if len(arguments) < least
-                else f"{arguments[-1]!r} is one argument too many"
-            )
-            raise InputError(f"{problem}. Usage: {self.usage} [flags]")
+        self._check_count(arguments)
         given = {name: flag.value_of(values[name].value) for name, flag in by_name.items() if values[name].present}
         return Call(arguments, given, {name: flag.default for name, flag in by_name.items()})

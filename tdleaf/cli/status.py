@@ -1,5 +1,7 @@
-"""`status`: from a run's folder, or from its chief."""
+"""`status`: of a run, from its folder or its chief, or of all runs."""
 
+import dataclasses
+import logging
 import time
 from typing import Any
 
@@ -7,59 +9,97 @@ from tdleaf.cli.common import is_address, print_json, token_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
-from tdleaf.errors import Error
-from tdleaf.evaluation.run_status import stored_status
-from tdleaf.runs.folder import RunFolder
-from tdleaf.system.console import elo_text, print_lines, table
+from tdleaf.envs.defaults import defaults_of
+from tdleaf.errors import Error, InputError
+from tdleaf.evaluation.run_status import RunStatus, stored_status
+from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
+from tdleaf.runs.snapshots import scale_name
+from tdleaf.runs.status import Figures
+from tdleaf.system.console import print_lines, table
 from tdleaf.system.waiting import Wait
 
+_log = logging.getLogger(__name__)
 _START_SECONDS = 120
 
 
-def status(call: Call) -> None:
+def run(call: Call) -> None:
+    if not call.arguments:
+        return _list_runs(call)
     target = call.arguments[0]
     if is_address(target, call["runs_dir"]):
-        figures = _ask(GateClient(Address.parse(target), token_of(call)))
+        found = _ask(GateClient(Address.parse(target), token_of(call)))
     else:
-        figures = stored_status(RunFolder.find(target, call["runs_dir"]))
-    print_json(figures) if call["json"] else print_lines(_lines(figures))
+        found = stored_status(RunFolder.find(target, call["runs_dir"]))
+    return print_json(found.as_json()) if call["json"] else print_lines(status_lines(found))
 
 
-def show_run(run: RunFolder) -> None:
-    print_lines(_lines(stored_status(run)))
-
-
-def _ask(dialer: GateClient) -> dict[str, Any]:
-    wait = Wait(f"the chief at {dialer.address} to start", _START_SECONDS)
-    while not (reply := dialer.ask())["status"]:
+def _ask(gate: GateClient) -> RunStatus:
+    wait = Wait(f"the chief at {gate.address} to start", _START_SECONDS)
+    while not (reply := gate.ask()).progress:
         if wait.is_over():
             raise Error(f"{wait.failure()} See its log.")
         time.sleep(0.3)
-    return {"run": reply["run"], "game": reply["settings"]["game"], "live": not reply["finished"]} | reply["status"]
+    return RunStatus(run=reply.run.name, game=reply.run.config.game, live=not reply.finished, status=reply.progress)
 
 
-def _lines(figures: dict[str, Any]) -> list[str]:
-    def rating(own: dict[str, Any]) -> str:
-        return "" if own["elo"] is None else elo_text(own, unit="")
+def _rating(figures: Figures, game: str) -> str:
+    has_reference = defaults_of(game).is_compiled
+    figure = figures.headline(has_reference)
+    return f"{figure.text()} {scale_name(has_reference)}" if figure else "not rated yet"
 
-    state = "training" if figures["live"] else "stopped"
-    lines = [f"{figures['run']}: {figures['game']}, {state}, {figures['core_seconds'] / 3600:.2f} core-hours", ""]
+
+def _state(found: RunStatus) -> str:
+    return "training" if found.live else "stopped"
+
+
+def _list_runs(call: Call) -> None:
+    runs_dir, listed = call["runs_dir"] or ".", []
+    for name in RunFolder(runs_dir).children(""):
+        folder = RunFolder(f"{runs_dir.rstrip('/')}/{name}")
+        try:
+            if folder.exists(DESCRIPTION_FILE):
+                listed.append(stored_status(folder))
+        except (InputError, OSError) as error:
+            _log.warning("Passing over %s. %s", name, error)
+    if call["json"]:
+        print_json({"runs": [found.as_json() for found in listed]})
+    elif listed:
+        print_lines(table(["run", "game", "state", "core-hours", "positions", "rating"], [*map(_run_row, listed)]))
+    else:
+        print_lines([f"There are no runs in {runs_dir}. Train one with `tdleaf train RUN`, or give --runs_dir."])
+
+
+def _run_row(found: RunStatus) -> list[Any]:
+    hours = f"{found.status.core_seconds / 3600:.2f}"
+    return [found.run, found.game, _state(found), hours, found.status.positions, _rating(found.status, found.game)]
+
+
+def status_lines(found: RunStatus) -> list[str]:
+    status = found.status
+    rated_at = f", at update {status.rated_update:,}" if status.rated_update not in (None, status.updates) else ""
+    lines = [
+        f"{found.run}: {_rating(status, found.game)}{rated_at if len(status.networks) == 1 else ''}",
+        f"{found.game}, {_state(found)}, {status.core_seconds / 3600:.2f} core-hours",
+        *(f"Against {name}: {score.text()}" for name, score in status.engines.items()),
+        "",
+    ]
     rows = [
         [
-            own["name"],
-            own["updates"],
-            own["episodes"],
-            own["positions"],
-            own["td_error"],
-            sum(own["refused"].values()),
-            rating(own),
+            own.name,
+            own.updates,
+            own.episodes,
+            own.positions,
+            own.td_error,
+            sum(dataclasses.astuple(own.refused)),
+            _rating(own, found.game),
         ]
-        for own in figures["networks"]
+        for own in status.networks
     ]
-    lines += table(["network", "updates", "episodes", "positions", "TD error", "refused", "Elo over material"], rows)
-    if queue := figures.get("queue"):
-        lines += ["", "Episodes: " + ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in queue.items())]
-    if hosts := figures.get("hosts"):
+    lines += table(["network", "updates", "episodes", "positions", "TD error", "refused", "rating"], rows)
+    if status.queue:
+        counts = [f"{count:,} {name.replace('_', ' ')}" for name, count in dataclasses.asdict(status.queue).items()]
+        lines += ["", f"Episodes: {', '.join(counts)}"]
+    if status.hosts:
         columns = ["host", "workers", "trainers", "testers", "positions/s", "staleness", "last contact (s)"]
-        lines += ["", *table(columns, [list(host.values()) for host in hosts])]
+        lines += ["", *table(columns, [dataclasses.astuple(host) for host in status.hosts])]
     return lines

@@ -1,71 +1,79 @@
 """A person's game against a player, in the terminal."""
 
+import contextlib
+import importlib
+import sys
 from typing import Any
 
 import chess
-import rich.console
-import rich.text
 
+from tdleaf.cli.board_picture import board_picture
 from tdleaf.envs.chess.game import ending
-from tdleaf.envs.chess.notation import move_text, parse_move
+from tdleaf.envs.chess.notation import IllegalMove, move_text, parse_move
 from tdleaf.envs.game import Game, sign
 from tdleaf.errors import InputError
-from tdleaf.search.searcher import Limit, Searcher
+from tdleaf.search.score_scale import ScoreScale
+from tdleaf.search.searcher import Limit, Searcher, SearchResult
+from tdleaf.system.console import plain_console, printable
 
-_COMMANDS = "undo, hint, moves, resign or quit"
-_SQUARE_COLOURS = {(True, False): "180", (False, False): "137", (True, True): "149", (False, True): "107"}
+_COMMANDS = "undo, hint, score, moves, resign or quit"
 
 
-def board_picture(board: chess.Board, flipped: bool, coloured: bool) -> rich.text.Text:
-    """Without colour, White's pieces are capitals."""
-    files, ranks = range(8)[:: -1 if flipped else 1], range(8)[:: 1 if flipped else -1]
-    last = [square for move in board.move_stack[-1:] for square in (move.from_square, move.to_square)]
-    picture = rich.text.Text()
-    for rank in ranks:
-        picture.append(f"{rank + 1} ")
-        for square in (chess.square(file, rank) for file in files):
-            piece = board.piece_at(square)
-            if coloured:
-                shade = _SQUARE_COLOURS[bool(chess.BB_LIGHT_SQUARES >> square & 1), square in last]
-                glyph = chess.UNICODE_PIECE_SYMBOLS[piece.symbol().lower()] if piece else " "
-                picture.append(f" {glyph} ", f"color({231 if piece and piece.color else 16}) on color({shade})")
-            else:
-                picture.append(f" {piece or '.'} ")
-        picture.append("\n")
-    return picture.append("  " + "".join(f" {chess.FILE_NAMES[file]} " for file in files))
+def _score_text(searcher: Searcher, state: Any, found: SearchResult, for_mover: bool) -> str:
+    """From the person's side."""
+    side = 1 if for_mover else -1
+    if found.mate is not None:
+        return f"you {'mate' if side * found.mate > 0 else 'are mated'} in {abs(found.mate)}"
+    if not isinstance(state, chess.Board):
+        return f"{side * found.value:+.2f} for you"
+    pawn = getattr(searcher, "pawn", None)  # an outside engine's scores stand as they are
+    centipawns = ScoreScale(pawn, state).normalised(found.centipawns) if pawn else found.centipawns
+    return f"{side * centipawns / 100:+.2f} for you"
 
 
 class TerminalGame:
     """`person` is the player, 0 or 1, that the person takes. `states` is the game so far."""
 
     def __init__(
-        self, game: Game, start: Any, person: int, opponent: Searcher, adviser: Searcher, limit: Limit
+        self, game: Game, start: Any, *, person: int, opponent: Searcher, adviser: Searcher, limit: Limit
     ) -> None:
-        self._game, self._person, self._opponent, self._adviser, self._limit = game, person, opponent, adviser, limit
-        self._console = rich.console.Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-        self.states, self.result = [start], game.result(start)
+        self._game = game
+        self._person = person
+        self._opponent = opponent
+        self._adviser = adviser
+        self._limit = limit
+        self._console = plain_console(soft_wrap=True)
+        self.states = [start]
+        self.result = game.result(start)
+        self.shows_score = False
 
     def _show(self) -> None:
         state, console = self.states[-1], self._console
-        coloured = console.color_system is not None and not console.no_color and "utf" in console.encoding
         console.print()
-        console.print(
-            board_picture(state, self._person == 1, coloured) if isinstance(state, chess.Board) else str(state)
-        )
+        if isinstance(state, chess.Board):
+            coloured = console.color_system is not None and not console.no_color and "utf" in console.encoding
+            console.print(board_picture(state, self._person == 1, coloured))
+        else:
+            console.print(str(state))
 
     def _make(self, move: Any) -> None:
         self.states.append(self._game.play(self.states[-1], move))
         self.result = self._game.result(self.states[-1])
 
     def _parse(self, text: str) -> Any:
-        if isinstance(state := self.states[-1], chess.Board):
-            try:
-                return parse_move(state, text)
-            except InputError:
-                return parse_move(state, text.capitalize() if text[0] in "kqrbn" else text)
-        if text not in (moves := {str(move): move for move in self._game.moves(state)}):
-            raise InputError(f"{text!r} is not a legal move")
-        return moves[text]
+        state = self.states[-1]
+        if not isinstance(state, chess.Board):
+            moves = {str(move): move for move in self._game.moves(state)}
+            if text not in moves:
+                raise InputError(f"{text[:40]!r} is not a legal move")
+            return moves[text]
+        try:
+            return parse_move(state, text)
+        except IllegalMove as error:
+            with contextlib.suppress(IllegalMove):
+                if text[0] in "kqrbn":
+                    return parse_move(state, text.capitalize())
+            raise InputError(error.reason) from error
 
     def _undo(self) -> None:
         earlier = [at for at, state in enumerate(self.states[:-1]) if self._game.player(state) == self._person]
@@ -75,45 +83,59 @@ class TerminalGame:
 
     def _obey(self, text: str) -> bool:
         """True if the position has changed."""
-        state = self.states[-1]
-        if text.lower() == "hint":
+        state, command = self.states[-1], text.lower()
+        if command == "hint":
             self._console.print(f"Hint: {move_text(state, self._adviser.search(state, self._limit).move)}")
-        elif text.lower() in ("moves", "help", "?", ""):
-            self._console.print(
-                "Moves: " + " ".join(sorted(move_text(state, move) for move in self._game.moves(state)))
-            )
-        elif text.lower() == "undo":
+        elif command == "score":
+            found = self._adviser.search(state, self._limit)
+            self._console.print(f"Score: {_score_text(self._adviser, state, found, for_mover=True)}")
+        elif command in ("moves", "help", "?", ""):
+            moves = sorted(move_text(state, move) for move in self._game.moves(state))
+            self._console.print(f"Moves: {' '.join(moves)}\nOr type {_COMMANDS}.")
+        elif command == "undo":
             self._undo()
-        elif text.lower() == "resign":
+        elif command == "resign":
             self.result = -sign(self._person)
         else:
             self._make(self._parse(text))
         return self.states[-1] is not state
 
+    def _reply(self) -> None:
+        state = self.states[-1]
+        found = self._opponent.search(state, self._limit)
+        score = f" ({_score_text(self._adviser, state, found, for_mover=False)})" if self.shows_score else ""
+        self._console.print(f"Reply: {move_text(state, found.move)}{score}")
+        self._make(found.move)
+
+    def _announce(self, result: float) -> None:
+        self._show()
+        own, last = sign(self._person) * result, self.states[-1]
+        verdict = "A draw" if own == 0 else "You win" if own > 0 else "You lose"
+        reason = ending(last) if isinstance(last, chess.Board) else None
+        self._console.print(f"{verdict} by {reason}." if reason else f"{verdict}.")
+
     def play(self) -> None:
         """Until the game ends, or the person quits."""
+        if sys.stdin.isatty():
+            with contextlib.suppress(ImportError):
+                importlib.import_module("readline")  # which gives `input` line editing and history
         self._console.print(f"Type a move, or {_COMMANDS}.")
-        changed = True
+        has_changed = True
         while self.result is None:
-            if self._game.player(state := self.states[-1]) != self._person:
-                move = self._opponent.search(state, self._limit).move
-                self._console.print(f"Reply: {move_text(state, move)}")
-                self._make(move)
+            if self._game.player(self.states[-1]) != self._person:
+                self._reply()
                 continue
-            if changed:
+            if has_changed:
                 self._show()
             try:
-                if (text := input("Your move: ").strip()).lower() in ("quit", "exit"):
+                text = input("Your move: ").strip()
+                if text.lower() in ("quit", "exit"):
                     return
-                changed = self._obey(text)
+                has_changed = self._obey(text)
             except (EOFError, KeyboardInterrupt):
-                return self._console.print()
-            except InputError as error:
-                changed = False
-                self._console.print(f"No: {error}. Type a move, or {_COMMANDS}.")
-        self._show()
-        reason = ending(last) if isinstance(last := self.states[-1], chess.Board) else None
-        own = sign(self._person) * self.result
-        self._console.print(
-            ("You win" if own > 0 else "You lose" if own < 0 else "A draw") + (f" by {reason}." if reason else ".")
-        )
+                self._console.print()
+                return
+            except (InputError, UnicodeError) as error:
+                has_changed = False
+                self._console.print(f"No: {printable(str(error))}.")
+        self._announce(self.result)

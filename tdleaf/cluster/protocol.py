@@ -1,44 +1,67 @@
-"""What the chief tells the other roles through the ps, and the counters that they all add to."""
+"""What the roles tell each other: typed messages, and the outcomes of a step on the ps. No TensorFlow."""
 
-import dataclasses
-import json
+import enum
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
+
+from tdleaf.agents.networks import parameters_of
+from tdleaf.agents.schedule import Tuned
 from tdleaf.config.settings import Config
+from tdleaf.envs.game import fingerprint
+from tdleaf.evaluation.rating_jobs import RatingResult
+from tdleaf.runs.status import Status
+from tdleaf.system.user_code import source_digest
 
-PROTOCOL_VERSION = 1
-
-# One row of these for each network. Times are in microseconds, and sums of errors in millionths.
-COUNTERS = (
-    *("updates", "episodes", "positions", "samples", "pushes", "staleness"),
-    *("refused_stale", "refused_not_finite", "refused_superseded", "repeated_messages"),
-    *("cpu_us", "search_us", "gradient_us", "td_error_ppm", "loss_ppm", "bytes"),
-    *("episodes_queued", "episodes_taken", "episodes_received", "dropped_old", "dropped_at_restart"),
-    "copies",  # times that tuning has overwritten the network
-    "generation",  # changes with each copy or restore, so that earlier gradients can be told apart
-    "pending",  # pushes summed toward the next update
-)
-Counters = dict[str, int]
+PROTOCOL_VERSION = 2
+Message = TypeVar("Message")
 
 
-@dataclass(frozen=True)
-class ProcessConfig:
-    """Where a process stands in the cluster."""
-
-    ps_address: str
-    shown_address: str  # as the user knows it: the chief's, not the tunnel's
-    host: str
-    launch_id: str
-    local: bool  # started by the chief's own command
-    wait_seconds: float
-    game: str  # by the name under which this host may load it
-    may_grow_batches: bool = False
-    crowded: bool = False  # several workers to a core, so that memory is scarcer than time
-    speaks: bool = True  # one process of a host reports waits for all
+def encode(message: Any) -> bytes:
+    return msgspec.msgpack.encode(message)
 
 
-@dataclass(frozen=True)
+def decode(data: bytes, kind: type[Message]) -> Message:
+    return msgspec.msgpack.decode(data, type=kind)
+
+
+class Outcome(enum.IntEnum):
+    """What the ps did with a push, a count or a message of episodes."""
+
+    ACCEPTED = 0
+    STALE = 1  # computed more than `max_staleness` updates ago
+    NOT_FINITE = 2
+    SUPERSEDED = 3  # computed before the network was copied, restored or widened
+    REPEATED = 4  # sent again after a lost reply
+    CLOSED = 5  # the run has reached its limit
+    FULL = 6  # the queue of episodes has no room
+
+
+@dataclass(frozen=True, kw_only=True)
+class CodeVersions:
+    """Digests of a user's game and rule, which must be the same on every host. A built-in one has none."""
+
+    game: str = ""
+    rule: str = ""
+
+    @classmethod
+    def of(cls, game: str, rule: str | None) -> "CodeVersions":
+        return cls(game=fingerprint(game) + source_digest(game, "game"), rule=source_digest(rule or "", "rule"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunInfo:
+    """What a host must know before it can take part."""
+
+    name: str
+    id: str
+    config: Config
+    shards: int
+    code: CodeVersions = CodeVersions()
+
+
+@dataclass(frozen=True, kw_only=True)
 class Layout:
     """All that the graph depends on."""
 
@@ -51,58 +74,93 @@ class Layout:
     mode: str
 
     @classmethod
-    def of(cls, config: Config, shards: int, size: int, decayed: int) -> "Layout":
-        return cls(config.population, shards, size, decayed, config.optimizer, config.max_staleness, config.mode)
+    def of(cls, run: RunInfo) -> "Layout":
+        config, parameters = run.config, parameters_of(run.config)
+        return cls(
+            population=config.population,
+            shards=run.shards,
+            size=parameters.size,
+            decayed=parameters.decayed,
+            optimizer=config.optimizer,
+            max_staleness=config.max_staleness,
+            mode=config.mode,
+        )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Plan:
-    """What stays the same for as long as the ps lives."""
+    """What stays the same for an epoch: from one filling of the ps to the next."""
 
-    config: Config
-    run_id: str
-    epoch: int
+    run: RunInfo
     layout: Layout
-    first_position: int = 0  # the run's count of positions when this start began
-    positions: int | None = None
-    new_share: float = 1.0  # this start's part of all the run's training
+    epoch: int = 0
     verbose: bool = False
 
-    def encode(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
 
-    @classmethod
-    def decode(cls, text: bytes) -> "Plan":
-        fields = json.loads(text)
-        return cls(**fields | {"config": Config(**fields["config"]), "layout": Layout(**fields["layout"])})
-
-    def progress(self, orders: "Orders", positions: int) -> float:
-        """From 0 to 1, by whichever limit is nearer."""
-        by_positions = (positions - self.first_position) / self.positions if self.positions else 0
-        return min(max(orders.time_progress, by_positions), 1)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Orders:
     """What changes as the run goes. Each heartbeat fetches it."""
 
-    time_progress: float = 0.0
+    size: int = 0  # of the plan's layout; when it changes, the network has been widened
+    progress: float = 0  # toward this start's limit, from 0 to 1
     learners: int = 1  # processes that hold a share of the replay buffer
     group: int = 1  # pushes that make one update
-    beat_seconds: float = 1.0
-    tuned: dict[str, dict[str, Any]] = field(default_factory=dict)
+    beat_seconds: float = 1
+    tuned: dict[str, Tuned] = field(default_factory=dict)
     closing: bool = False  # training is over, and the last ratings are wanted at once
     finished: bool = False
 
-    def encode(self) -> str:
-        return json.dumps(dataclasses.asdict(self))
 
-    @classmethod
-    def decode(cls, text: bytes) -> "Orders":
-        return cls(**json.loads(text))
+@dataclass(kw_only=True)
+class Totals:
+    """What one process has done so far."""
+
+    positions: int = 0
+    gradient_us: int = 0
+    pushes: int = 0
+    staleness: int = 0
 
 
-def network_configs(config: Config, tuned: dict[str, dict[str, Any]]) -> list[Config]:
-    """Each network's settings: the run's, then its own, then what tuning has made of them."""
-    members = zip(config.network_names(), config.networks or [{}] * config.population, strict=True)
-    return [config.for_network(own).changed(tuned.get(name, {})) for name, own in members]
+@dataclass(frozen=True, kw_only=True)
+class Heartbeat:
+    """A worker's, trainer's or tester's report to the chief. `clock` is the sender's own."""
+
+    id: str
+    role: str
+    host: str
+    launch_id: str  # the same for the processes of one command
+    is_local: bool
+    clock: float
+    totals: Totals
+    delay_seconds: float = 0  # its slowest recent call to the ps, by which its next heartbeat may be late
+    ticket: str | None = None  # of an idle tester; each earns one rating job
+    result: RatingResult | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProcessConfig:
+    """What a worker, trainer or tester is told by its own host."""
+
+    ps_address: str
+    shown_address: str  # as the user knows it: the chief's, not the tunnel's
+    host: str
+    launch_id: str
+    is_local: bool  # started by the chief's own command
+    wait_seconds: float
+    game: str  # by the name under which this host may load it
+    rule: str | None = None  # likewise, if it is a user's own
+    may_grow_batches: bool = False
+    is_crowded: bool = False  # several workers to a core, so that memory is scarcer than time
+    speaks: bool = True  # one process of a host reports waits for all
+
+
+@dataclass(kw_only=True)
+class ChiefState:
+    """What the chief shares with its host's launcher and gate, and with the chief that replaces it if it dies."""
+
+    elapsed_seconds: float = 0
+    first_position: int = 0  # the run's count of positions when the limits began to count
+    tuned: dict[str, Tuned] = field(default_factory=dict)
+    status: Status | None = None
+    hangs: int = 0  # times that the ps has stopped answering
+    finished: bool = False

@@ -1,17 +1,26 @@
 """Settings as a TOML file."""
 
-import json
 import os
 import re
 import tomllib
 from collections.abc import Mapping
 from typing import Any
 
+import tomli_w
+
 from tdleaf.config.settings import split_settings
 from tdleaf.errors import InputError
-from tdleaf.system.text_files import decode
+from tdleaf.system.text_files import encoding_of
 
 MAX_BYTES = 1 << 20
+_STRING_OR_COMMENT = r'''""".*?"""|\'\'\'.*?\'\'\'|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\n]*'''
+_INVISIBLE = {"\ufeff": "", "\x1a": "", "\u200b": "", "\xa0": " "}
+
+
+def _without_invisible_characters(text: str) -> str:
+    """Pasted text has them between its words, where TOML allows none. Inside a string they are the user's."""
+    pattern = f"{_STRING_OR_COMMENT}|[{''.join(_INVISIBLE)}]"
+    return re.sub(pattern, lambda found: _INVISIBLE.get(found[0], found[0]), text, flags=re.DOTALL)
 
 
 def read_settings(path: str) -> dict[str, Any]:
@@ -21,11 +30,11 @@ def read_settings(path: str) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"it is past the limit of {MAX_BYTES >> 20} MB for a settings file.")
-        settings = tomllib.loads(re.sub("[\ufeff\x1a\u200b]", "", decode(data)).replace("\xa0", " "))
-        learned, launch = split_settings(settings)
+        text = re.sub("\r\n?", "\n", data.decode(encoding_of(data), "replace"))
+        learned, launch = split_settings(tomllib.loads(_without_invisible_characters(text)))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    except (tomllib.TOMLDecodeError, UnicodeError, RecursionError) as error:
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f'{path} is not TOML: {error}. Write each setting as name = 0.5 or name = "text".') from error
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
@@ -34,19 +43,23 @@ def read_settings(path: str) -> dict[str, Any]:
         beside = os.path.join(os.path.dirname(path), name) if isinstance(name, str) else ""
         return beside if os.path.isfile(beside) else name
 
-    files = {"start_positions": found(learned["start_positions"])} if "start_positions" in learned else {}
-    files |= {"suites": tuple(map(found, launch["suites"]))} if "suites" in launch else {}
-    return learned | launch | files
+    settings = learned | launch
+    for key in ("start_positions", "init_from"):
+        if key in settings:
+            settings[key] = found(settings[key])
+    if "suites" in settings:
+        settings["suites"] = tuple(map(found, settings["suites"]))
+    return settings
+
+
+def _given(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """TOML has no None."""
+    return {key: value for key, value in settings.items() if value is not None}
 
 
 def settings_text(settings: Mapping[str, Any]) -> str:
     """The inverse of `read_settings`."""
-
-    def written(value: Any) -> str:
-        if isinstance(value, Mapping):
-            return "{" + ", ".join(f"{key} = {written(each)}" for key, each in value.items() if each is not None) + "}"
-        if isinstance(value, tuple | list):
-            return "[" + ", ".join(map(written, value)) + "]"
-        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
-
-    return "".join(f"{key} = {written(value)}\n" for key, value in settings.items() if value is not None)
+    given = _given(settings)
+    if "networks" in given:
+        given["networks"] = [_given(own) for own in given["networks"]]
+    return tomli_w.dumps(given)

@@ -3,11 +3,10 @@
 import math
 import re
 import shlex
-from collections.abc import Mapping
-from typing import Any
 
 from tdleaf.config.settings import DEFAULT_MINUTES
 from tdleaf.config.settings_file import settings_text
+from tdleaf.deploy.fleet import Fleet, memory_megabytes
 
 _SPARE_MINUTES = 10
 _UNKNOWN_MINUTES = 24 * 60
@@ -18,9 +17,11 @@ _SCRIPT = """\
 #SBATCH --nodes={hosts}
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task={cores}
+#SBATCH --mem={megabytes}M
 #SBATCH --time={minutes}
 #SBATCH --signal=B:TERM@60
 #SBATCH --requeue
+#SBATCH --no-kill
 #SBATCH --open-mode=append
 set -eu
 
@@ -30,15 +31,17 @@ export TDLEAF_TOKEN
 port=$((10000 + SLURM_JOB_ID % 10000))
 settings={settings}
 
-tdleaf chief {run} --listen "0.0.0.0:$port" --config <(printf %s "$settings") &
+# With --job, a job that is requeued gets only the rest of its limit.
+tdleaf chief {run} --listen "0.0.0.0:$port" --job "slurm-$SLURM_JOB_ID" --config <(printf %s "$settings") &
 chief=$!
 trap 'kill -TERM "$chief"' TERM
 
 others=$((SLURM_JOB_NUM_NODES - 1))
 if [ "$others" -gt 0 ]; then
-    address=$(scontrol show node "$SLURMD_NODENAME" | sed -n 's/.*NodeAddr=\\([^ ]*\\).*/\\1/p')
+    # A cluster may hide its nodes' addresses. Then the node's name has to do.
+    address=$(scontrol show node "$SLURMD_NODENAME" 2>/dev/null | sed -n 's/.*NodeAddr=\\([^ ]*\\).*/\\1/p')
     srun --nodes="$others" --ntasks="$others" --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$SLURMD_NODENAME" \\
-        --export=ALL --no-kill tdleaf worker "$address:$port"{game} &
+        --export=ALL --no-kill tdleaf worker "${{address:-$SLURMD_NODENAME}}:$port" {worker_flags} &
 fi
 
 # A signal ends the first wait. The second is for the last checkpoint.
@@ -46,14 +49,20 @@ wait "$chief" || wait "$chief"
 """
 
 
-def batch_script(run: str, settings: Mapping[str, Any], hosts: int, cores: int) -> str:
-    minutes = settings.get("minutes") or (_UNKNOWN_MINUTES if settings.get("positions") else DEFAULT_MINUTES)
+def _minutes(fleet: Fleet) -> int:
+    minutes = fleet.settings.get("minutes") or (math.inf if fleet.settings.get("positions") else DEFAULT_MINUTES)
+    return math.ceil(_UNKNOWN_MINUTES if minutes == math.inf else minutes) + _SPARE_MINUTES
+
+
+def batch_script(fleet: Fleet) -> str:
+    settings = {"workers": fleet.cores, **fleet.settings}
     return _SCRIPT.format(
-        label=re.sub(r"[^\w.-]", "-", run, flags=re.ASCII),
-        hosts=hosts,
-        cores=cores,
-        minutes=math.ceil(minutes) + _SPARE_MINUTES,
+        label=re.sub(r"[^\w.-]", "-", fleet.run, flags=re.ASCII),
+        hosts=fleet.hosts,
+        cores=fleet.cores,
+        megabytes=memory_megabytes(max(fleet.cores, settings["workers"])),
+        minutes=_minutes(fleet),
         settings=shlex.quote(settings_text(settings)),
-        run=shlex.quote(run),
-        game=f" --game {shlex.quote(settings['game'])}" if "game" in settings else "",
+        run=shlex.quote(fleet.run),
+        worker_flags=shlex.join(["--workers", str(fleet.cores), *fleet.flags("game", "rule")]),
     )

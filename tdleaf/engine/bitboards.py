@@ -3,18 +3,18 @@
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.intrinsics import leading_zeros, shift_right, wrapping_minus
 from tdleaf.engine.jit import inline
-from tdleaf.nn.weights import Array
 
 
 def _signed(bits: int) -> int:
     return bits - (1 << 64) if bits >> 63 else bits
 
 
-def _reach(steps: Iterable[tuple[int, int]], distance: int) -> Array:
+def _reach(steps: Iterable[tuple[int, int]], distance: int) -> NDArray[np.int64]:
     """For each square, the squares up to `distance` (file, rank) steps away."""
     table = [0] * 64
     for file_step, rank_step in steps:
@@ -42,6 +42,9 @@ FILE_A, FILE_H = 0x0101010101010101, _signed(0x8080808080808080)
 LAST_RANKS = _signed(0xFF000000000000FF)
 RANK_3, RANK_6 = 0xFF << 16, 0xFF << 40
 LIGHT_SQUARES = 0x55AA55AA55AA55AA
+_FILES, _RANKS = np.arange(64) % 8, np.arange(64) // 8
+DISTANCE = np.maximum(abs(_FILES[:, None] - _FILES), abs(_RANKS[:, None] - _RANKS)).astype(np.int8)  # in king moves
+FROM_CENTRE = (abs(_FILES - 3.5) + abs(_RANKS - 3.5) - 1).astype(np.int8)
 
 
 @inline
@@ -52,6 +55,17 @@ def bit(square: int) -> int:
 @inline
 def without_lowest(squares: int) -> int:
     return squares & wrapping_minus(squares, 1)
+
+
+@inline
+def back_rank(side: int) -> int:
+    return 0xFF << 56 * side
+
+
+@inline
+def span(one: int, other: int) -> int:
+    """Two squares of a rank, and those between them."""
+    return wrapping_minus(2 << max(one, other), bit(min(one, other)))
 
 
 @inline

@@ -1,30 +1,43 @@
 """Where compiled code is kept between processes."""
 
+import contextlib
 import functools
-import getpass
 import hashlib
 import importlib.metadata
 import os
+import re
+import shutil
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+import platformdirs
+
+_UNUSED_SECONDS = 30 * 24 * 3600
+_MAX_FOLDERS = 40
+
+
+def _version() -> str:
+    """A hash of all the kernels' source, as Numba misses edits to a callee's file."""
+    digest = hashlib.sha256()
+    for source in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
+    settings = [os.environ.get(name) for name in ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")]
+    digest.update(repr((sys.version, importlib.metadata.version("numba"), settings)).encode())
+    return digest.hexdigest()[:16]
 
 
 @functools.cache
 def cache_folder() -> Path:
-    """A writable folder outside the package, named for the source: Numba misses edits to a callee's file."""
-    here = Path(__file__).parent
-    digest = hashlib.sha256()
-    for source in [*sorted(here.glob("*.py")), here.parent / "nn" / "weights.py"]:
-        digest.update(source.read_bytes())
-    settings = [os.environ.get(name) for name in ("NUMBA_BOUNDSCHECK", "NUMBA_CPU_NAME", "NUMBA_CPU_FEATURES")]
-    digest.update(repr((sys.version, importlib.metadata.version("numba"), settings)).encode())
-    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    user = os.getuid() if hasattr(os, "getuid") else getpass.getuser()
-    for root in (os.environ.get("TDLEAF_CACHE"), user_cache / "tdleaf", Path(tempfile.gettempdir(), f"tdleaf-{user}")):
+    """A writable folder outside the package, named for this version of the kernels."""
+    temporary = Path(tempfile.gettempdir(), f"tdleaf-{os.getuid()}" if hasattr(os, "getuid") else "tdleaf")
+    for root in (os.environ.get("TDLEAF_CACHE"), platformdirs.user_cache_path("tdleaf"), temporary):
         if root and _is_ours(Path(root)):
-            folder = Path(root, digest.hexdigest()[:16])
+            folder = Path(root, _version())
             folder.mkdir(mode=0o700, exist_ok=True)
+            os.utime(folder)
+            _remove_unused(Path(root))
             return folder
     return Path(tempfile.mkdtemp(prefix="tdleaf-"))
 
@@ -38,3 +51,12 @@ def _is_ours(root: Path) -> bool:
             return owned
     except OSError:
         return False
+
+
+def _remove_unused(root: Path) -> None:
+    """Other versions' folders go after a month without use, or when there are many."""
+    with contextlib.suppress(OSError):  # another process is at it too
+        used = {path: path.stat().st_mtime for path in root.iterdir() if re.fullmatch("[0-9a-f]{16}", path.name)}
+        for place, folder in enumerate(sorted(used, key=used.__getitem__, reverse=True)):
+            if place >= _MAX_FOLDERS or time.time() - used[folder] > _UNUSED_SECONDS:
+                shutil.rmtree(folder)

@@ -1,63 +1,50 @@
 """Numbers that the kernels and their callers share. Importing this does not load Numba."""
 
-from dataclasses import dataclass
-
 WHITE, BLACK = 0, 1
 PAWN, KNIGHT, BISHOP, ROOK, QUEEN, KING, NO_KIND = range(7)
 EMPTY = 2 * NO_KIND  # a piece is 2 * kind + colour
 NO_SQUARE = 64  # squares run a1, b1, ... h8
-WHITE_SHORT, WHITE_LONG, BLACK_SHORT, BLACK_LONG = 1, 2, 4, 8
 
 # A move is origin | target << 6 | flag << 12. Flags KNIGHT to QUEEN are promotions.
+# The target of castling is the rook's square, which serves Chess960 as well.
 NO_MOVE = 0
 TARGET_SHIFT, FLAG_SHIFT = 6, 12
 PLAIN, EN_PASSANT, CASTLING = 0, 5, 6
 
-# A packed position is four words: occupancy, two words of 4-bit pieces in square order, and these details.
+# A packed position is four words: occupancy, two words of 4-bit pieces in square order, and the side to move with
+# these details. Castling is a byte for White and one for Black, with a bit for the file of each rook that may castle.
 PACKED_WORDS = 4
-CASTLING_SHIFT, EN_PASSANT_SHIFT, HALFMOVES_SHIFT = 8, 16, 24
+EN_PASSANT_SHIFT, HALFMOVES_SHIFT, CASTLING_SHIFT = 16, 24, 40
 
 FEATURES = 768
 PATTERNS = 64
 MAX_PIECES = 32
+MAX_HIDDEN = 1024
+MAX_BUCKETS = 16
+NO_FEATURE = -1  # pads a feature list
 MAX_PLY = 128
 MAX_DEPTH = 100
 MAX_MOVES = 448  # fifteen queens and a king have at most 415
 FIFTY_MOVES = 100
 HISTORY_KEYS = 128  # more than the fifty-move rule lets matter
 
+# The quantised network.
+TWO_VIEW_SCRELU, ATTACK_STATES = range(2)  # the values of the state's `kernel`
+SPARE_WEIGHTS = 1 << 17  # room that a kernel lays out as it likes
+LANES = 32  # 16-bit integers in a vector
+ACTIVATION_ONE = 255  # a hidden unit's value when it is fully on
+LINEAR_SHIFT = 8  # the linear term and the output bias are in 1/256 centipawn
+PATTERN_SHIFT = 5  # and the patterns' weights in 1/32
+OUTPUT_SHIFT = 24  # the fixed point of `output_scale`
+
 INFINITE, MATE = 32001, 32000
 MATE_BOUND = MATE - 2 * MAX_PLY  # scores past this are mates
-MAX_EVAL = 20000
-UPPER, LOWER, EXACT = 1, 2, 3  # what a score says of the true one
+MAX_EVAL = 16000
+NO_SCORE = -INFINITE  # the static score of a side in check, or one that is not known
+NO_BOUND, UPPER, LOWER, EXACT = range(4)  # what a score says of the true one
 
 # How a game stands, for the side to move.
 ONGOING, CHECKMATE, STALEMATE, REPETITION, FIFTY_MOVE_RULE, INSUFFICIENT_MATERIAL = range(6)
 
-
-@dataclass(frozen=True)
-class Tuning:
-    """The search's margins, in centipawns, and its switches. With `selective` 0 it is plain alpha-beta."""
-
-    selective: int = 1
-    aspiration_window: int = 24  # 0: none
-    reverse_futility_margin: int = 70
-    razor_margin: int = 300
-    null_move_reduction: int = 3
-    futility_base: int = 100
-    futility_margin: int = 100
-    late_move_base: int = 3
-    quiet_exchange_margin: int = 50
-    noisy_exchange_margin: int = 90
-    delta_margin: int = 200
-    lazy_margin: int = 70
-    singular_depth: int = 7
-    check_extension: int = 1
-    reduction_percent: int = 100
-    reduction_history: int = 8192
-    continuation_history: int = 1
-    safety_merit: int = 8000
-    trouble_margin: int = 40
-    correction_limit: int = 48
-    deeper_margin: int = 50
-    many_cutoffs: int = 3
+# A node is on the principal variation, expected to cut off, or expected to try all its moves.
+PV_NODE, CUT_NODE, ALL_NODE = range(3)

@@ -1,4 +1,4 @@
-"""The network's first layer in floating point, forward and backward, for training any game.
+"""A network's sparse layer in floating point, forward and backward, for training any game.
 
 TensorFlow's own sparse sums are several times slower than these loops.
 """
@@ -10,47 +10,57 @@ from typing import Annotated, Any
 import numba
 import numpy as np
 
-from tdleaf.engine.jit import build_entry_points, entry_point
-from tdleaf.engine.simd import FLOAT_LANES, float_plus, load, store
-from tdleaf.nn.weights import NO_FEATURE, Array, Weights
+from tdleaf.engine.constants import NO_FEATURE
+from tdleaf.engine.jit import build_entry_points, entry_point, inline
+from tdleaf.engine.memory import Array, aligned_zeros
+from tdleaf.engine.simd import FLOAT_LANES, clipped, float_plus, float_times, load, screlu_slope, store
 
 _Floats = Annotated[Any, numba.float32[::1]]
 _Rows = Annotated[Any, numba.float32[:, ::1]]
 _Lists = Annotated[Any, numba.int16[:, ::1]]
 
 
+@inline
+def _length(lists: _Lists, index: int) -> int:
+    count = 0
+    while count < lists.shape[1] and lists[index, count] != NO_FEATURE:
+        count += 1
+    return count
+
+
 @entry_point
-def _gather(rows: _Rows, linear: _Floats, lists: _Lists, sums: _Rows, terms: _Floats) -> None:
-    """Fills `sums` and `terms`, one for each list. The last of `rows` is the bias."""
-    width, bias = rows.shape[1], rows.size - rows.shape[1]
+def _gather(rows: _Rows, linear: _Floats, lists: _Lists, units: _Rows, slopes: _Rows, terms: _Floats) -> None:
+    """For each list, fills `units`, their `slopes` in their sums, and `terms`. The last of `rows` is the bias."""
+    width = rows.shape[1]
+    bias = rows.size - width
     for index in range(len(lists)):
-        count, term = 0, np.float32(0)
-        while count < lists.shape[1] and lists[index, count] != NO_FEATURE:
-            term += linear[lists[index, count]]
-            count += 1
+        count, term = _length(lists, index), np.float32(0)
+        for place in range(count):
+            term += linear[lists[index, place]]
         terms[index] = term
         for lane in range(0, width, FLOAT_LANES):
-            vector = load(rows, bias + lane)
+            sums = load(rows, bias + lane)
             for place in range(count):
-                vector = float_plus(vector, load(rows, lists[index, place] * width + lane))
-            store(sums, index * width + lane, vector)
+                sums = float_plus(sums, load(rows, lists[index, place] * width + lane))
+            store(units, index * width + lane, float_times(clipped(sums), clipped(sums)))
+            store(slopes, index * width + lane, screlu_slope(sums))
 
 
 @entry_point
-def _scatter(rows: _Rows, linear: _Floats, lists: _Lists, sums: _Rows, terms: _Floats) -> None:
-    """The transpose of `_gather`: adds into `rows` and `linear`."""
-    width, bias = rows.shape[1], rows.size - rows.shape[1]
+def _scatter(rows: _Rows, linear: _Floats, lists: _Lists, units: _Rows, slopes: _Rows, terms: _Floats) -> None:
+    """The transpose of `_gather`: from the gradients in `units` and `terms`, adds into `rows` and `linear`."""
+    width = rows.shape[1]
+    bias = rows.size - width
     for index in range(len(lists)):
-        count = 0
-        while count < lists.shape[1] and lists[index, count] != NO_FEATURE:
-            linear[lists[index, count]] += terms[index]
-            count += 1
+        count = _length(lists, index)
+        for place in range(count):
+            linear[lists[index, place]] += terms[index]
         for lane in range(0, width, FLOAT_LANES):
-            vector = load(sums, index * width + lane)
-            store(rows, bias + lane, float_plus(vector, load(rows, bias + lane)))
+            by_sums = float_times(load(units, index * width + lane), load(slopes, index * width + lane))
+            store(rows, bias + lane, float_plus(by_sums, load(rows, bias + lane)))
             for place in range(count):
                 offset = lists[index, place] * width + lane
-                store(rows, offset, float_plus(vector, load(rows, offset)))
+                store(rows, offset, float_plus(by_sums, load(rows, offset)))
 
 
 @functools.cache
@@ -58,43 +68,46 @@ def prepare() -> None:
     build_entry_points(sys.modules[__name__])
 
 
-def _aligned(height: int, width: int) -> Array:
+def _matrix(height: int, width: int) -> Array:
     """Starts on a cache line, which also lets TensorFlow use it without a copy."""
-    memory = np.empty(height * width + 16, np.float32)
-    start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + height * width].reshape(height, width)
+    return aligned_zeros(height * width, np.float32).reshape(height, width)
 
 
-class Layer:
-    """One set of weights, padded to whole vectors, and the gradient summed so far. Sums come out times `scale`."""
+class EmbeddingLayer:
+    """One set of weights, padded to whole vectors, and the gradient summed so far."""
 
-    def __init__(self, weights: Weights, scale: float) -> None:
-        self._hidden, self._scale = weights.shape.hidden, np.float32(scale)
-        self._width = -(-self._hidden // FLOAT_LANES) * FLOAT_LANES
-        self._rows, self._by_rows = (_aligned(weights.shape.features + 1, self._width) for _ in range(2))
-        self._rows[:, self._hidden :] = self._by_rows[:] = 0
-        np.multiply(weights.tensors["input"], self._scale, out=self._rows[:-1, : self._hidden])
-        self._rows[-1, : self._hidden] = weights.tensors["hidden_bias"] * self._scale
-        self._linear, self._by_linear = weights.tensors["linear"].copy(), np.zeros(weights.shape.features, np.float32)
+    def __init__(self, rows: Array, bias: Array, linear: Array) -> None:
+        prepare()
+        self._units = len(bias)
+        self._width = -(-self._units // FLOAT_LANES) * FLOAT_LANES
+        self._rows = _matrix(len(rows) + 1, self._width)
+        self._rows[:-1, : self._units] = rows
+        self._rows[-1, : self._units] = bias
+        self._linear = linear.astype(np.float32)
+        self._by_rows = _matrix(*self._rows.shape)
+        self._by_linear = np.zeros_like(self._linear)
+        self._outputs = self._slopes = _matrix(0, self._width)
 
-    def forward(self, features: Array) -> tuple[Array, Array]:
-        """[samples, 2, max_active] -> hidden sums [samples, 2 × hidden], and linear terms [samples, 2]."""
-        sums, terms = _aligned(2 * len(features), self._width), np.empty(2 * len(features), np.float32)
-        _gather(self._rows, self._linear, np.ascontiguousarray(features).reshape(len(sums), -1), sums, terms)
-        return sums[:, : self._hidden].reshape(len(features), -1), terms.reshape(-1, 2)
+    def forward(self, lists: Array) -> tuple[Array, Array]:
+        """From [samples, 2, max_active] to the hidden units [samples, 2 × units] and the linear term [samples].
 
-    def backward(self, features: Array, by_sums: Array, by_terms: Array) -> None:
-        by_sums = by_sums.reshape(-1, self._hidden)
-        if self._width > self._hidden:
-            by_sums = np.pad(by_sums, ((0, 0), (0, self._width - self._hidden)))
-        _scatter(
-            self._by_rows,
-            self._by_linear,
-            np.ascontiguousarray(features).reshape(len(by_sums), -1),
-            by_sums,
-            by_terms.ravel(),
-        )
+        The units are valid until the next call.
+        """
+        views = 2 * len(lists)
+        if len(self._outputs) != views:
+            self._outputs, self._slopes = _matrix(views, self._width), _matrix(views, self._width)
+        self._lists, terms = np.ascontiguousarray(lists).reshape(views, -1), np.empty(views, np.float32)
+        _gather(self._rows, self._linear, self._lists, self._outputs, self._slopes, terms)
+        return self._outputs[:, : self._units].reshape(len(lists), -1), (terms[0::2] - terms[1::2]) / 2
 
-    def gradients(self) -> dict[str, Array]:
-        by_rows = self._by_rows[:, : self._hidden] * self._scale
-        return {"input": by_rows[:-1], "hidden_bias": by_rows[-1], "linear": self._by_linear}
+    def backward(self, by_units: Array, by_linear_term: Array) -> None:
+        """Takes the gradients of what `forward` last returned."""
+        by_units = by_units.reshape(-1, self._units)
+        if self._width > self._units:
+            by_units = np.pad(by_units, ((0, 0), (0, self._width - self._units)))
+        by_terms = np.outer(by_linear_term, np.array([0.5, -0.5], np.float32)).ravel()
+        _scatter(self._by_rows, self._by_linear, self._lists, by_units, self._slopes, by_terms)
+
+    def gradients(self) -> tuple[Array, Array, Array]:
+        """Of the rows, the bias and the linear weights."""
+        return self._by_rows[:-1, : self._units], self._by_rows[-1, : self._units], self._by_linear

@@ -15,14 +15,14 @@ PIECE_VALUES = np.array([100, 320, 320, 500, 950, 0, 0, 0], np.int64)
 
 @inline
 def victim(p: Position, move: int) -> int:
-    """The kind of piece that `move` takes, or NO_KIND."""
+    """The kind of piece that a capture or promotion takes, or NO_KIND."""
     return c.PAWN if flag(move) == c.EN_PASSANT else kind_of(p.board[target(move)])
 
 
 @kernel
 def exchange_gains(p: Position, move: int, threshold: int) -> bool:
     """Whether `move` wins at least `threshold` when each side recaptures with its cheapest piece or stops."""
-    if flag(move) != c.PLAIN:
+    if flag(move) != c.PLAIN:  # rare, and seldom a loss
         return threshold <= 0
     square = target(move)
     balance = PIECE_VALUES[victim(p, move)] - threshold

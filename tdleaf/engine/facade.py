@@ -3,46 +3,56 @@
 import dataclasses
 import functools
 import logging
+import sys
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Protocol
 
 import filelock
 import llvmlite.binding
 import numpy as np
 
-from tdleaf.engine import accumulator, games, search
 from tdleaf.engine import constants as c
-from tdleaf.engine import stack as line
+from tdleaf.engine import games, search, stack
 from tdleaf.engine.cache import cache_folder
 from tdleaf.engine.jit import build_entry_points
-from tdleaf.engine.simd import ACTIVATION_ONE, LANES
-from tdleaf.engine.state import MAX_TREE_NODES, PLY, UNSCORED, new_state
-from tdleaf.errors import Error, InputError
-from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT, INPUT_LIMIT, Array, Weights
+from tdleaf.engine.memory import BUCKET_BYTES, Array
+from tdleaf.engine.networks import dispatch
+from tdleaf.engine.search_params import SearchParams
+from tdleaf.engine.state import MAX_TREE_NODES, PLY, new_state
+from tdleaf.errors import Error
 
 _log = logging.getLogger(__name__)
 _UNLIMITED = 1 << 62
 _COMPILE_SECONDS = 900
 
 
+class Network(Protocol):
+    def quantise_into(self, state: Any) -> None: ...
+
+
+def _compiled_mark() -> Path:
+    return cache_folder() / f"compiled-for-{llvmlite.binding.get_host_cpu_name()}"
+
+
+def is_compiled() -> bool:
+    """Whether `prepare` has only to load the engine, which takes about a second."""
+    return _compiled_mark().exists()
+
+
 @functools.cache
 def prepare() -> None:
     """Loads the compiled engine, compiling it first if no process has yet."""
-    done = cache_folder() / f"compiled-for-{llvmlite.binding.get_host_cpu_name()}"
-    if not done.exists():
+    if not is_compiled():
         _log.info("Compiling the chess engine for this CPU. This takes about a minute, once.")
+    networks = [module for name, module in sys.modules.copy().items() if name.startswith(f"{dispatch.__package__}.")]
     try:
         with filelock.FileLock(cache_folder() / "lock", timeout=_COMPILE_SECONDS):
-            build_entry_points(line, accumulator, search, games)
-            done.touch()
+            build_entry_points(stack, *networks, search, games)
+            _compiled_mark().touch()
     except filelock.Timeout as error:
         raise Error(f"Another process is stuck compiling in {cache_folder()}. End it, and try again.") from error
-
-
-def new_table(megabytes: float) -> Array:
-    """A transposition table of at most this size. Engines on several threads may share one."""
-    return np.zeros(1 << int(np.log2(max(megabytes * 2**20 / 8, 1))), np.int64)
 
 
 class _Scratch(threading.local):
@@ -54,75 +64,64 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def features(packed: Array) -> Array:
-    """[positions, 4] packed positions -> the network's inputs, as `network` describes them."""
+def list_inputs(kernel: Callable[[Any, Array, Array], None], packed: Array, columns: int) -> Array:
+    """[positions, 2, columns]: what an architecture's `kernel` makes of packed positions."""
     prepare()
-    lists = np.empty((len(packed), 2, c.MAX_PIECES + c.PATTERNS), np.int16)
-    accumulator.list_features(_scratch.state, np.ascontiguousarray(packed), lists)
-    return lists
+    inputs = np.empty((len(packed), 2, columns), np.int16)
+    kernel(_scratch.state, np.ascontiguousarray(packed), inputs)
+    return inputs
 
 
 class Engine:
     """One search thread's state: a network, a position with its past, and move histories."""
 
-    def __init__(self, weights: Weights, table: Array, tuning: c.Tuning | None = None) -> None:
+    def __init__(self, network: Network, table: Array, params: SearchParams) -> None:
         prepare()
-        self._state = state = new_state()
+        self._state = new_state()
         self._table = table
-        state["table_address"], state["table_mask"] = table.ctypes.data, len(table) - 1
-        state["tuning"] = dataclasses.astuple(tuning or c.Tuning())
+        self._state["table_address"] = table.ctypes.data
+        self._state["table_buckets"] = len(table) // BUCKET_BYTES
         self.listen_to(None)
-        self.limit_nodes()
-        self.set_weights(weights)
+        self.set_limits()
+        self.set_network(network, params)
 
     def listen_to(self, stop_flag: Array | None) -> None:
         """Makes searches end as soon as another thread sets `stop_flag[0]`."""
         self._stop_flag = np.zeros(1, np.int64) if stop_flag is None else stop_flag
         self._state["stop_address"] = self._stop_flag.ctypes.data
 
-    def set_weights(self, weights: Weights) -> None:
-        """Quantises a network into the engine. The hidden layer is padded to whole vectors."""
-        shape, tensors, state = weights.shape, weights.tensors, self._state
-        if (shape.features, shape.max_active) != (c.FEATURES, c.MAX_PIECES) or shape.patterns not in (0, c.PATTERNS):
-            raise InputError(f"A chess network has {c.FEATURES} features, and this one has {shape.features}.")
-        hidden = state["hidden"] = -(-shape.hidden // LANES) * LANES
+    def set_network(self, network: Network, params: SearchParams) -> None:
+        """The table holds the old network's scores until `forget`."""
+        network.quantise_into(self._state)
+        self._state["params"] = dataclasses.astuple(params)
+        self._state["frames"]["fresh"] = False
+        self._state["frames"]["score_begun"] = False
 
-        def fill(name: str, rows: Array) -> None:
-            padded = state[name][: len(rows) * hidden].reshape(len(rows), hidden)
-            padded[:, : shape.hidden], padded[:, shape.hidden :] = np.rint(rows), 0
-
-        fill("input", np.clip(tensors["input"], -INPUT_LIMIT, INPUT_LIMIT) * ACTIVATION_ONE)
-        fill("hidden_bias", np.clip(tensors["hidden_bias"][None], -INPUT_LIMIT, INPUT_LIMIT) * ACTIVATION_ONE)
-        output_step = max(float(np.abs(tensors["output"]).max()), 1e-3) / 127
-        fill("output", tensors["output"].reshape(-1, shape.hidden) / output_step)
-        fine = CENTIPAWNS_PER_LOGIT << accumulator.LINEAR_SHIFT
-        state["output_scale"] = round(min(output_step, 1) * fine / ACTIVATION_ONE**2 * 2**accumulator.OUTPUT_SHIFT)
-        state["output_bias"][: shape.buckets] = np.rint(np.clip(tensors["output_bias"], -1e3, 1e3) * fine)
-        state["linear"] = np.rint(np.clip(tensors["linear"], -1e3, 1e3) * fine)
-        state["has_patterns"] = shape.patterns > 0
-        worths = np.rint(tensors["pattern"] * (CENTIPAWNS_PER_LOGIT << accumulator.PATTERN_SHIFT))
-        state["pattern"][: shape.buckets, : shape.patterns] = np.clip(worths, -32767, 32767)
-        state["bucket"] = shape.bucket(np.arange(c.MAX_PIECES + 1))
-        state["frames"]["fresh"], state["frames"]["piece_score"] = False, UNSCORED
-
-    def forget(self) -> None:
+    def forget(self, table_too: bool = True) -> None:
         """Clears the table and the histories, so that the next search depends on nothing before it."""
-        self._table.fill(0)
-        for name in ("quiet_history", "capture_history", "continuation", "corrections"):
+        if table_too:
+            self._table.fill(0)
+        for name in ("butterfly", "captures", "continuation", "corrections"):
             self._state[name].fill(0)
-        self._state["frames"]["killer"], self._state["frames"]["cutoffs"] = c.NO_MOVE, 0
+        self._state["frames"]["killer"] = c.NO_MOVE
+        self._state["frames"]["cutoffs"] = 0
         self._state["age"] = 0
+        self._state["pattern_tempo"] = 0
 
     def set_position(self, packed: Array, moves: Sequence[int] = ()) -> None:
-        line.set_root(self._state, packed)
+        stack.set_root(self._state, packed)
         for move in moves:
             self.push(move)
 
     def push(self, move: int) -> None:
-        line.advance_root(self._state, move)
+        stack.advance_root(self._state, move)
 
     def status(self) -> int:
-        return line.game_status(self._state)
+        return stack.game_status(self._state)
+
+    def halfmoves(self) -> int:
+        """Since the last capture or pawn move."""
+        return int(self._state["frames"][0]["position"]["halfmoves"])
 
     def legal_moves(self) -> list[int]:
         self.status()
@@ -130,10 +129,10 @@ class Engine:
         return root["moves"][: root["count"]].tolist()
 
     def perft(self, depth: int) -> int:
-        return line.perft(self._state, 0, min(depth, c.MAX_DEPTH))
+        return stack.perft(self._state, 0, min(depth, c.MAX_DEPTH))
 
     def evaluate(self) -> int:
-        return accumulator.evaluate(self._state, 0)
+        return dispatch.evaluate(self._state, 0)
 
     def wander(self, packed: Array, plies: int, seed: int) -> Array | None:
         """The position after random moves; None if the game ends, or if `packed` has a king en prise."""
@@ -141,10 +140,16 @@ class Engine:
         self.set_position(packed)
         return reached if games.wander(self._state, plies, seed, reached) else None
 
-    def limit_nodes(self, soft: int | None = None, hard: int | None = None) -> None:
-        """No iteration starts past `soft` nodes, and any but the first is cut off at `hard`."""
-        self._state["soft_nodes"] = min(soft or _UNLIMITED, _UNLIMITED)
-        self._state["hard_nodes"] = min(hard or _UNLIMITED, _UNLIMITED)
+    def set_limits(
+        self, soft_nodes: int | None = None, hard_nodes: int | None = None, depth: int | None = None
+    ) -> None:
+        """No iteration starts past `soft_nodes`, and any but the first is cut off at `hard_nodes`.
+
+        `depth` is for the moves of `play`.
+        """
+        self._state["soft_nodes"] = min(soft_nodes or _UNLIMITED, _UNLIMITED)
+        self._state["hard_nodes"] = min(hard_nodes or _UNLIMITED, _UNLIMITED)
+        self._state["game_depth"] = min(depth or c.MAX_DEPTH, c.MAX_DEPTH)
 
     def begin_search(self) -> None:
         search.begin_search(self._state)
@@ -159,12 +164,14 @@ class Engine:
 
     def resume_from(self, depth: int, score: int, pv: Sequence[int]) -> None:
         """Makes `deepen` go on from this result: each of several lines has its own."""
-        state = self._state
-        state["depth"], state["score"], state["pv_length"] = depth, score, len(pv)
-        state["pv"][: len(pv)] = pv
+        self._state["depth"] = depth
+        self._state["score"] = score
+        self._state["is_lower_bound"] = False
+        self._state["pv_length"] = len(pv)
+        self._state["pv"][: len(pv)] = pv
 
     def __getitem__(self, name: str) -> int:
-        """A figure of the search so far: `nodes`, `depth`, `score` or `best_nodes`."""
+        """A figure of the search so far: `nodes`, `depth`, `score`, `is_lower_bound` or `best_nodes`."""
         return int(self._state[name])
 
     @property
@@ -178,14 +185,14 @@ class Engine:
         return ply
 
     def keep_tree(self, keep: bool) -> None:
-        """Starts a new log of inner nodes, or stops logging."""
-        self._state["tree_count"], self._state["tree_limit"] = 0, MAX_TREE_NODES if keep else 0
+        """Starts a new sample of inner nodes, or stops taking one."""
+        self._state["keeps_tree"] = keep
+        self._state["tree_seen"] = 0
 
     def tree(self) -> Array:
-        return self._state["tree"][: self._state["tree_count"]].copy()
+        return self._state["tree"][: min(self._state["tree_seen"], MAX_TREE_NODES)].copy()
 
-    def play(self, black: "Engine", depth: int, max_plies: int, decisive_score: int = c.INFINITE) -> Array:
+    def play(self, black: "Engine", max_plies: int, decisive_score: int = c.INFINITE) -> Array:
         """Plays a game as White from the position that both engines hold. Returns `state.PLY` records."""
         plies = np.empty(max_plies, PLY)
-        depth = min(depth, c.MAX_DEPTH)
-        return plies[: games.play_game(self._state, black._state, black is self, depth, decisive_score, plies)]
+        return plies[: games.play_game(self._state, black._state, black is self, decisive_score, plies)]

@@ -1,9 +1,9 @@
 """Whole games in compiled code, for self-play and for matches."""
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.accumulator import evaluate
 from tdleaf.engine.intrinsics import shift_right, wrapping_minus, wrapping_times
 from tdleaf.engine.jit import entry_point, inline
+from tdleaf.engine.networks.dispatch import evaluate
 from tdleaf.engine.position import enemy_attackers, is_noisy, king_square, occupancy, pack, pass_turn
 from tdleaf.engine.search import begin_search, deepen
 from tdleaf.engine.stack import advance_root, descend, game_status
@@ -24,8 +24,13 @@ def describe_search(s: State, ply: Ply) -> None:
     leaf = s.frames[s.pv_length].position
     pack(root, ply.root)
     pack(leaf, ply.leaf)
-    ply.move, ply.score, ply.static = s.pv[0], s.score, evaluate(s, 0)
-    ply.side, ply.leaf_side, ply.leaf_static = root.side, leaf.side, s.pv_static
+    ply.move = s.pv[0]
+    ply.score = s.score
+    ply.static = evaluate(s, 0)
+    ply.depth = s.depth
+    ply.side = root.side
+    ply.leaf_side = leaf.side
+    ply.leaf_static = s.pv_static
     ply.root_quiet = not root.checkers and not is_noisy(root, s.pv[0])
 
 
@@ -52,7 +57,7 @@ def wander(s: State, plies: int, seed: int, reached: Words) -> bool:
 
 
 @entry_point
-def play_game(white: State, black: State, shared: bool, depth: int, decisive_score: int, plies: Plies) -> int:
+def play_game(white: State, black: State, shared: bool, decisive_score: int, plies: Plies) -> int:
     """Plays on from the root that both states hold, writing into `plies`, and returns the number of moves.
 
     `shared` says that the two are one state. The game stops early when `plies` is full, or when both sides
@@ -65,10 +70,15 @@ def play_game(white: State, black: State, shared: bool, depth: int, decisive_sco
         white_moves = white.frames[0].position.side == c.WHITE
         mover = white if white_moves else black
         begin_search(mover)
-        deepen(mover, depth)
+        deepen(mover, mover.game_depth)
         describe_search(mover, plies[count])
         lead = mover.score if white_moves else -mover.score
-        streak = max(streak, 0) + 1 if lead >= decisive_score else min(streak, 0) - 1 if -lead >= decisive_score else 0
+        if lead >= decisive_score:
+            streak = max(streak, 0) + 1
+        elif lead <= -decisive_score:
+            streak = min(streak, 0) - 1
+        else:
+            streak = 0
         advance_root(white, plies[count].move)
         if not shared:
             advance_root(black, plies[count].move)

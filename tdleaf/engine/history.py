@@ -1,15 +1,16 @@
-"""Which moves have caused cut-offs: by squares, by what they take, and as replies to earlier moves."""
+"""History heuristics: which moves have caused cut-offs, by squares, by what they take, and after earlier moves."""
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.exchange import victim
 from tdleaf.engine.jit import inline, kernel
-from tdleaf.engine.moves import origin, origin_and_target, target
+from tdleaf.engine.moves import origin, target
 from tdleaf.engine.position import is_noisy
-from tdleaf.engine.state import MAX_TRIED, NO_PIECE_SQUARE, Frame, Position, State
+from tdleaf.engine.simd import choose, halved, load, plus, store
+from tdleaf.engine.state import MAX_TRIED, NO_PIECE_SQUARE, PIECE_SQUARES, Frame, Position, State
 from tdleaf.engine.threats import exposure
 
 _LIMIT_SHIFT = 14  # histories stay within ± 2^14
-_BONUS_PER_DEPTH, _BONUS_OFFSET, _MAX_BONUS = 300, 200, 2400
+_MAX_STATIC_BONUS = 1400
 
 
 @inline
@@ -18,46 +19,80 @@ def _piece_square(p: Position, move: int) -> int:
 
 
 @inline
-def _earlier_move(s: State, ply: int, back: int) -> int:
-    return (s.frames[ply - back].piece_square if ply >= back else NO_PIECE_SQUARE) & 1023
+def _earlier_move(frame: Frame, plies_back: int) -> int:
+    return frame.recent_moves >> 16 * (plies_back - 1) & 1023
 
 
 @inline
-def quiet_merit(s: State, ply: int, move: int) -> int:
-    p = s.frames[ply].position
+def quiet_history(s: State, frame: Frame, move: int) -> int:
+    """The butterfly history of a quiet move, and its continuation histories one, two and four plies back."""
+    p = frame.position
     reply = _piece_square(p, move)
-    follows = s.continuation[_earlier_move(s, ply, 0), reply] + s.continuation[_earlier_move(s, ply, 1), reply]
-    return s.quiet_history[p.side & 1, exposure(s.frames[ply], move), origin_and_target(move)] + follows
+    total = s.butterfly[p.side & 1, origin(move), exposure(frame, move), target(move)]
+    total += s.continuation[_earlier_move(frame, 1), reply] + s.continuation[_earlier_move(frame, 2), reply]
+    return total + (s.continuation[_earlier_move(frame, 4), reply] >> 1)
 
 
 @inline
-def capture_merit(s: State, p: Position, move: int) -> int:
-    return s.capture_history[_piece_square(p, move), victim(p, move)]
+def note_quiet_histories(s: State, frame: Frame, start: int) -> None:
+    """Fills `s.by_target` with half the `quiet_history` of the piece on `start`, for all 64 squares at once."""
+    p = frame.position
+    piece = 64 * p.board[start]
+    butterfly = 64 * (4 * (64 * p.side + start) + 2 * (frame.attacked >> start & 1))
+    for lane in range(0, 64, c.LANES):
+        free, attacked = load(s.butterfly, butterfly + lane), load(s.butterfly, butterfly + 64 + lane)
+        total = halved(choose(frame.attacked >> lane, attacked, free))
+        last = load(s.continuation, _earlier_move(frame, 1) * PIECE_SQUARES + piece + lane)
+        second = load(s.continuation, _earlier_move(frame, 2) * PIECE_SQUARES + piece + lane)
+        fourth = load(s.continuation, _earlier_move(frame, 4) * PIECE_SQUARES + piece + lane)
+        total = plus(plus(total, halved(halved(fourth))), plus(halved(last), halved(second)))
+        store(s.by_target, lane, total)
 
 
 @inline
-def _bonus(depth: int) -> int:
-    return min(_BONUS_PER_DEPTH * depth - _BONUS_OFFSET, _MAX_BONUS)
+def capture_history(s: State, p: Position, move: int) -> int:
+    return s.captures[_piece_square(p, move), victim(p, move)]
 
 
 @inline
-def _nudged(merit: int, bonus: int) -> int:
-    return merit + bonus - (merit * abs(bonus) >> _LIMIT_SHIFT)
+def bonus(s: State, depth: int) -> int:
+    return min(s.params.bonus_per_depth * depth - s.params.bonus_offset, s.params.max_bonus)
 
 
 @inline
-def _credit(s: State, ply: int, move: int, bonus: int) -> None:
-    p = s.frames[ply].position
-    reply = _piece_square(p, move)
-    if is_noisy(p, move):
-        s.capture_history[reply, victim(p, move)] = _nudged(capture_merit(s, p, move), bonus)
-        return
-    merits, squares = s.quiet_history[p.side, exposure(s.frames[ply], move)], origin_and_target(move)
-    merits[squares] = _nudged(merits[squares], bonus)
-    for back in range(2 * s.tuning.continuation_history):
-        earlier = _earlier_move(s, ply, back)
+def malus(s: State, depth: int) -> int:
+    return -min(s.params.malus_per_depth * depth - s.params.bonus_offset, s.params.max_bonus)
+
+
+@inline
+def _nudged(history: int, amount: int) -> int:
+    return history + amount - (history * abs(amount) >> _LIMIT_SHIFT)
+
+
+@inline
+def _credit_butterfly(s: State, frame: Frame, move: int, amount: int) -> None:
+    by_target = s.butterfly[frame.position.side & 1, origin(move), exposure(frame, move)]
+    by_target[target(move)] = _nudged(by_target[target(move)], amount)
+
+
+@inline
+def credit_continuations(s: State, frame: Frame, move: int, amount: int) -> None:
+    reply = _piece_square(frame.position, move)
+    for plies_back in (1, 2, 4):
+        earlier = _earlier_move(frame, plies_back)
         if earlier != NO_PIECE_SQUARE:
-            s.continuation[earlier, reply] = _nudged(s.continuation[earlier, reply], bonus)
+            s.continuation[earlier, reply] = _nudged(s.continuation[earlier, reply], amount)
+
+
+@kernel
+def credit(s: State, frame: Frame, move: int, amount: int) -> None:
+    """The frame's threats must have been noted."""
+    p = frame.position
+    if is_noisy(p, move):
+        s.captures[_piece_square(p, move), victim(p, move)] = _nudged(capture_history(s, p, move), amount)
+    else:
+        _credit_butterfly(s, frame, move, amount)
+        credit_continuations(s, frame, move, amount)
 
 
 @inline
@@ -68,22 +103,35 @@ def note_tried(frame: Frame, move: int) -> None:
 
 
 @kernel
-def reward_cutoff(s: State, ply: int, move: int, depth: int) -> None:
+def reward_cutoff(s: State, frame: Frame, move: int, depth: int) -> None:
     """Credits `move`, and debits those tried before it. A capture says nothing against quiet moves."""
-    frame = s.frames[ply]
     frame.cutoffs += 1
-    bonus, quiet = _bonus(depth), not is_noisy(frame.position, move)
+    quiet = not is_noisy(frame.position, move)
     if quiet:
         frame.killer = move
-    _credit(s, ply, move, bonus)
+    credit(s, frame, move, bonus(s, depth))
     for index in range(frame.tried_count):
         if quiet or is_noisy(frame.position, frame.tried[index]):
-            _credit(s, ply, frame.tried[index], -bonus)
+            credit(s, frame, frame.tried[index], malus(s, depth))
+
+
+@inline
+def _follows_quiet_move(s: State, ply: int) -> bool:
+    move = s.frames[ply].move
+    return ply > 0 and move != c.NO_MOVE and not is_noisy(s.frames[ply - 1].position, move)
 
 
 @inline
 def reward_last_move(s: State, ply: int, depth: int) -> None:
     """For a node where no move was good enough: credits the quiet move that led to it."""
+    if _follows_quiet_move(s, ply):
+        credit(s, s.frames[ply - 1], s.frames[ply].move, bonus(s, depth) // 2)
+
+
+@inline
+def reward_static_change(s: State, ply: int) -> None:
+    """Credits the quiet move that led here with what it did for its side's static score."""
     frame = s.frames[ply]
-    if ply > 0 and frame.move != c.NO_MOVE and not is_noisy(s.frames[ply - 1].position, frame.move):
-        _credit(s, ply - 1, frame.move, _bonus(depth) // 2)
+    if _follows_quiet_move(s, ply) and frame.static != c.NO_SCORE and s.frames[ply - 1].static != c.NO_SCORE:
+        gain = -(frame.static + s.frames[ply - 1].static) * s.params.static_change_bonus >> 4
+        _credit_butterfly(s, s.frames[ply - 1], frame.move, max(-_MAX_STATIC_BONUS, min(gain, _MAX_STATIC_BONUS)))

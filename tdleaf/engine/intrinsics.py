@@ -16,7 +16,7 @@ I32, I64 = ir.IntType(32), ir.IntType(64)
 
 
 def operation(signature: Any, emit: Callable[..., Any]) -> Any:
-    """An intrinsic of one or two arguments; `emit(builder, *arguments)` writes its code."""
+    """An intrinsic of one to three arguments; `emit(builder, *arguments)` writes its code."""
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         result = emit(builder, *arguments)
@@ -28,7 +28,10 @@ def operation(signature: Any, emit: Callable[..., Any]) -> Any:
     def binary(_: Any, first: Any, second: Any) -> Any:
         return signature, generate
 
-    return intrinsic(unary if len(signature.args) == 1 else binary)
+    def ternary(_: Any, first: Any, second: Any, third: Any) -> Any:
+        return signature, generate
+
+    return intrinsic((unary, binary, ternary)[len(signature.args) - 1])
 
 
 def _prefetch(builder: Any, address: Any) -> None:

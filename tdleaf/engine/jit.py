@@ -8,12 +8,13 @@ Inside a kernel, a negative index does not count from the end: it is out of boun
 
 import contextlib
 import inspect
+import logging
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import ModuleType, SimpleNamespace
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
 
 import numba
-from numba.core import caching, cgutils
+from numba.core import caching, cgutils, codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_builtin
 from numba.core.registry import CPUDispatcher
@@ -22,6 +23,7 @@ from numba.cpython import slicing
 
 from tdleaf.engine.cache import cache_folder
 
+_log = logging.getLogger(__name__)
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _SCALARS = {int: numba.int64, bool: numba.boolean, None: numba.void}
@@ -111,16 +113,61 @@ class _Cache(caching.FunctionCache):
     class _impl_class(caching.CompileResultCacheImpl):
         _locator_classes = (_Locator,)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """A damaged file is a miss, and is written anew."""
+        try:
+            return super().load_overload(signature, context)
+        except Exception as error:  # a cut or altered pickle can raise anything
+            _log.warning("The compile cache in %s is damaged (%r). Compiling again.", cache_folder(), error)
+            self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except OSError as error:
+            _log.warning("Cannot write the compile cache in %s: %s.", cache_folder(), error.strerror)
+
+
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):
+    """Holds a kernel that only compiled code calls. Numba would optimise it and make machine code of it for nothing."""
+
+    def add_ir_module(self, ir_module: Any) -> None:
+        for function in ir_module.functions:
+            if not function.is_declaration and "alwaysinline" not in function.attributes:
+                function.attributes.add("noinline")  # else the search outgrows the CPU's instruction cache
+        super().add_ir_module(ir_module)
+
+    def _optimize_final_module(self) -> None:
+        """The entry point that links this does it."""
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        return 0
+
+    @property
+    def codegen(self) -> Any:
+        """Without machine code there is no place for a Python environment, and kernels use none."""
+        return SimpleNamespace(set_env=lambda name, environment: None)
+
+
+class _LinkOnlyCompiler(compiler.Compiler):
+    def __init__(self, typing_context: Any, target_context: Any, _: Any, *rest: Any) -> None:
+        super().__init__(typing_context, target_context, _LinkOnlyLibrary(target_context.codegen(), "kernel"), *rest)
+
 
 def kernel(function: Function) -> Function:
-    """A function that only compiled code calls."""
-    return cast(Function, Kernel(function, targetoptions=_OPTIONS | {"no_cpython_wrapper": True}))
+    """A function that only compiled code calls, and that is never inlined."""
+    options = _OPTIONS | {"no_cpython_wrapper": True}
+    return cast(Function, Kernel(function, targetoptions=options, pipeline_class=_LinkOnlyCompiler))
 
 
 def inline(function: Function) -> Function:
     """A small or very busy kernel, which LLVM always inlines."""
     options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": True}
-    return cast(Function, Kernel(function, targetoptions=options))
+    return cast(Function, Kernel(function, targetoptions=options, pipeline_class=_LinkOnlyCompiler))
 
 
 def entry_point(function: Function) -> Function:

@@ -14,15 +14,21 @@ from tdleaf.engine.bitboards import (
     bishop_attacks,
     bit,
     rook_attacks,
+    span,
     without_lowest,
 )
 from tdleaf.engine.intrinsics import lowest_square, shift_right
 from tdleaf.engine.jit import inline, kernel
 from tdleaf.engine.moves import flag, is_promotion, kind_of, new_move, origin, target
-from tdleaf.engine.position import en_passant_is_safe, enemy_attackers, king_square, occupancy
+from tdleaf.engine.position import (
+    castled_king,
+    castled_rook,
+    en_passant_is_safe,
+    enemy_attackers,
+    king_square,
+    occupancy,
+)
 from tdleaf.engine.state import Frame, Position
-
-_SHORT_GAP, _LONG_GAP = 0b01100000, 0b00001110  # the squares between king and rook on the first rank
 
 
 @inline
@@ -37,7 +43,7 @@ def _forward(squares: int, side: int) -> int:
 
 
 @inline
-def _piece_attacks(kind: int, square: int, occupied: int) -> int:
+def moves_of_piece(kind: int, square: int, occupied: int) -> int:
     if kind == c.KNIGHT:
         return KNIGHT_ATTACKS[square & 63]
     if kind == c.KING:
@@ -52,7 +58,7 @@ def _add_moves_of_kind(frame: Frame, kind: int, allowed: int) -> None:
     pieces, count = p.kinds[kind] & p.colours[p.side], frame.count
     while pieces:
         start = lowest_square(pieces)
-        ends = _piece_attacks(kind, start, occupancy(p)) & allowed
+        ends = moves_of_piece(kind, start, occupancy(p)) & allowed
         while ends:
             frame.moves[count] = new_move(start, lowest_square(ends), c.PLAIN)
             count += 1
@@ -83,13 +89,20 @@ def _add_pawn_moves(frame: Frame, ends: int, step: int) -> None:
 
 
 @kernel
-def _can_castle(p: Position, short: bool) -> bool:
-    """All but the safety of the king's last square, which `is_legal` checks as for any king move."""
-    right = (c.WHITE_SHORT if short else c.WHITE_LONG) << 2 * p.side
-    gap = (_SHORT_GAP if short else _LONG_GAP) << 56 * p.side
-    if not p.castling & right or p.checkers or occupancy(p) & gap:
+def _can_castle(p: Position, rook: int) -> bool:
+    """Whether castling with the piece on the square `rook` is legal."""
+    if not p.castling & p.colours[p.side] & bit(rook) or p.checkers:
         return False
-    return enemy_attackers(p, king_square(p, p.side) + (1 if short else -1), occupancy(p)) == 0
+    king = king_square(p, p.side)
+    others = occupancy(p) ^ bit(king) ^ bit(rook)
+    path = span(king, castled_king(king, rook))
+    if others & (path | span(rook, castled_rook(king, rook))):
+        return False
+    while path:
+        if enemy_attackers(p, lowest_square(path), others):
+            return False
+        path = without_lowest(path)
+    return True
 
 
 @inline
@@ -114,32 +127,31 @@ def _double_steps(p: Position, single_steps: int) -> int:
 
 
 @inline
-def add_quiet_moves(frame: Frame) -> None:
+def add_pawn_pushes_and_castling(frame: Frame) -> None:
+    """The quiet moves that are not a piece's plain ones."""
     p = frame.position
-    free, step = ~occupancy(p), 8 - 16 * p.side
-    single_steps = _forward(p.kinds[c.PAWN] & p.colours[p.side], p.side) & free & ~LAST_RANKS
+    step = 8 - 16 * p.side
+    single_steps = _forward(p.kinds[c.PAWN] & p.colours[p.side], p.side) & ~occupancy(p) & ~LAST_RANKS
     _add_pawn_moves(frame, single_steps, step)
     _add_pawn_moves(frame, _double_steps(p, single_steps), 2 * step)
-    _add_piece_moves(frame, free)
-    if p.castling:
-        king = king_square(p, p.side)
-        if _can_castle(p, True):
-            _add(frame, new_move(king, king + 2, c.CASTLING))
-        if _can_castle(p, False):
-            _add(frame, new_move(king, king - 2, c.CASTLING))
+    rooks = p.castling & p.colours[p.side]
+    while rooks:
+        if _can_castle(p, lowest_square(rooks)):
+            _add(frame, new_move(king_square(p, p.side), lowest_square(rooks), c.CASTLING))
+        rooks = without_lowest(rooks)
 
 
 @kernel
 def is_pseudo_legal(p: Position, move: int) -> bool:
     """Whether the generators would give `move`, which may stem from another position."""
     start, end = origin(move), target(move)
+    if flag(move) == c.CASTLING:
+        return start == king_square(p, p.side) and _can_castle(p, end)
     if not bit(start) & p.colours[p.side] or bit(end) & p.colours[p.side]:
         return False
     kind = kind_of(p.board[start])
-    if flag(move) == c.CASTLING:
-        return kind == c.KING and abs(end - start) == 2 and _can_castle(p, end > start)
     if kind != c.PAWN:
-        return flag(move) == c.PLAIN and _piece_attacks(kind, start, occupancy(p)) & bit(end) != 0
+        return flag(move) == c.PLAIN and moves_of_piece(kind, start, occupancy(p)) & bit(end) != 0
     if flag(move) == c.EN_PASSANT:
         return end == p.en_passant and PAWN_ATTACKS[p.side, start] & bit(end) != 0
     single_step = _forward(bit(start), p.side) & ~occupancy(p)
@@ -153,6 +165,8 @@ def is_legal(p: Position, move: int) -> bool:
     start, end, king = origin(move), target(move), king_square(p, p.side)
     if flag(move) == c.EN_PASSANT:
         return en_passant_is_safe(p, start, end)
+    if flag(move) == c.CASTLING:
+        return True
     if start != king and not p.checkers and not QUEEN_RAYS[king] & bit(start):
         return True
     return enemy_attackers(p, end if start == king else king, occupancy(p) ^ bit(start) | bit(end)) & ~bit(end) == 0
@@ -163,7 +177,8 @@ def list_legal_moves(frame: Frame) -> int:
     """Fills the frame's list with the legal moves, and counts them."""
     frame.count = 0
     add_noisy_moves(frame)
-    add_quiet_moves(frame)
+    add_pawn_pushes_and_castling(frame)
+    _add_piece_moves(frame, ~occupancy(frame.position))
     candidates, frame.count = frame.count, 0
     for index in range(candidates):
         if is_legal(frame.position, frame.moves[index]):

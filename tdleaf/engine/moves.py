@@ -20,11 +20,6 @@ def target(move: int) -> int:
 
 
 @inline
-def origin_and_target(move: int) -> int:
-    return move & (1 << FLAG_SHIFT) - 1
-
-
-@inline
 def flag(move: int) -> int:
     return move >> FLAG_SHIFT & 7
 

@@ -2,10 +2,10 @@
 threats and king safety. What each is worth is learned, from zero. Their order is part of the weight format.
 """
 
-import numpy as np
-
 from tdleaf.engine import constants as c
 from tdleaf.engine.bitboards import (
+    DISTANCE,
+    FROM_CENTRE,
     KING_ATTACKS,
     KNIGHT_ATTACKS,
     LIGHT_SQUARES,
@@ -20,7 +20,7 @@ from tdleaf.engine.bitboards import (
 from tdleaf.engine.intrinsics import lowest_square, popcount
 from tdleaf.engine.jit import inline
 from tdleaf.engine.position import king_square, occupancy
-from tdleaf.engine.state import Position, Tally
+from tdleaf.engine.state import PatternCounts, Position
 
 # Four of each, for knight, bishop, rook and queen.
 MOBILITY, CRAMPED, ENEMY_HALF, KING_ZONE, SAFE_CHECK, ATTACKED_BY_LESSER = range(0, 24, 4)
@@ -36,9 +36,6 @@ _ANY = c.NO_KIND  # in `attacks`: by any piece but the king
 _A8 = 56
 _WHITE_HALF = (1 << 32) - 1
 _CENTRE = 0x3C3C << 24
-_FILES, _RANKS = np.arange(64) % 8, np.arange(64) // 8
-_DISTANCE = np.maximum(abs(_FILES[:, None] - _FILES), abs(_RANKS[:, None] - _RANKS)).astype(np.int8)
-_FROM_CENTRE = (abs(_FILES - 3.5) + abs(_RANKS - 3.5) - 1).astype(np.int8)
 
 
 @inline
@@ -65,7 +62,7 @@ def _own(p: Position, kind: int, side: int) -> int:
 
 
 @inline
-def _count_moves(p: Position, t: Tally, side: int, kind: int) -> None:
+def _count_moves(p: Position, t: PatternCounts, side: int, kind: int) -> None:
     """A move counts if no enemy pawn guards its square, and no pawn or king of its own stands there."""
     room = ~(t.attacks[side ^ 1, c.PAWN] | _own(p, c.PAWN, side) | _own(p, c.KING, side))
     ring = t.attacks[side ^ 1, c.KING]
@@ -87,7 +84,7 @@ def _count_moves(p: Position, t: Tally, side: int, kind: int) -> None:
 
 
 @inline
-def _count_all_moves(p: Position, t: Tally, side: int) -> None:
+def _count_all_moves(p: Position, t: PatternCounts, side: int) -> None:
     t.attacks[side, _ANY] = t.attacks[side, c.PAWN]
     _count_moves(p, t, side, c.KNIGHT)
     _count_moves(p, t, side, c.BISHOP)
@@ -96,12 +93,12 @@ def _count_all_moves(p: Position, t: Tally, side: int) -> None:
 
 
 @inline
-def _guarded(t: Tally, side: int) -> int:
+def guarded(t: PatternCounts, side: int) -> int:
     return t.attacks[side, _ANY] | t.attacks[side, c.KING]
 
 
 @inline
-def _count_passers(p: Position, t: Tally, side: int) -> None:
+def _count_passers(p: Position, t: PatternCounts, side: int) -> None:
     """Most of these count for more, the further the pawn has come."""
     counts, pawns = t.counts[side], _own(p, c.PAWN, side)
     stoppers = _all_ahead(ahead(p.kinds[c.PAWN], side ^ 1, 1) | t.attacks[side ^ 1, c.PAWN], side ^ 1)
@@ -114,17 +111,17 @@ def _count_passers(p: Position, t: Tally, side: int) -> None:
         urgency, last_square = max(rank - 2, 0), square & 7 | (_A8 if side == c.WHITE else 0)
         counts[PASSED + rank - 1] += 1
         counts[PASSER_UNBLOCKED] += urgency * (occupancy(p) & bit(stop) == 0)
-        counts[PASSER_SAFE] += urgency * ((occupancy(p) | _guarded(t, side ^ 1)) & bit(stop) == 0)
-        counts[PASSER_OWN_KING] += urgency * (3 - min(_DISTANCE[own_king, stop & 63], 5))
-        counts[PASSER_ENEMY_KING] += urgency * (3 - min(_DISTANCE[enemy_king, stop & 63], 5))
+        counts[PASSER_SAFE] += urgency * ((occupancy(p) | guarded(t, side ^ 1)) & bit(stop) == 0)
+        counts[PASSER_OWN_KING] += urgency * (3 - min(DISTANCE[own_king, stop & 63], 5))
+        counts[PASSER_ENEMY_KING] += urgency * (3 - min(DISTANCE[enemy_king, stop & 63], 5))
         counts[PASSER_SUPPORTED] += urgency * ((t.attacks[side, c.PAWN] | beside(pawns)) & bit(square) != 0)
         if not p.colours[side ^ 1] & ~(p.kinds[c.PAWN] | p.kinds[c.KING]):
-            counts[PASSER_UNSTOPPABLE] |= min(7 - rank, 5) < _DISTANCE[enemy_king, last_square] - (p.side != side)
+            counts[PASSER_UNSTOPPABLE] |= min(7 - rank, 5) < DISTANCE[enemy_king, last_square] - (p.side != side)
         passers = without_lowest(passers)
 
 
 @inline
-def _count_pawns(p: Position, t: Tally, side: int) -> None:
+def _count_pawns(p: Position, t: PatternCounts, side: int) -> None:
     counts, pawns, guards = t.counts[side], _own(p, c.PAWN, side), t.attacks[side, c.PAWN]
     isolated = pawns & ~beside(_files(pawns))
     backward = ahead(ahead(pawns, side, 1) & t.attacks[side ^ 1, c.PAWN] & ~_all_ahead(guards, side), side ^ 1, 1)
@@ -136,11 +133,11 @@ def _count_pawns(p: Position, t: Tally, side: int) -> None:
     counts[WEAK_ON_OPEN_FILE] = popcount((isolated | backward) & ~_files(_own(p, c.PAWN, side ^ 1)))
     counts[PAWN_PUSHES], counts[NO_PAWNS] = popcount(pushes), pawns == 0
     targets = p.colours[side ^ 1] & ~p.kinds[c.PAWN]
-    counts[PUSH_THREATS] = popcount(beside(ahead(pushes & _guarded(t, side), side, 1)) & targets)
+    counts[PUSH_THREATS] = popcount(beside(ahead(pushes & guarded(t, side), side, 1)) & targets)
 
 
 @inline
-def _count_pieces(p: Position, t: Tally, side: int) -> None:
+def _count_pieces(p: Position, t: PatternCounts, side: int) -> None:
     counts, pawns = t.counts[side], _own(p, c.PAWN, side)
     rooks, bishops = _own(p, c.ROOK, side), _own(p, c.BISHOP, side)
     minors, light, dark = bishops | _own(p, c.KNIGHT, side), bishops & LIGHT_SQUARES != 0, bishops & ~LIGHT_SQUARES != 0
@@ -156,7 +153,7 @@ def _count_pieces(p: Position, t: Tally, side: int) -> None:
 
 
 @inline
-def _count_threats(p: Position, t: Tally, side: int) -> None:
+def _count_threats(p: Position, t: PatternCounts, side: int) -> None:
     """To this side's men."""
     counts, enemy = t.counts[side], t.attacks[side ^ 1]
     by_minors = enemy[c.PAWN] | enemy[c.KNIGHT] | enemy[c.BISHOP]
@@ -164,17 +161,17 @@ def _count_threats(p: Position, t: Tally, side: int) -> None:
     counts[ATTACKED_BY_LESSER + 1] = popcount(_own(p, c.BISHOP, side) & enemy[c.PAWN])
     counts[ATTACKED_BY_LESSER + 2] = popcount(_own(p, c.ROOK, side) & by_minors)
     counts[ATTACKED_BY_LESSER + 3] = popcount(_own(p, c.QUEEN, side) & (by_minors | enemy[c.ROOK]))
-    loose = p.colours[side] & _guarded(t, side ^ 1) & ~_guarded(t, side)
+    loose = p.colours[side] & guarded(t, side ^ 1) & ~guarded(t, side)
     counts[HANGING_PIECES] = popcount(loose & ~(p.kinds[c.PAWN] | p.kinds[c.KING]))
     counts[HANGING_PAWNS] = popcount(loose & p.kinds[c.PAWN])
 
 
 @inline
-def _count_king(p: Position, t: Tally, side: int) -> None:
+def _count_king(p: Position, t: PatternCounts, side: int) -> None:
     """Dangers to this side's king. Some count only while the enemy has a queen."""
     counts, enemy, king = t.counts[side], t.attacks[side ^ 1], king_square(p, side)
     diagonals, lines = bishop_attacks(king, occupancy(p)), rook_attacks(king, occupancy(p))
-    safe, pawns = ~(_guarded(t, side) | p.colours[side ^ 1]), _own(p, c.PAWN, side)
+    safe, pawns = ~(guarded(t, side) | p.colours[side ^ 1]), _own(p, c.PAWN, side)
     counts[SAFE_CHECK] = KNIGHT_ATTACKS[king] & enemy[c.KNIGHT] & safe != 0
     counts[SAFE_CHECK + 1] = diagonals & enemy[c.BISHOP] & safe != 0
     counts[SAFE_CHECK + 2] = lines & enemy[c.ROOK] & safe != 0
@@ -189,12 +186,12 @@ def _count_king(p: Position, t: Tally, side: int) -> None:
     counts[KING_PRESSURE] = queen * (min(pressure, 14) * min(pressure, 14) >> 3)
     counts[PAWN_STORM] = queen * popcount(_own(p, c.PAWN, side ^ 1) & (front | ahead(front, side, 1)))
     bare = p.colours[side] == bit(king) and p.colours[side ^ 1] & ~(p.kinds[c.PAWN] | p.kinds[c.KING]) != 0
-    counts[BARE_KING_EDGE] = bare * _FROM_CENTRE[king]
-    counts[BARE_KING_NEARNESS] = bare * (7 - _DISTANCE[king, king_square(p, side ^ 1)])
+    counts[BARE_KING_EDGE] = bare * FROM_CENTRE[king]
+    counts[BARE_KING_NEARNESS] = bare * (7 - DISTANCE[king, king_square(p, side ^ 1)])
 
 
 @inline
-def _count_the_rest(p: Position, t: Tally, side: int) -> None:
+def _count_the_rest(p: Position, t: PatternCounts, side: int) -> None:
     _count_passers(p, t, side)
     _count_pawns(p, t, side)
     _count_pieces(p, t, side)
@@ -203,7 +200,7 @@ def _count_the_rest(p: Position, t: Tally, side: int) -> None:
 
 
 @inline
-def count_patterns(p: Position, t: Tally) -> None:
+def count_patterns(p: Position, t: PatternCounts) -> None:
     """Fills `t.counts`, a row for each colour. Each colour has its own call, so that its shifts are constants."""
     for side in range(2):
         t.attacks[side, c.PAWN] = beside(ahead(_own(p, c.PAWN, side), side, 1))

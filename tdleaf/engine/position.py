@@ -8,26 +8,23 @@ from tdleaf.engine.bitboards import (
     KNIGHT_ATTACKS,
     LIGHT_SQUARES,
     PAWN_ATTACKS,
+    back_rank,
     bishop_attacks,
     bit,
     rook_attacks,
     without_lowest,
 )
-from tdleaf.engine.intrinsics import lowest_square, popcount
+from tdleaf.engine.intrinsics import lowest_square, popcount, shift_right
 from tdleaf.engine.jit import inline, kernel
 from tdleaf.engine.moves import colour_of, en_passant_victim, flag, is_promotion, kind_of, new_piece, origin, target
 from tdleaf.engine.state import Position, Words
 
 # A bit generator's raw stream is the same in every NumPy version, and so then is the bench node count.
 _KEYS = np.random.PCG64(1).random_raw(1024).view(np.int64)
-_PIECE_KEYS, _CASTLING_KEYS = _KEYS[:768].reshape(12, 64).copy(), _KEYS[768:784].copy()
-_EN_PASSANT_KEYS = np.append(_KEYS[784:848], 0)
-_SIDE_KEY = int(_KEYS[848])
-
-# The castling rights that end when a move starts or ends on a square.
-_RIGHTS_LOST = np.zeros(64, np.int8)
-_RIGHTS_LOST[[0, 4, 7]] = c.WHITE_LONG, c.WHITE_LONG | c.WHITE_SHORT, c.WHITE_SHORT
-_RIGHTS_LOST[[56, 60, 63]] = c.BLACK_LONG, c.BLACK_LONG | c.BLACK_SHORT, c.BLACK_SHORT
+PIECE_KEYS = _KEYS[:768].reshape(12, 64).copy()
+_SQUARE_KEYS = np.append(_KEYS[784:848], 0)  # of an en passant square, or of a rook that may castle
+SIDE_KEY = int(_KEYS[848])
+_C_FILE, _D_FILE, _F_FILE, _G_FILE = 2, 3, 5, 6
 
 
 @inline
@@ -63,7 +60,7 @@ def enemy_attackers(p: Position, square: int, occupied: int) -> int:
 def _toggle(p: Position, piece: int, square: int) -> None:
     p.kinds[kind_of(piece)] ^= bit(square)
     p.colours[colour_of(piece)] ^= bit(square)
-    p.key ^= _PIECE_KEYS[piece & 15, square & 63]
+    p.key ^= PIECE_KEYS[piece & 15, square & 63]
 
 
 @inline
@@ -91,16 +88,34 @@ def _offer_en_passant(p: Position, square: int) -> None:
     while takers:
         if en_passant_is_safe(p, lowest_square(takers), square):
             p.en_passant = square
-            p.key ^= _EN_PASSANT_KEYS[square]
+            p.key ^= _SQUARE_KEYS[square]
             return
         takers = without_lowest(takers)
 
 
 @inline
 def pass_turn(p: Position) -> None:
-    p.key ^= _SIDE_KEY ^ _EN_PASSANT_KEYS[p.en_passant]
+    p.key ^= SIDE_KEY ^ _SQUARE_KEYS[p.en_passant]
     p.en_passant = c.NO_SQUARE
     p.side ^= 1
+
+
+@inline
+def castled_king(king: int, rook: int) -> int:
+    return king & 56 | (_G_FILE if rook > king else _C_FILE)
+
+
+@inline
+def castled_rook(king: int, rook: int) -> int:
+    return king & 56 | (_F_FILE if rook > king else _D_FILE)
+
+
+@inline
+def _toggle_castling(p: Position, rooks: int) -> None:
+    p.castling ^= rooks
+    while rooks:
+        p.key ^= _SQUARE_KEYS[lowest_square(rooks)]
+        rooks = without_lowest(rooks)
 
 
 @inline
@@ -108,19 +123,20 @@ def make_move(p: Position, move: int) -> None:
     """Plays a legal move in place."""
     start, end = origin(move), target(move)
     piece = p.board[start]
-    p.halfmoves = 0 if kind_of(piece) == c.PAWN or p.board[end] != c.EMPTY else p.halfmoves + 1
+    p.halfmoves = 0 if kind_of(piece) == c.PAWN or is_noisy(p, move) else p.halfmoves + 1
     if p.board[end] != c.EMPTY:
         _remove(p, end)
     _remove(p, start)
-    _put(p, new_piece(flag(move), p.side) if is_promotion(move) else piece, end)
+    if flag(move) == c.CASTLING:
+        _put(p, piece, castled_king(start, end))
+        _put(p, new_piece(c.ROOK, p.side), castled_rook(start, end))
+    else:
+        _put(p, new_piece(flag(move), p.side) if is_promotion(move) else piece, end)
     if flag(move) == c.EN_PASSANT:
         _remove(p, en_passant_victim(end))
-    elif flag(move) == c.CASTLING:
-        _remove(p, start + 3 if end > start else start - 4)
-        _put(p, new_piece(c.ROOK, p.side), (start + end) // 2)
-    rights = p.castling & ~(_RIGHTS_LOST[start] | _RIGHTS_LOST[end])
-    p.key ^= _CASTLING_KEYS[p.castling & 15] ^ _CASTLING_KEYS[rights & 15]
-    p.castling = rights
+    if p.castling:
+        disturbed = back_rank(p.side) if kind_of(piece) == c.KING else bit(start)
+        _toggle_castling(p, p.castling & (disturbed | bit(end)))
     pass_turn(p)
     if kind_of(piece) == c.PAWN and abs(end - start) == 16:
         _offer_en_passant(p, (start + end) // 2)
@@ -128,9 +144,14 @@ def make_move(p: Position, move: int) -> None:
 
 
 @inline
+def is_capture(p: Position, move: int) -> bool:
+    return p.colours[p.side ^ 1] & bit(target(move)) != 0 or flag(move) == c.EN_PASSANT
+
+
+@inline
 def is_noisy(p: Position, move: int) -> bool:
     """A capture or a promotion."""
-    return p.board[target(move)] != c.EMPTY or c.KNIGHT <= flag(move) <= c.EN_PASSANT
+    return p.board[target(move)] != c.EMPTY if flag(move) == c.PLAIN else flag(move) != c.CASTLING
 
 
 @inline
@@ -161,7 +182,8 @@ def pack(p: Position, words: Words) -> None:
     for index in range(popcount(squares)):
         words[1 + index // 16] |= p.board[lowest_square(squares)] << 4 * (index % 16)
         squares = without_lowest(squares)
-    details = p.castling << c.CASTLING_SHIFT | p.en_passant << c.EN_PASSANT_SHIFT
+    rook_files = p.castling & 0xFF | shift_right(p.castling, 56) << 8
+    details = rook_files << c.CASTLING_SHIFT | p.en_passant << c.EN_PASSANT_SHIFT
     words[3] = p.side | details | p.halfmoves << c.HALFMOVES_SHIFT
 
 
@@ -173,9 +195,11 @@ def unpack(words: Words, p: Position) -> None:
         p.board[square] = c.EMPTY
     p.colours[c.WHITE], p.colours[c.BLACK] = 0, 0
     p.side = words[3] & 1
-    p.castling = words[3] >> c.CASTLING_SHIFT & 15
-    p.halfmoves = words[3] >> c.HALFMOVES_SHIFT
-    p.key = _CASTLING_KEYS[p.castling] ^ (_SIDE_KEY if p.side else 0)
+    p.halfmoves = words[3] >> c.HALFMOVES_SHIFT & 0xFFFF
+    p.key = SIDE_KEY if p.side else 0
+    p.castling = 0
+    rook_files = words[3] >> c.CASTLING_SHIFT
+    _toggle_castling(p, rook_files & 0xFF | rook_files >> 8 << 56)
     squares = words[0]
     for index in range(popcount(squares)):
         _put(p, packed_piece(words, index), lowest_square(squares))

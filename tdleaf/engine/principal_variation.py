@@ -1,8 +1,9 @@
 """What a search leaves behind: its principal variation, and for TreeStrap the scores of inner nodes."""
 
+from tdleaf.engine.intrinsics import shift_right, wrapping_times
 from tdleaf.engine.jit import inline, kernel
 from tdleaf.engine.position import pack
-from tdleaf.engine.state import State
+from tdleaf.engine.state import MAX_TREE_NODES, State
 
 
 @inline
@@ -21,17 +22,26 @@ def extend_line(s: State, ply: int, move: int) -> None:
 
 
 @kernel
-def publish_root(s: State, score: int, nodes: int) -> None:
+def publish_root(s: State, score: int, beta: int, nodes: int) -> None:
     """Makes the root's line the result, so that an iteration that is cut short still counts."""
     root = s.frames[0]
     for index in range(root.pv_length):
         s.pv[index] = root.pv[index]
-    s.pv_length, s.pv_static, s.score, s.best_nodes = root.pv_length, root.pv_static, score, nodes
+    s.pv_length = root.pv_length
+    s.score = score
+    s.is_lower_bound = score >= beta
+    s.pv_static = root.pv_static and score < beta
+    s.best_nodes = nodes
 
 
 @kernel
 def log_tree_node(s: State, ply: int, score: int, bound: int) -> None:
-    node = s.tree[s.tree_count]
-    pack(s.frames[ply].position, node.position)
-    node.score, node.bound = score, bound
-    s.tree_count += 1
+    """Reservoir sampling, so that a long game's nodes are kept from all its phases alike."""
+    p, slot = s.frames[ply].position, s.tree_seen
+    s.tree_seen += 1
+    if slot >= MAX_TREE_NODES:
+        slot = shift_right(wrapping_times(p.key, 2 * s.tree_seen + 1), 1) % s.tree_seen
+    if slot < MAX_TREE_NODES:
+        node = s.tree[slot]
+        pack(p, node.position)
+        node.score, node.bound = score, bound

@@ -1,38 +1,62 @@
-"""Iterative deepening and principal-variation search.
+"""Iterative deepening and principal variation search.
 
-Nodes on the principal variation take no score from the table and prune nothing. A finished iteration's score
-is therefore the network's value of the last position of its line, which TD-Leaf needs. It is also no artefact of
-a defence that was never tried, which at the depths of self-play would drown what there is to learn.
+Nodes on the principal variation take no score from the table. With `exact_leaf`, a finished iteration's score is
+therefore the network's value of the last position of its line, which TD-Leaf needs.
 """
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.corrections import learn_correction
-from tdleaf.engine.history import note_tried, reward_cutoff, reward_last_move
+from tdleaf.engine.exchange import exchange_gains
+from tdleaf.engine.history import (
+    bonus,
+    credit_continuations,
+    malus,
+    note_tried,
+    reward_cutoff,
+    reward_last_move,
+    reward_static_change,
+)
 from tdleaf.engine.jit import entry_point, inline, kernel
-from tdleaf.engine.movegen import is_legal
-from tdleaf.engine.picker import next_move, start_picking
+from tdleaf.engine.movegen import is_legal, is_pseudo_legal
+from tdleaf.engine.picker import GOOD_NOISY, next_move, start_picking
 from tdleaf.engine.position import is_noisy
 from tdleaf.engine.principal_variation import end_line, extend_line, log_tree_node, publish_root
-from tdleaf.engine.quiescence import quiesce, visit
-from tdleaf.engine.selectivity import (
-    corrected_static,
+from tdleaf.engine.pruning import (
+    PROBCUT_REDUCTION,
     is_far_ahead,
     is_far_behind,
     is_hopeless,
     is_improving,
-    may_be_singular,
     may_pass,
+    may_probcut,
     null_move_depth,
-    reduction,
+    table_probcuts,
 )
-from tdleaf.engine.stack import descend, is_draw
-from tdleaf.engine.state import State
-from tdleaf.engine.transposition import NO_ENTRY, entry_depth, entry_move, entry_score, probe, record, settles
+from tdleaf.engine.quiescence import quiesce, visit
+from tdleaf.engine.reductions import (
+    hindsight_plies,
+    late_move_reduction,
+    may_be_singular,
+    seems_singular,
+    singular_plies,
+)
+from tdleaf.engine.stack import can_repeat, descend, is_draw
+from tdleaf.engine.state import Frame, State
+from tdleaf.engine.static_score import static_score
+from tdleaf.engine.threats import note_threats
+from tdleaf.engine.transposition import (
+    NO_ENTRY,
+    entry_depth,
+    entry_move,
+    entry_score,
+    entry_was_pv,
+    probe,
+    record,
+    settles,
+)
 
-# A node is on the principal variation, expected to cut off, or expected to try all its moves.
-_PV, _CUT, _ALL = range(3)
 _ASPIRATION_DEPTH = 5
-_DOUBLE_EXTENSION_MARGIN = 30
+_MAX_FAIL_HIGH_REDUCTION = 3
 _TABLE_TRUST_HALFMOVES = 90  # keys leave out the fifty-move count
 
 
@@ -47,23 +71,45 @@ def _is_left_out(s: State, ply: int, move: int) -> bool:
 
 @inline
 def _table_decides(s: State, ply: int, entry: int, depth: int, beta: int) -> bool:
-    trusted = s.tuning.selective != 0 and s.frames[ply].position.halfmoves < _TABLE_TRUST_HALFMOVES
+    trusted = s.params.selective != 0 and s.frames[ply].position.halfmoves < _TABLE_TRUST_HALFMOVES
     return trusted and entry_depth(entry) >= depth and settles(entry, ply, beta)
 
 
 @inline
+def _reward_table_cutoff(s: State, frame: Frame, move: int, depth: int) -> None:
+    if move != c.NO_MOVE and not is_noisy(frame.position, move) and is_pseudo_legal(frame.position, move):
+        credit_continuations(s, frame, move, bonus(s, depth) // 2)
+
+
+@inline
+def _assess(s: State, ply: int, entry: int, depth: int, beta: int, on_pv: bool) -> None:
+    """Fills in what a node knows before it tries a move."""
+    frame = s.frames[ply]
+    frame.was_pv = on_pv or entry_was_pv(entry)
+    frame.network_score = frame.static = c.NO_SCORE
+    frame.correction = 0
+    if not frame.position.checkers:
+        frame.static = static_score(s, ply, entry, depth, beta, on_pv)
+        if entry == NO_ENTRY and frame.network_score != c.NO_SCORE:
+            record(s, ply, c.NO_MOVE, 0, 0, c.NO_BOUND)
+        reward_static_change(s, ply)
+
+
+@inline
 def _conclude(s: State, ply: int, depth: int, best_move: int, best: int, beta: int) -> None:
-    p = s.frames[ply].position
+    """Stores a node's result, and learns from it."""
+    frame = s.frames[ply]
+    if frame.excluded != c.NO_MOVE or (ply == 0 and s.banned_count > 0):
+        return
     bound = c.LOWER if best >= beta else c.UPPER if best_move == c.NO_MOVE else c.EXACT
-    if s.frames[ply].excluded == c.NO_MOVE and (ply > 0 or s.banned_count == 0):
-        record(s, ply, best_move, best, depth, bound)
-        if bound == c.UPPER:
-            reward_last_move(s, ply, depth)
-        if not p.checkers and (best_move == c.NO_MOVE or not is_noisy(p, best_move)):
-            if bound & (c.LOWER if best > s.frames[ply].static else c.UPPER):
-                learn_correction(s, ply, best - s.frames[ply].static, depth)
-            if s.tree_count < s.tree_limit:
-                log_tree_node(s, ply, best, bound)
+    record(s, ply, best_move, best, depth, bound)
+    if bound == c.UPPER:
+        reward_last_move(s, ply, depth)
+    if not frame.position.checkers and (best_move == c.NO_MOVE or not is_noisy(frame.position, best_move)):
+        if bound & (c.LOWER if best > frame.static else c.UPPER):
+            learn_correction(s, frame, best - frame.static, depth)
+        if s.keeps_tree:
+            log_tree_node(s, ply, best, bound)
 
 
 @kernel
@@ -72,106 +118,165 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
 
     Numba has no mutual recursion, so each step that searches again stands here, and the rest are helpers.
     """
-    if depth <= 0 or ply >= c.MAX_PLY:
-        return quiesce(s, ply, alpha, beta, node == _PV)
-    frame, on_pv, selective = s.frames[ply], node == _PV, s.tuning.selective != 0
-    next_node = _ALL if node == _CUT else _CUT
-    p, whole = frame.position, frame.excluded == c.NO_MOVE
+    on_pv = node == c.PV_NODE
+    if depth <= 0 or ply >= s.last_ply:
+        return quiesce(s, ply, alpha, beta, on_pv)
+    frame, params = s.frames[ply], s.params
+    p = frame.position
+    selective = params.selective != 0
+    whole = frame.excluded == c.NO_MOVE  # not the test of a singular move
+    next_node = c.ALL_NODE if node == c.CUT_NODE else c.CUT_NODE
+
+    # Is the score known already?
     end_line(s, ply, False)
     if ply > 0 and is_draw(s, ply):
         return 0
     if not on_pv and (alpha >= c.MATE - ply - 1 or beta <= ply - c.MATE):  # a shorter mate is known
         return alpha if alpha > 0 else beta
+    if selective and not on_pv and beta <= 0 and can_repeat(s, ply):
+        return 0
     entry = probe(s, p.key) if whole else NO_ENTRY
     if not on_pv and _table_decides(s, ply, entry, depth, beta):
+        if entry_score(entry, ply) >= beta:
+            _reward_table_cutoff(s, frame, entry_move(entry), depth)
         return entry_score(entry, ply)
     if whole:
-        frame.static = corrected_static(s, ply, depth, beta, on_pv)
+        _assess(s, ply, entry, depth, beta, on_pv)
+        if not on_pv:
+            depth += hindsight_plies(s, ply, depth)
     improving = is_improving(s, ply)
-    s.frames[ply + 1].killer, s.frames[min(ply + 2, c.MAX_PLY)].cutoffs = c.NO_MOVE, 0
+    frame.reduction = 0
+    s.frames[ply + 1].killer = c.NO_MOVE
+    s.frames[ply + 2].cutoffs = 0
 
     # Is the node decided without trying its moves?
-    if selective and whole and not on_pv and not p.checkers and abs(beta) < c.MATE_BOUND:
+    prunable = selective and whole and not on_pv and not p.checkers and abs(beta) < c.MATE_BOUND
+    if prunable:
         estimate = entry_score(entry, ply) if settles(entry, ply, frame.static) else frame.static
-        if is_far_ahead(s, estimate, beta, depth, improving):
+        if is_far_ahead(s, frame, estimate, beta, depth, improving):
             return (estimate + beta) // 2
         if is_far_behind(s, estimate, alpha, depth):
+            static = frame.static
             score = quiesce(s, ply, alpha, beta, False)
             if score <= alpha:
                 return score
-        if may_pass(s, ply, estimate, beta, depth):
+            frame.static = static
+        if table_probcuts(s, entry, ply, beta, depth):
+            return beta + params.table_probcut_margin
+        if may_pass(s, frame, estimate, beta, depth):
             descend(s, ply, c.NO_MOVE)
             score = -search(s, ply + 1, null_move_depth(s, estimate, beta, depth), -beta, -alpha, next_node)
             if score >= beta:
                 return beta if score > c.MATE_BOUND else score
+    note_threats(frame)
+    table_move = s.pv[0] if ply == 0 and s.pv_length else entry_move(entry)
+    if selective and whole and table_move == c.NO_MOVE and depth >= 4 and node != c.ALL_NODE:
+        depth -= 1  # internal iterative reduction
+
+    # ProbCut: does a good capture win by a margin in a shallow search?
+    raised_beta = beta + params.probcut_margin
+    if prunable and may_probcut(s, entry, ply, raised_beta, depth):
+        start_picking(frame, table_move, True)
+        while True:
+            move = next_move(s, frame)
+            if move == c.NO_MOVE or frame.stage > GOOD_NOISY:
+                break
+            if not exchange_gains(p, move, (raised_beta - frame.static) // 2) or not is_legal(p, move):
+                continue
+            visit(s, ply, move)
+            score = -quiesce(s, ply + 1, -raised_beta, 1 - raised_beta, False)
+            if score >= raised_beta:
+                score = -search(s, ply + 1, depth - PROBCUT_REDUCTION, -raised_beta, 1 - raised_beta, next_node)
+            if s.stopped:
+                return 0
+            if score >= raised_beta:
+                record(s, ply, move, score, depth - PROBCUT_REDUCTION + 1, c.LOWER)
+                return score if score > c.MATE_BOUND else score - params.probcut_margin
 
     # Is the table's move the only good one?
-    table_move = s.pv[0] if ply == 0 and s.pv_length else entry_move(entry)
-    singular_plies = 0
-    if selective and table_move == c.NO_MOVE and depth >= 4 and whole and node != _ALL:
-        depth -= 1
-    elif selective and table_move != c.NO_MOVE and may_be_singular(s, ply, entry, depth):
-        bar = entry_score(entry, ply) - 2 * depth
-        frame.excluded = table_move
-        score = search(s, ply, (depth - 1) // 2, bar - 1, bar, _CUT if node == _CUT else _ALL)
-        frame.excluded = c.NO_MOVE
-        if score < bar:
-            singular_plies = 2 if not on_pv and score < bar - _DOUBLE_EXTENSION_MARGIN and ply < s.root_depth else 1
-        elif bar >= beta and not on_pv:
-            return bar
-        elif entry_score(entry, ply) >= beta:
-            singular_plies = -1
+    extension = 0
+    if selective and table_move != c.NO_MOVE:
+        if may_be_singular(s, ply, entry, depth):
+            bar = entry_score(entry, ply) - params.singular_margin * depth // 16
+            frame.excluded = table_move
+            score = search(s, ply, (depth - 1) // 2, bar - 1, bar, c.CUT_NODE if node == c.CUT_NODE else c.ALL_NODE)
+            frame.excluded = c.NO_MOVE
+            if score < bar:
+                extension = singular_plies(s, ply, table_move, bar - score, on_pv)
+            elif score >= beta and not on_pv and abs(score) < c.MATE_BOUND:  # multi-cut
+                return score
+            elif entry_score(entry, ply) >= beta or node == c.CUT_NODE:
+                extension = -2
+        elif seems_singular(s, ply, entry, depth, alpha, node):
+            extension = 1
 
-    best, best_move, searched = -c.INFINITE, c.NO_MOVE, 0
+    best, best_move = -c.INFINITE, c.NO_MOVE
+    seen = 0  # legal moves before this one, searched or pruned
+    prunes_moves = selective and ply > 0 and not (on_pv and s.careful)
     start_picking(frame, table_move, False)
     while True:
-        move = next_move(s, ply)
+        move = next_move(s, frame)
         if move == c.NO_MOVE:
             break
         if _is_left_out(s, ply, move):
             continue
-        if selective and not on_pv and best > -c.MATE_BOUND and alpha < c.MATE_BOUND:
-            if is_hopeless(s, ply, move, depth, searched, alpha, best, improving):
+        if prunes_moves and best > -c.MATE_BOUND and alpha < c.MATE_BOUND:
+            if is_hopeless(s, frame, move, depth, seen, alpha, best, improving):
+                seen += 1
                 continue
         nodes_before = s.nodes
         visit(s, ply, move)
-        remaining = depth - 1 + (singular_plies if move == table_move else 0)
-        if selective and remaining < depth and s.frames[ply + 1].position.checkers and ply < 2 * s.root_depth:
-            remaining += s.tuning.check_extension
+        remaining = depth - 1 + (extension if move == table_move else 0)
+        if selective and s.careful and s.frames[ply + 1].position.checkers and ply < 2 * s.root_depth:
+            remaining = max(remaining, depth)
         score = alpha + 1
-        if searched > 0 or not on_pv:
-            less = reduction(s, ply, move, depth, searched, (node == _CUT) + (not improving) - on_pv)
-            score = -search(s, ply + 1, remaining - less, -alpha - 1, -alpha, _CUT if less else next_node)
-            if less > 0 and score > alpha:
-                remaining += score > best + s.tuning.deeper_margin and remaining < depth  # a surprise
-                score = -search(s, ply + 1, remaining, -alpha - 1, -alpha, next_node)
+        if seen > 0 or not on_pv:
+            reduction = frame.reduction = late_move_reduction(s, ply, move, depth, seen, node, improving)
+            child_node = c.CUT_NODE if reduction else next_node
+            score = -search(s, ply + 1, remaining - reduction, -alpha - 1, -alpha, child_node)
+            frame.reduction = 0
+            if reduction > 0 and score > alpha:
+                reduced = remaining - reduction
+                if score > best + params.deeper_margin and remaining < depth:
+                    remaining += 1
+                elif score < best + params.shallower_margin and not s.careful:
+                    remaining -= 1
+                if remaining > reduced:
+                    score = -search(s, ply + 1, remaining, -alpha - 1, -alpha, next_node)
+                    if not is_noisy(p, move):
+                        credit_continuations(s, frame, move, bonus(s, depth) if score > alpha else malus(s, depth))
         if on_pv and score > alpha:
-            score = -search(s, ply + 1, remaining, -beta, -alpha, node)
+            score = -search(s, ply + 1, remaining, -beta, -alpha, c.PV_NODE)
         if s.stopped:
             return 0
-        searched += 1
+        seen += 1
         best = max(best, score)
         if score > alpha:
             alpha, best_move = score, move
             if on_pv:
                 extend_line(s, ply, move)
             if ply == 0:
-                publish_root(s, score, s.nodes - nodes_before)
+                publish_root(s, score, beta, s.nodes - nodes_before)
             if score >= beta:
-                reward_cutoff(s, ply, move, depth)
+                reward_cutoff(s, frame, move, depth)
                 break
         note_tried(frame, move)
 
-    if searched == 0:
+    if seen == 0:
         end_line(s, ply, False)
-        return alpha if not whole else ply - c.MATE if p.checkers else 0
+        if not whole:
+            return alpha
+        return ply - c.MATE if p.checkers else 0
+    if selective and not s.careful and beta <= best < c.MATE_BOUND and beta > -c.MATE_BOUND:
+        best = (best * depth + beta) // (depth + 1)  # a shallow fail-high overstates its case
     _conclude(s, ply, depth, best_move, best, beta)
     return best
 
 
 @entry_point
 def begin_search(s: State) -> None:
-    s.nodes, s.stopped, s.depth, s.score, s.pv_length = 0, False, 0, 0, 0
+    s.nodes, s.depth, s.score, s.pv_length = 0, 0, 0, 0
+    s.stopped, s.is_lower_bound = False, False
     s.age += 1
 
 
@@ -179,23 +284,30 @@ def begin_search(s: State) -> None:
 def deepen(s: State, last_depth: int) -> None:
     """Searches one ply deeper at a time, until `last_depth`, the soft node limit or a stop.
 
-    Each iteration starts with a narrow window around the last score, and widens the side that fails.
+    Each iteration starts with an aspiration window around the last score, and widens the side that fails.
     """
     while s.depth < last_depth and (s.nodes < s.soft_nodes or s.depth == 0):
         s.root_depth = s.depth + 1
-        window = s.tuning.aspiration_window + abs(s.score) // 16
-        if s.root_depth < _ASPIRATION_DEPTH or s.tuning.aspiration_window == 0:
+        s.careful = s.root_depth < s.params.bold_depth
+        s.last_ply = c.MAX_PLY
+        window = s.params.aspiration_window + abs(s.score) // 32
+        if s.root_depth < _ASPIRATION_DEPTH or s.params.aspiration_window == 0:
             window = 2 * c.INFINITE
         alpha, beta = max(s.score - window, -c.INFINITE), min(s.score + window, c.INFINITE)
+        reduction = 0
         while True:
-            score = search(s, 0, s.root_depth, alpha, beta, _PV)
+            score = search(s, 0, s.root_depth - reduction, alpha, beta, c.PV_NODE)
             if s.stopped:
                 return
             if alpha < score < beta:
                 break
-            window *= 2
+            window += window // 2 + 1
             if score <= alpha:
+                beta = (alpha + beta) // 2 + 1
                 alpha = max(score - window, -c.INFINITE)
+                reduction = 0
             else:
                 beta = min(score + window, c.INFINITE)
+                if not s.careful and score < c.MATE_BOUND:
+                    reduction = min(reduction + 1, _MAX_FAIL_HIGH_REDUCTION)
         s.depth += 1

@@ -10,14 +10,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
+from tdleaf.engine.constants import ACTIVATION_ONE, LANES
 from tdleaf.engine.intrinsics import I32, I64, operation
 
-LANES = 32
+INT_LANES = LANES // 2
 FLOAT_LANES = 64
-ACTIVATION_ONE = 255  # a hidden unit's value when it is fully on
 
 _SHORTS = ir.VectorType(ir.IntType(16), LANES)
-_INTS = ir.VectorType(I32, LANES // 2)
+_INTS = ir.VectorType(I32, INT_LANES)
+_FLOATS = ir.VectorType(ir.FloatType(), FLOAT_LANES)
 
 
 class _Vector(types.Type):
@@ -33,8 +34,8 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _shorts, _ints = _Vector("tdleaf_shorts", _SHORTS), _Vector("tdleaf_ints", _INTS)
-_floats = _Vector("tdleaf_floats", ir.VectorType(ir.FloatType(), FLOAT_LANES))
-_VECTOR_OF = {types.int16: _shorts, types.float32: _floats}
+_floats = _Vector("tdleaf_floats", _FLOATS)
+_VECTOR_OF = {types.int16: _shorts, types.int32: _ints, types.float32: _floats}
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -87,6 +88,42 @@ def _total(builder: Any, vector: Any) -> Any:
     return builder.call(function, [builder.sext(vector, wide)])
 
 
+def _greatest(builder: Any, vector: Any) -> Any:
+    name = f"llvm.vector.reduce.smax.v{INT_LANES}i32"
+    function = cgutils.get_or_insert_function(builder.module, ir.FunctionType(I32, [_INTS]), name)
+    return builder.sext(builder.call(function, [vector]), I64)
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.icmp_signed(">", left, right), left, right)
+
+
+def _all_ints(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(_INTS(ir.Undefined), builder.trunc(value, I32), I32(0))
+    return builder.shuffle_vector(first, first, _INTS([0] * INT_LANES))
+
+
+def _choose(builder: Any, bits: Any, where_set: Any, elsewhere: Any) -> Any:
+    mask = builder.bitcast(builder.trunc(bits, I32), ir.VectorType(ir.IntType(1), LANES))
+    return builder.select(mask, where_set, elsewhere)
+
+
+def _clipped(builder: Any, sums: Any) -> Any:
+    zeros, ones = _FLOATS([0.0] * FLOAT_LANES), _FLOATS([1.0] * FLOAT_LANES)
+    positive = builder.select(builder.fcmp_ordered("<", sums, zeros), zeros, sums)
+    return builder.select(builder.fcmp_ordered(">", positive, ones), ones, positive)
+
+
+def _screlu_slope(builder: Any, sums: Any) -> Any:
+    value, saturated = _clipped(builder, sums), builder.fcmp_ordered(">", sums, _FLOATS([1.0] * FLOAT_LANES))
+    return builder.select(saturated, _FLOATS([0.0] * FLOAT_LANES), builder.fadd(value, value))
+
+
+choose = operation(_shorts(types.int64, _shorts, _shorts), _choose)  # lane by lane, as the low 32 bits say
+halved = operation(_shorts(_shorts), lambda builder, vector: builder.ashr(vector, _SHORTS([1] * LANES)))
+all_ints = operation(_ints(types.int64), _all_ints)
+larger = operation(_ints(_ints, _ints), _larger)
+greatest = operation(types.int64(_ints), _greatest)
 plus = operation(_shorts(_shorts, _shorts), lambda builder, left, right: builder.add(left, right))
 minus = operation(_shorts(_shorts, _shorts), lambda builder, left, right: builder.sub(left, right))
 dot = operation(_ints(_shorts, _shorts), _dot)
@@ -94,3 +131,6 @@ weigh = operation(_ints(_shorts, _shorts), _weigh)
 accumulate = operation(_ints(_ints, _ints), lambda builder, left, right: builder.add(left, right))
 total = operation(types.int64(_ints), _total)
 float_plus = operation(_floats(_floats, _floats), lambda builder, left, right: builder.fadd(left, right))
+float_times = operation(_floats(_floats, _floats), lambda builder, left, right: builder.fmul(left, right))
+clipped = operation(_floats(_floats), _clipped)  # to [0, 1]
+screlu_slope = operation(_floats(_floats), _screlu_slope)

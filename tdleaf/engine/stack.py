@@ -1,18 +1,22 @@
 """The stack of positions from the root, the game before it, and the rules that end a game."""
 
 from tdleaf.engine import constants as c
+from tdleaf.engine.exchange import victim
+from tdleaf.engine.intrinsics import load_word, lowest_square, popcount
 from tdleaf.engine.jit import entry_point, inline
-from tdleaf.engine.movegen import list_legal_moves
-from tdleaf.engine.moves import flag, new_piece, origin, target
-from tdleaf.engine.position import lacks_mating_material, make_move, pass_turn, unpack
-from tdleaf.engine.state import NO_PIECE_SQUARE, UNSCORED, State, Words
+from tdleaf.engine.movegen import is_pseudo_legal, list_legal_moves
+from tdleaf.engine.moves import new_move, new_piece, origin, target
+from tdleaf.engine.position import PIECE_KEYS, SIDE_KEY, is_capture, lacks_mating_material, make_move, pass_turn, unpack
+from tdleaf.engine.state import NO_PIECE_SQUARE, State, Words
+
+_NO_RECENT_MOVES = NO_PIECE_SQUARE * 0x0001000100010001
 
 
 @inline
 def _open_frame(s: State, ply: int) -> None:
     frame = s.frames[ply]
     frame.fresh[c.WHITE], frame.fresh[c.BLACK] = False, False
-    frame.piece_score = UNSCORED
+    frame.score_begun = False
     s.keys[c.HISTORY_KEYS + ply] = frame.position.key
 
 
@@ -22,14 +26,16 @@ def descend(s: State, ply: int, move: int) -> None:
     parent, child = s.frames[ply], s.frames[ply + 1]
     child.position = parent.position
     p = child.position
-    child.move, child.pattern_score = move, -parent.pattern_score
+    child.move = move
     if move == c.NO_MOVE:
         pass_turn(p)
-        child.piece_square, child.reversible_plies = NO_PIECE_SQUARE, 0
+        child.captured = c.EMPTY
+        child.recent_moves = parent.recent_moves << 16 | NO_PIECE_SQUARE
+        child.reversible_plies = 0
     else:
         child.moved = p.board[origin(move)]
-        child.captured = new_piece(c.PAWN, p.side ^ 1) if flag(move) == c.EN_PASSANT else p.board[target(move)]
-        child.piece_square = 64 * child.moved + target(move)
+        child.captured = new_piece(victim(p, move), p.side ^ 1) if is_capture(p, move) else c.EMPTY
+        child.recent_moves = parent.recent_moves << 16 | 64 * child.moved + target(move)
         make_move(p, move)
         child.reversible_plies = min(p.halfmoves, parent.reversible_plies + 1, c.HISTORY_KEYS)
     _open_frame(s, ply + 1)
@@ -39,8 +45,9 @@ def descend(s: State, ply: int, move: int) -> None:
 def set_root(s: State, words: Words) -> None:
     root = s.frames[0]
     unpack(words, root.position)
-    root.pattern_score = 0
-    root.move, root.piece_square, root.reversible_plies = c.NO_MOVE, NO_PIECE_SQUARE, 0
+    root.move = c.NO_MOVE
+    root.recent_moves = _NO_RECENT_MOVES
+    root.reversible_plies = 0
     _open_frame(s, 0)
 
 
@@ -50,7 +57,9 @@ def advance_root(s: State, move: int) -> None:
     descend(s, 0, move)
     root, child = s.frames[0], s.frames[1]
     root.position = child.position
-    root.move, root.piece_square, root.reversible_plies = move, child.piece_square, child.reversible_plies
+    root.move = move
+    root.recent_moves = child.recent_moves
+    root.reversible_plies = child.reversible_plies
     for index in range(c.HISTORY_KEYS - root.reversible_plies, c.HISTORY_KEYS):
         s.keys[index] = s.keys[index + 1]
     _open_frame(s, 0)
@@ -65,6 +74,22 @@ def _repeats(s: State, ply: int) -> bool:
             if seen or back < ply:
                 return True
             seen = True
+    return False
+
+
+@inline
+def can_repeat(s: State, ply: int) -> bool:
+    """Whether one move of the side to move brings back a position of this search, and so draws."""
+    p = s.frames[ply].position
+    for back in range(3, min(s.frames[ply].reversible_plies, ply - 1) + 1, 2):
+        earlier = s.frames[ply - back].position
+        moved = p.colours[p.side] ^ earlier.colours[p.side]
+        if popcount(moved) == 2:
+            start, end = lowest_square(moved & p.colours[p.side]), lowest_square(moved & ~p.colours[p.side])
+            piece = p.board[start]
+            if p.key ^ SIDE_KEY ^ PIECE_KEYS[piece, start] ^ PIECE_KEYS[piece, end] == earlier.key:
+                if is_pseudo_legal(p, new_move(start, end, c.PLAIN)):
+                    return True
     return False
 
 
@@ -92,8 +117,8 @@ def game_status(s: State) -> int:
 
 @entry_point
 def perft(s: State, ply: int, depth: int) -> int:
-    """The number of legal lines `depth` plies long."""
-    if depth == 0:
+    """The number of legal lines `depth` plies long. Meaningless once the stop flag is set."""
+    if depth == 0 or load_word(s.stop_address):
         return 1
     count = list_legal_moves(s.frames[ply])
     if depth == 1:

@@ -10,24 +10,27 @@ from tdleaf.engine.constants import (
     EMPTY,
     FEATURES,
     HISTORY_KEYS,
+    MAX_BUCKETS,
+    MAX_HIDDEN,
     MAX_MOVES,
     MAX_PIECES,
     MAX_PLY,
     NO_KIND,
     PACKED_WORDS,
     PATTERNS,
-    Tuning,
+    SPARE_WEIGHTS,
 )
-from tdleaf.nn.weights import MAX_BUCKETS, MAX_HIDDEN
+from tdleaf.engine.memory import aligned_zeros
+from tdleaf.engine.search_params import SearchParams
+from tdleaf.engine.simd import INT_LANES
 
 FRAMES = MAX_PLY + 2
 PIECE_SQUARES = EMPTY * 64
 NO_PIECE_SQUARE = PIECE_SQUARES  # the continuation of a null move
-UNSCORED = 1 << 62
 MAX_TREE_NODES = 1 << 15
 MAX_TRIED = 32
 RECORDED_PV = 32
-LIKENESSES, CORRECTION_BITS = 4, 13
+CORRECTION_TABLES, CORRECTION_BITS = 4, 13
 
 
 def _record(*fields: Any) -> np.dtype[np.void]:
@@ -41,34 +44,39 @@ POSITION = _record(
     ("board", "i1", 64),
     "key",
     "checkers",
-    *[(name, "i4") for name in ("side", "castling", "en_passant", "halfmoves")],
+    "castling",  # the rooks that may castle
+    *[(name, "i4") for name in ("side", "en_passant", "halfmoves")],
 )
 
 FRAME = _record(
     ("position", POSITION),
-    # The move that led here, and what it changed.
-    *("move", "moved", "captured", "piece_square", "reversible_plies"),
+    # The move that led here, and what it changed. `recent_moves` has 16 bits for each of the last four.
+    *("move", "moved", "captured", "recent_moves", "reversible_plies"),
     # For each view: whether the accumulator is up to date, and its linear term.
     ("fresh", "i8", 2),
     ("linear", "i8", 2),
-    # The two parts of the network's score. The first may be UNSCORED.
-    *("piece_score", "pattern_score"),
-    *("static", "cutoffs", "killer", "excluded"),
-    # What the waiting side attacks: see `threats`.
+    # The network's score in two parts, of which the second may be a guess that is off by about `pattern_doubt`.
+    *("score_begun", "piece_score", "pattern_score", "pattern_doubt"),
+    # The network's exact score, or NO_SCORE; and the score that the search goes by, with its correction.
+    *("network_score", "static", "correction"),
+    *("was_pv", "reduction", "cutoffs", "killer", "excluded"),
+    # See `threats`.
     "attacked",
     ("unsafe", "i8", NO_KIND),
+    ("checks", "i8", NO_KIND),
     # The move picker.
-    *("stage", "table_move", "cursor", "count", "bad_count", "skip_quiets", "tried_count"),
+    *("stage", "table_move", "taken", "count", "bad_count", "skip_quiets", "tried_count"),
     # The best line from here, and whether the network gave its score (a mate or a draw did not).
     *("pv_length", "pv_static"),
     ("pv", "i2", MAX_PLY + 4),
     ("tried", "i2", MAX_TRIED),
     ("moves", "i2", MAX_MOVES),
-    ("order", "i4", MAX_MOVES),
+    ("bad_moves", "i2", MAX_MOVES),
+    ("order", "i4", MAX_MOVES + INT_LANES),
 )
 
 # What `patterns` counts for each colour, and the squares that each kind of piece attacks.
-TALLY = _record(("counts", "i2", (2, PATTERNS)), ("attacks", "i8", (2, NO_KIND + 2)))
+PATTERN_COUNTS = _record(("counts", "i2", (2, PATTERNS)), ("attacks", "i8", (2, NO_KIND + 2)))
 
 TREE_NODE = _record(("position", "i8", PACKED_WORDS), ("score", "i4"), ("bound", "i4"))
 
@@ -78,7 +86,7 @@ PLY = _record(
     ("leaf", "i8", PACKED_WORDS),
     ("pv", "i2", RECORDED_PV),  # padded with NO_MOVE
     *[(name, "i2") for name in ("move", "score", "static")],
-    *[(name, "i1") for name in ("side", "leaf_side", "leaf_static", "root_quiet")],
+    *[(name, "i1") for name in ("depth", "side", "leaf_side", "leaf_static", "root_quiet")],
 )
 
 STATE = _record(
@@ -87,35 +95,39 @@ STATE = _record(
     ("hidden_bias", "i2", MAX_HIDDEN),
     ("output", "i2", MAX_BUCKETS * 2 * MAX_HIDDEN),
     ("accumulators", "i2", FRAMES * 2 * MAX_HIDDEN),
-    ("tally", TALLY),
+    ("spare", "i2", SPARE_WEIGHTS),
+    ("by_target", "i2", 64),
+    ("butterfly", "i2", (2, 64, 4, 64)),  # side, origin, exposure, target
+    ("continuation", "i2", (PIECE_SQUARES + 1, PIECE_SQUARES)),
+    ("patterns", PATTERN_COUNTS),
     ("pattern", "i2", (MAX_BUCKETS, PATTERNS)),
     ("linear", "i4", FEATURES),
     ("output_bias", "i8", MAX_BUCKETS),
     ("bucket", "i8", MAX_PIECES + 1),
     ("rows", "i8", MAX_PIECES),
-    *("hidden", "output_scale", "has_patterns"),
+    *("kernel", "hidden", "output_scale", "spare_scale", "has_patterns"),
+    "pattern_tempo",  # what the patterns' scores for the two sides to move add up to, on recent average
     ("frames", FRAME, FRAMES),
     # Keys of the game's positions before the root, then of the line being searched.
     ("keys", "i8", HISTORY_KEYS + FRAMES),
-    *("table_address", "table_mask", "age"),
-    *("nodes", "soft_nodes", "hard_nodes", "stop_address", "stopped", "root_depth"),
+    *("table_address", "table_buckets", "age"),
+    *("nodes", "soft_nodes", "hard_nodes", "game_depth", "stop_address", "stopped"),
+    *("root_depth", "careful", "last_ply"),
     # The result so far.
-    *("depth", "score", "best_nodes", "pv_length", "pv_static"),
+    *("depth", "score", "is_lower_bound", "best_nodes", "pv_length", "pv_static"),
     ("pv", "i2", MAX_PLY + 4),
     "banned_count",
     ("banned", "i2", MAX_MOVES),
-    ("tuning", _record(*(field.name for field in dataclasses.fields(Tuning)))),
-    ("quiet_history", "i2", (2, 4, 64 * 64)),
-    ("corrections", "i2", (LIKENESSES, 1 << CORRECTION_BITS, 2)),
-    ("capture_history", "i2", (PIECE_SQUARES, NO_KIND + 1)),
-    ("continuation", "i2", (PIECE_SQUARES + 1, PIECE_SQUARES)),
-    *("tree_limit", "tree_count"),
+    ("params", _record(*(field.name for field in dataclasses.fields(SearchParams)))),
+    ("corrections", "i2", (CORRECTION_TABLES, 1 << CORRECTION_BITS, 2)),
+    ("captures", "i2", (PIECE_SQUARES, NO_KIND + 1)),
+    *("keeps_tree", "tree_seen"),
     ("tree", TREE_NODE, MAX_TREE_NODES),
 )
 
 Position = Annotated[Any, numba.from_dtype(POSITION)]
 Frame = Annotated[Any, numba.from_dtype(FRAME)]
-Tally = Annotated[Any, numba.from_dtype(TALLY)]
+PatternCounts = Annotated[Any, numba.from_dtype(PATTERN_COUNTS)]
 State = Annotated[Any, numba.from_dtype(STATE)]
 Ply = Annotated[Any, numba.from_dtype(PLY)]
 Plies = Annotated[Any, numba.from_dtype(PLY)[::1]]
@@ -125,7 +137,4 @@ FeatureLists = Annotated[Any, numba.int16[:, :, ::1]]
 
 
 def new_state() -> Any:
-    """A zeroed STATE record on a cache-line boundary. Pages that are never used take no memory."""
-    memory = np.zeros(STATE.itemsize + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + STATE.itemsize].view(STATE)[0]
+    return aligned_zeros(1, STATE)[0]

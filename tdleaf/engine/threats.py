@@ -1,7 +1,18 @@
 """What the waiting side attacks. A search that tries few quiet moves must try the escapes first."""
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.bitboards import KING_ATTACKS, ahead, beside, bit, piece_attacks, without_lowest
+from tdleaf.engine.bitboards import (
+    KING_ATTACKS,
+    KNIGHT_ATTACKS,
+    PAWN_ATTACKS,
+    ahead,
+    beside,
+    bishop_attacks,
+    bit,
+    piece_attacks,
+    rook_attacks,
+    without_lowest,
+)
 from tdleaf.engine.intrinsics import lowest_square
 from tdleaf.engine.jit import inline, kernel
 from tdleaf.engine.moves import kind_of, origin, target
@@ -20,40 +31,33 @@ def _attacks(p: Position, kind: int, side: int) -> int:
 
 @kernel
 def note_threats(frame: Frame) -> None:
-    """Fills `attacked`, and for each kind of piece `unsafe`: the squares that a lesser one attacks."""
+    """Fills `attacked`, and for each kind of piece `unsafe`, where a lesser one attacks, and `checks`."""
     p = frame.position
     enemy = p.side ^ 1
+    king = king_square(p, enemy)
     by_pawns = beside(ahead(p.kinds[c.PAWN] & p.colours[enemy], enemy, 1))
     by_minors = by_pawns | _attacks(p, c.KNIGHT, enemy) | _attacks(p, c.BISHOP, enemy)
     by_rooks = by_minors | _attacks(p, c.ROOK, enemy)
     frame.unsafe[c.KNIGHT], frame.unsafe[c.BISHOP] = by_pawns, by_pawns
     frame.unsafe[c.ROOK], frame.unsafe[c.QUEEN] = by_minors, by_rooks
-    frame.attacked = by_rooks | _attacks(p, c.QUEEN, enemy) | KING_ATTACKS[king_square(p, enemy)]
+    frame.attacked = by_rooks | _attacks(p, c.QUEEN, enemy) | KING_ATTACKS[king]
+    diagonals, lines = bishop_attacks(king, occupancy(p)), rook_attacks(king, occupancy(p))
+    frame.checks[c.PAWN], frame.checks[c.KNIGHT] = PAWN_ATTACKS[enemy, king], KNIGHT_ATTACKS[king]
+    frame.checks[c.BISHOP], frame.checks[c.ROOK], frame.checks[c.QUEEN] = diagonals, lines, diagonals | lines
 
 
 @inline
-def endangered(frame: Frame) -> int:
-    """The mover's pieces that a lesser one attacks, or that are attacked and unguarded."""
+def gives_direct_check(frame: Frame, move: int) -> bool:
+    return frame.checks[kind_of(frame.position.board[origin(move)])] & bit(target(move)) != 0
+
+
+@inline
+def is_endangered(frame: Frame, kind: int, square: int) -> bool:
+    """Whether a lesser piece attacks the mover's piece on `square`, or any does while it is unguarded."""
     p = frame.position
-    pieces, found = frame.attacked & p.colours[p.side] & ~(p.kinds[c.PAWN] | p.kinds[c.KING]), 0
-    while pieces:
-        square = lowest_square(pieces)
-        by_lesser = frame.unsafe[kind_of(p.board[square])] & bit(square)
-        if by_lesser or not attackers(p, square, occupancy(p)) & p.colours[p.side]:
-            found |= bit(square)
-        pieces = without_lowest(pieces)
-    return found
-
-
-@inline
-def safety_gain(frame: Frame, move: int, in_danger: int) -> int:
-    """Positive if `move` rescues one of the pieces `in_danger`, negative if it walks into an attack."""
-    kind = kind_of(frame.position.board[origin(move)])
-    if frame.unsafe[kind] & bit(target(move)):
-        return -1
-    if not in_danger & bit(origin(move)):
-        return 0
-    return 1 if frame.attacked & bit(target(move)) else 2 + (kind >= c.ROOK) + (kind == c.QUEEN)
+    if kind == c.KING or not frame.attacked & bit(square):
+        return False
+    return frame.unsafe[kind] & bit(square) != 0 or not attackers(p, square, occupancy(p)) & p.colours[p.side]
 
 
 @inline

@@ -1,23 +1,24 @@
 """What a game must offer to be learned, and how games are found by name."""
 
-import importlib
-import importlib.util
-import os
-import sys
-from collections.abc import Sequence
-from pathlib import PurePath
+import functools
+import hashlib
+import random
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
+from tdleaf.engine.constants import NO_FEATURE
+from tdleaf.engine.memory import Array
+from tdleaf.envs.chess.codec import pack_all
+from tdleaf.envs.chess.game import Chess
+from tdleaf.envs.small_games import ConnectFour, TicTacToe
 from tdleaf.errors import InputError, suggest
-from tdleaf.nn.weights import NO_FEATURE, Array
+from tdleaf.nn.weights import Weights
+from tdleaf.system import user_code
 
-BUILT_IN = {
-    "chess": "tdleaf.envs.chess.game:Chess",
-    "tictactoe": "tdleaf.envs.small_games:TicTacToe",
-    "connect4": "tdleaf.envs.small_games:ConnectFour",
-}
+BUILT_IN: dict[str, Callable[[], "Game"]] = {"chess": Chess, "tictactoe": TicTacToe, "connect4": ConnectFour}
+_FINGERPRINT_STATES = 1500
 MAX_FEATURES = 1 << 14
 
 
@@ -54,18 +55,26 @@ def max_active(game: Game) -> int:
 
 
 def feature_lists(game: Game, states: Sequence[Any]) -> Array:
-    """The network's inputs: for each state, the mover's view and then the other player's."""
-    if hasattr(game, "compiled_features"):
-        return game.compiled_features(states)
+    """[states, 2, max_active]: the features in the mover's view, and then in the other player's."""
     lists = np.full((len(states), 2, max_active(game)), NO_FEATURE, np.int16)
     for index, state in enumerate(states):
         mover = game.player(state)
         for view, player in enumerate((mover, 1 - mover)):
             active = game.features(state, player)
+            if len(active) > lists.shape[2] or (
+                len(active) and not 0 <= min(active) <= max(active) < game.feature_count
+            ):
+                raise InputError(
+                    f"The game gave more features than max_active, or one outside 0 to {game.feature_count - 1}, "
+                    f"in the state {state!r}. Mend its features()."
+                )
             lists[index, view, : len(active)] = active
-    if lists.size and not NO_FEATURE <= lists.min() <= lists.max() < game.feature_count:
-        raise InputError(f"The game gave a feature outside 0 to {game.feature_count - 1}. Run tdleaf.check_game.")
     return lists
+
+
+def network_inputs(game: Game, weights: Weights, states: Sequence[Any]) -> Array:
+    """In chess the network's architecture makes them. Other games have only their features."""
+    return weights.chess_inputs(pack_all(states)) if isinstance(game, Chess) else feature_lists(game, states)
 
 
 def sign(player: Any) -> Any:
@@ -73,28 +82,54 @@ def sign(player: Any) -> Any:
     return 1 - 2 * player
 
 
-def same_game(first: str, second: str) -> bool:
-    """Hosts may keep a custom game's file in different folders."""
-
-    def identity(name: str) -> tuple[str, str]:
-        module, _, class_name = name.rpartition(":")
-        return PurePath(module.removesuffix(".py")).name.rpartition(".")[2], class_name
-
-    return identity(first) == identity(second)
+def random_state(game: Game, plies: int, generator: np.random.Generator, state: Any = None) -> Any:
+    """The state after `plies` random moves from `state` or the start, or after fewer where one more would end it."""
+    state = game.start() if state is None else state
+    for _ in range(plies):
+        moves = game.moves(state)
+        after = game.play(state, moves[int(generator.integers(len(moves)))])
+        if game.result(after) is not None:
+            break
+        state = after
+    return state
 
 
 def load_game(name: str) -> Game:
     """A built-in game, `module:Class` (also from the working folder), or `path/to/file.py:Class`."""
-    module_name, _, class_name = BUILT_IN.get(name, name).rpartition(":")
-    if not module_name:
+    if name in BUILT_IN:
+        return BUILT_IN[name]()
+    if not user_code.is_user_code(name):
         raise InputError(f"There is no game {name!r}. {suggest(name, BUILT_IN)} Your own is named module:Class.")
-    folder = os.getcwd()
-    if module_name.endswith(".py"):
-        folder, module_name = os.path.split(os.path.abspath(module_name.removesuffix(".py")))
-    if name not in BUILT_IN and folder not in sys.path:
-        sys.path.append(folder)
+    game_class = user_code.load(name, "game")
     try:
-        game: Game = getattr(importlib.import_module(module_name), class_name)()
+        game: Game = game_class()
     except Exception as error:
         raise InputError(f"Cannot load the game {name!r}: {type(error).__name__}: {error}") from error
     return game
+
+
+@functools.cache
+def fingerprint(name: str) -> str:
+    """A hash of how a user's game behaves in seeded random play. Empty for a built-in game.
+
+    It changes with the rules and the features, wherever their code is, and not with the order of the moves.
+    """
+    if name in BUILT_IN:
+        return ""
+    game, generator, digest = load_game(name), random.Random(0), hashlib.sha256()
+
+    def facts(state: Any) -> str:
+        if (result := game.result(state)) is not None:
+            return repr(float(result))
+        return repr([int(game.player(state)), *(sorted(map(int, game.features(state, player))) for player in (0, 1))])
+
+    state, seen = game.start(), 0
+    while seen < _FINGERPRINT_STATES:
+        children = [game.play(state, move) for move in game.moves(state)]
+        described = sorted(((facts(child), child) for child in children), key=lambda each: each[0])
+        digest.update(repr([text for text, _ in described]).encode())
+        seen += len(children)
+        state = described[int(generator.random() * len(described))][1]
+        if game.result(state) is not None:
+            state = game.start()
+    return digest.hexdigest()[:16]

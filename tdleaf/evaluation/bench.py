@@ -15,6 +15,7 @@ from tdleaf.search.searcher import Limit
 
 _DEPTH = 12
 _GAMES, _PLIES = 8, (10, 30, 50, 80, 110)
+_RANDOM_PLIES = 4
 _STOCKFISH_SECONDS = 120
 
 
@@ -28,7 +29,7 @@ def bench_positions(searcher: ChessSearcher) -> list[chess.Board]:
                 positions.append(board.copy(stack=False))
             moves = sorted(board.legal_moves, key=str)
             random_move = moves[int(generator.random() * len(moves))]
-            board.push(random_move if board.ply() < 4 else searcher.search(board, Limit(depth=4)).move)
+            board.push(random_move if board.ply() < _RANDOM_PLIES else searcher.search(board, Limit(depth=4)).move)
     return positions
 
 

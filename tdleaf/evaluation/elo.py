@@ -1,4 +1,4 @@
-"""Elo and the SPRT, from pairs of games that share an opening.
+"""Elo and the SPRT, from pairs of games that share an opening: the pentanomial model.
 
 A pair scores 0, ½, 1, 1½ or 2 points, and `pairs` counts each. The spread of those scores gives the error, so
 that a lopsided opening, which decides both its games, adds no noise.
@@ -35,19 +35,20 @@ def moments(pairs: Sequence[float] | np.ndarray) -> tuple[float, float]:
 
 
 def elo_interval(pairs: Sequence[int]) -> tuple[float, float, float]:
-    """The estimate, and its 95% interval. A clean sweep counts as if half a point had been dropped."""
-    if not (count := sum(pairs)):
-        return 0.0, elo_of(0.025), elo_of(0.975)
+    """The estimate, and its 95% interval, of one pair or more. A sweep counts as if half a point had been lost."""
+    count = sum(pairs)
     centre, variance = moments(pairs + _IMAGINED)
-    margin, least = Z_95 * math.sqrt(variance / (count + _IMAGINED.sum())), 1 / (4 * count)
+    margin = Z_95 * math.sqrt(variance / (count + _IMAGINED.sum()))
+    least = 1 / (4 * count)
     score = min(max(moments(pairs)[0], least), 1 - least)
-    low, high = max(min(centre - margin, score), least / 8), min(max(centre + margin, score), 1 - least / 8)
+    low = max(min(centre - margin, score), least / 8)
+    high = min(max(centre + margin, score), 1 - least / 8)
     return elo_of(score), elo_of(low), elo_of(high)
 
 
 @dataclass(frozen=True)
 class Sprt:
-    """Tests "the first player is `elo0` stronger" (H0) against "it is `elo1` stronger" (H1)."""
+    """Tests "the first player is `elo0` stronger" (H0) against "it is `elo1` stronger" (H1), in logistic Elo."""
 
     elo0: float
     elo1: float
@@ -66,7 +67,8 @@ class Sprt:
     def log_likelihood_ratio(self, pairs: Sequence[int]) -> float:
         if not sum(pairs):
             return 0.0
-        low, high, variance = score_of(self.elo0), score_of(self.elo1), moments(pairs + _IMAGINED)[1]
+        low, high = score_of(self.elo0), score_of(self.elo1)
+        _, variance = moments(pairs + _IMAGINED)
         return sum(pairs) * (high - low) * (2 * moments(pairs)[0] - low - high) / (2 * variance)
 
     def verdict(self, pairs: Sequence[int]) -> str | None:

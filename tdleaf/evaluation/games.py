@@ -1,9 +1,8 @@
 """One game between two searchers."""
 
-import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import chess
@@ -11,89 +10,118 @@ import chess
 from tdleaf.engine import constants as c
 from tdleaf.envs.chess.codec import decode_move, pack_with_past
 from tdleaf.envs.game import Game, sign
-from tdleaf.errors import InputError
+from tdleaf.evaluation.time_control import TimeControl
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.outside_engine import Fault
 from tdleaf.search.searcher import Clock, Limit, Searcher
 
+Pace = Limit | TimeControl
 _MAX_PLIES = 12_000  # more than the fifty-move rule allows
 
 
 @dataclass(frozen=True)
-class TimeControl:
-    """`seconds` for the game, or for every `moves` moves, and `increment` seconds more after each move."""
+class Forfeit:
+    """`kind` is "crash", "hang", "illegal move" or "time"."""
 
-    seconds: float
-    increment: float = 0
-    moves: int | None = None
-
-    @classmethod
-    def parse(cls, text: str) -> "TimeControl":
-        number = r"(\d{1,7}(?:\.\d*)?|\.\d+)"
-        found = re.fullmatch(rf"(?:([1-9]\d{{0,3}})/)?{number}(?:\+{number})?", text.replace(" ", ""))
-        if not found or float(found[2]) == 0:
-            raise InputError(f"--tc takes seconds and an increment, such as 10+0.1 or 40/60; not {text!r}.")
-        return cls(float(found[2]), float(found[3] or 0), int(found[1]) if found[1] else None)
-
-    def __str__(self) -> str:
-        return f"{self.moves}/" * bool(self.moves) + f"{self.seconds:g}" + f"+{self.increment:g}" * bool(self.increment)
+    offender: int
+    kind: str
+    detail: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class Outcome:
-    """`result` is for player 0. A `fault` is the `offender`'s, and has ended the game."""
+    """`result` is for player 0. Each move has its search's score, for the mover, and depth."""
 
-    result: float
-    moves: Sequence[Any]
-    fault: str | None = None
-    offender: int = 0
+    result: float = 0
+    moves: list[Any] = field(default_factory=list)
+    scores: list[int] = field(default_factory=list)
+    depths: list[int] = field(default_factory=list)
+    forfeit: Forfeit | None = None
+
+
+def is_timed(pace: Pace) -> bool:
+    return isinstance(pace, TimeControl) or pace.is_timed
+
+
+class _PlayerClock:
+    def __init__(self, control: TimeControl) -> None:
+        self.control = control
+        self.seconds_left = control.seconds
+        self._moves_made = 0
+
+    def limit(self, other: "_PlayerClock") -> Limit:
+        period = self.control.moves
+        clock = Clock(
+            remaining_ms=1000 * self.seconds_left,
+            other_remaining_ms=1000 * other.seconds_left,
+            increment_ms=1000 * self.control.increment,
+            moves_to_go=period and period - self._moves_made % period,
+            other_increment_ms=1000 * other.control.increment,
+        )
+        return Limit(clock=clock)
+
+    def press(self, seconds_used: float) -> bool:
+        """False if the flag has fallen."""
+        self.seconds_left -= seconds_used
+        if self.seconds_left < 0:
+            return False
+        self._moves_made += 1
+        self.seconds_left += self.control.increment
+        if self.control.moves and self._moves_made % self.control.moves == 0:
+            self.seconds_left += self.control.seconds
+        return True
 
 
 def play_game(
-    game: Game, start: Any, searchers: Sequence[Searcher], pace: Limit | TimeControl, decisive: int = c.INFINITE
+    game: Game, start: Any, searchers: Sequence[Searcher], paces: Sequence[Pace], decisive: int = c.INFINITE
 ) -> Outcome:
-    """`searchers[0]` is player 0. Compiled games end early once a side is `decisive` centipawns ahead."""
-    white, black = searchers
-    if isinstance(white, ChessSearcher) and isinstance(black, ChessSearcher):
-        if isinstance(pace, Limit) and pace.movetime_ms is None:
-            return _compiled_game(start, white, black, pace, decisive)
-    state, made = start, [0, 0]
-    moves: list[Any] = []
-    left = [pace.seconds if isinstance(pace, TimeControl) else 0.0] * 2
+    """The first searcher and pace are player 0's. Compiled games end once a side is `decisive` centipawns ahead."""
+    compiled = [searcher for searcher in searchers if isinstance(searcher, ChessSearcher)]
+    untimed = [pace for pace in paces if isinstance(pace, Limit) and not pace.is_timed]
+    if len(compiled) == len(untimed) == 2:
+        return _compiled_game(start, compiled, untimed, decisive)
+    clocks = [_PlayerClock(pace) for pace in paces if isinstance(pace, TimeControl)]
+    state, outcome = start, Outcome()
     while (result := game.result(state)) is None:
-        mover, started = game.player(state), time.monotonic()
+        mover = game.player(state)
+        pace, started = paces[mover], time.monotonic()
         try:
-            move = searchers[mover].search(state, _limit(pace, left[mover], left[1 - mover], made[mover])).move
+            found = searchers[mover].search(
+                state, pace if isinstance(pace, Limit) else clocks[mover].limit(clocks[1 - mover])
+            )
         except Fault as fault:
-            return Outcome(-sign(mover), moves, fault.kind, mover)
-        if isinstance(pace, TimeControl):
-            left[mover] -= time.monotonic() - started
-            if left[mover] < 0:
-                harmless = isinstance(state, chess.Board) and state.has_insufficient_material(not state.turn)
-                return Outcome(0 if harmless else -sign(mover), moves, "time", mover)
-            made[mover] += 1
-            left[mover] += pace.increment + (pace.seconds if pace.moves and made[mover] % pace.moves == 0 else 0)
-        moves.append(move)
-        state = game.play(state, move)
-    return Outcome(result, moves)
-
-
-def _limit(pace: Limit | TimeControl, own_seconds: float, other_seconds: float, moves_made: int) -> Limit:
-    if isinstance(pace, Limit):
-        return pace
-    to_go = pace.moves and pace.moves - moves_made % pace.moves
-    return Limit(clock=Clock(1000 * own_seconds, 1000 * other_seconds, 1000 * pace.increment, to_go))
+            outcome.result, outcome.forfeit = -sign(mover), Forfeit(mover, fault.kind, str(fault))
+            return outcome
+        if clocks and not clocks[mover].press(time.monotonic() - started):
+            cannot_be_mated = isinstance(state, chess.Board) and state.has_insufficient_material(not state.turn)
+            outcome.result = 0 if cannot_be_mated else -sign(mover)
+            outcome.forfeit = Forfeit(mover, "time", f"its flag fell, {-1000 * clocks[mover].seconds_left:.0f} ms over")
+            return outcome
+        outcome.moves.append(found.move)
+        outcome.scores.append(found.centipawns)
+        outcome.depths.append(found.depth)
+        state = game.play(state, found.move)
+    outcome.result = result
+    return outcome
 
 
 def _compiled_game(
-    start: chess.Board, white: ChessSearcher, black: ChessSearcher, limit: Limit, decisive: int
+    start: chess.Board, searchers: Sequence[ChessSearcher], limits: Sequence[Limit], decisive: int
 ) -> Outcome:
     past = pack_with_past(start)
-    for searcher in (white, black):
+    for searcher, limit in zip(searchers, limits, strict=True):
         searcher.engine.set_position(*past)
         searcher.engine.listen_to(None)
-        searcher.engine.limit_nodes(hard=limit.nodes)
-    plies = white.engine.play(black.engine, limit.depth or c.MAX_DEPTH, _MAX_PLIES, decisive)
-    status, last = white.engine.status(), plies[-1]
-    won = status == c.CHECKMATE if status != c.ONGOING else 1 if last["score"] > 0 else -1
-    return Outcome(sign(int(last["side"])) * int(won), [decode_move(code) for code in plies["move"].tolist()])
+        searcher.engine.set_limits(hard_nodes=limit.nodes, depth=limit.depth)
+    white, black = (searcher.engine for searcher in searchers)
+    plies = white.play(black, _MAX_PLIES, decisive)
+    status, last = white.status(), plies[-1]
+    last_movers_result = 1 if status == c.CHECKMATE else 0
+    if status == c.ONGOING:  # stopped as decided
+        last_movers_result = 1 if last["score"] > 0 else -1
+    return Outcome(
+        result=sign(int(last["side"])) * last_movers_result,
+        moves=[decode_move(code, start.chess960) for code in plies["move"].tolist()],
+        scores=plies["score"].tolist(),
+        depths=plies["depth"].tolist(),
+    )

@@ -1,13 +1,16 @@
 """Looks inside a network for signs that learning has gone wrong."""
 
+import dataclasses
 import functools
 import random
 from typing import Any
 
 import numpy as np
 
-from tdleaf.envs.game import Game, feature_lists, load_game, sign
-from tdleaf.nn.weights import Array, Weights
+from tdleaf.engine.memory import Array
+from tdleaf.envs.game import Game, feature_lists, load_game, network_inputs, sign
+from tdleaf.nn.weights import Weights
+from tdleaf.runs.snapshots import Snapshot
 
 _PROBES = 600
 _PROBE_PLIES = 150
@@ -28,11 +31,6 @@ def probe_states(name: str) -> list[Any]:
             states.append(state)
             state = game.play(state, generator.choice(game.moves(state)))
     return states
-
-
-@functools.cache
-def probe_features(name: str) -> Array:
-    return feature_lists(load_game(name), probe_states(name))
 
 
 def solve(game: Game) -> dict[Any, float]:
@@ -58,26 +56,30 @@ def _solved_tictactoe() -> tuple[Array, Array]:
     return feature_lists(game, list(values)), np.array([sign(game.player(at)) * value for at, value in values.items()])
 
 
-def examine(weights: Weights, game: str) -> dict[str, float]:
-    features = probe_features(game)
-    units = weights.activations(features).reshape(-1, weights.shape.hidden)
-    figures = {
-        "value_spread": weights.values(features).std(),
-        "dead_share": (units.max(axis=0) <= 0).mean(),
-        "saturated_share": (units.min(axis=0) >= 1).mean(),
-    }
+def examined(snapshot: Snapshot, weights: Weights, game: str) -> Snapshot:
+    """The snapshot with the figures of its network's health."""
+    inputs = network_inputs(load_game(game), weights, probe_states(game))
+    units = weights.hidden_units(weights.embeddings[0], inputs).reshape(-1, weights.shape.hidden)
+    true_error = None
     if game == "tictactoe":
-        features, true_values = _solved_tictactoe()
-        figures["true_error"] = np.sqrt(np.mean((weights.values(features) - true_values) ** 2))
-    return {name: round(float(value), 4) for name, value in figures.items()}
+        solved_inputs, true_values = _solved_tictactoe()
+        true_error = round(float(np.sqrt(np.mean((weights.values(solved_inputs) - true_values) ** 2))), 4)
+    return dataclasses.replace(
+        snapshot,
+        value_spread=round(float(weights.values(inputs).std()), 4),
+        dead_share=round(float((units.max(axis=0) <= 0).mean()), 4),
+        saturated_share=round(float((units.min(axis=0) >= 1).mean()), 4),
+        true_error=true_error,
+    )
 
 
-def symptoms(figures: dict[str, float]) -> dict[str, str]:
+def symptoms(snapshot: Snapshot) -> dict[str, str]:
     """What is wrong, by kind."""
     found = {}
-    if figures["value_spread"] < _MIN_VALUE_SPREAD:
+    if snapshot.value_spread < _MIN_VALUE_SPREAD:
         found["collapse"] = "its values have collapsed to one number"
-    for kind in ("dead", "saturated"):
-        if figures["dead_share"] + figures["saturated_share"] > _MAX_STUCK_SHARE < 2 * figures[f"{kind}_share"]:
-            found[kind] = f"{figures[f'{kind}_share']:.0%} of its hidden units are {kind}"
+    if snapshot.dead_share + snapshot.saturated_share > _MAX_STUCK_SHARE:
+        for kind, share in (("dead", snapshot.dead_share), ("saturated", snapshot.saturated_share)):
+            if share > _MAX_STUCK_SHARE / 2:
+                found[kind] = f"{share:.0%} of its hidden units are {kind}"
     return found

@@ -1,65 +1,82 @@
 """Matches: pairs of games from one opening, with the colours swapped."""
 
-import collections
 import contextlib
+import dataclasses
 import functools
+import hashlib
+import logging
 from collections.abc import Generator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
+import chess
 import numpy as np
 
 from tdleaf.engine import facade
 from tdleaf.engine.constants import INFINITE
-from tdleaf.envs.chess.notation import pgn_text
+from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.game import load_game, sign
-from tdleaf.evaluation.elo import elo_interval
-from tdleaf.evaluation.games import Outcome, TimeControl, play_game
-from tdleaf.evaluation.openings import Opening, generated_opening
+from tdleaf.errors import InputError
+from tdleaf.evaluation.games import Outcome, Pace, play_game
+from tdleaf.evaluation.openings import Opening, generated_opening, is_decided
 from tdleaf.evaluation.players import PlayerSpec
 from tdleaf.evaluation.pool import in_order
+from tdleaf.evaluation.score import Pair
+from tdleaf.evaluation.score_comments import play_with_comments
+from tdleaf.evaluation.time_control import TimeControl
 from tdleaf.search.chess_search import table_megabytes
+from tdleaf.search.outside_engine import OutsideSearcher
+from tdleaf.search.score_scale import pawn_centipawns
 from tdleaf.search.searcher import Limit
 
-_TERMINATIONS = {None: "normal", "time": "time forfeit", "illegal move": "rules infraction"}
+_log = logging.getLogger(__name__)
+_TERMINATIONS = {"time": "time forfeit", "illegal move": "rules infraction"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Match:
+    """Each of the two players has its pace."""
+
     players: Sequence[PlayerSpec]
-    pace: Limit | TimeControl
+    paces: Sequence[Pace]
     openings: Sequence[Opening] = ()
+    chess960: bool = False
     seed: int = 0
     wants_pgn: bool = False
     decisive: int = INFINITE
 
-    @property
-    def repeats_itself(self) -> bool:
-        """Whether an opening always gives the same two games."""
-        timed = not isinstance(self.pace, Limit) or self.pace.movetime_ms is not None
-        return not timed and all(player.weights is not None for player in self.players)
+
+def ignores_limit(player: PlayerSpec, pace: Pace, chess960: bool = False) -> bool:
+    """Starts an outside engine once, and so also finds any other reason why it cannot play."""
+    if not player.command:
+        return False
+    with contextlib.closing(OutsideSearcher(player.command)) as searcher:
+        if chess960 and not searcher.plays_chess960:
+            raise InputError(f"{player.name} has no option UCI_Chess960. Give it openings of standard chess.")
+        for name, value in searcher.overruled_defaults.items():
+            _log.info("%s plays with %s=%s. To change that, add option.%s=VALUE.", player.name, name, value, name)
+        return isinstance(pace, Limit) and searcher.ignores(pace)
 
 
-@dataclass(frozen=True)
-class Pair:
-    """`results` are the first player's. `faults` has the offender's place in the match, and the kind."""
-
-    results: tuple[float, ...]
-    faults: tuple[tuple[int, str], ...]
-    pgn: str
-    is_repeat: bool
+def check_player(player: PlayerSpec, pace: Pace, chess960: bool = False) -> None:
+    if ignores_limit(player, pace, chess960):
+        raise InputError(
+            f"{player.name} ignores the limit of {pace}, so the result would mean nothing. "
+            "Use a clock: --movetime_ms or --tc."
+        )
 
 
-class Table:
-    """Where one process plays a match's pairs."""
+class PairPlayer:
+    """Plays a match's pairs in one process."""
 
     def __init__(self, match: Match) -> None:
-        self._match, self._game = match, load_game(match.players[0].game)
-        megabytes = table_megabytes(match.pace if isinstance(match.pace, Limit) else Limit())
+        self._match = match
+        self._game = load_game(match.players[0].game)
         with contextlib.ExitStack() as stack:
-            self._searchers = [
-                stack.enter_context(contextlib.closing(each.searcher(megabytes))) for each in match.players
-            ]
+            self._searchers = []
+            for player, pace in zip(match.players, match.paces, strict=True):
+                searcher = player.searcher(table_megabytes(pace if isinstance(pace, Limit) else Limit()))
+                self._searchers.append(stack.enter_context(contextlib.closing(searcher)))
             self._open = stack.pop_all()
 
     def close(self) -> None:
@@ -68,65 +85,69 @@ class Table:
     def _start(self, number: int, generator: np.random.Generator) -> Any:
         match = self._match
         if match.openings:
-            return match.openings[number % len(match.openings)].board()
+            opening = match.openings[number % len(match.openings)]
+            board = opening.board()
+            return _as_chess960(board) if match.chess960 and not opening.chess960 else board
         # Random moves can lose a small game outright, and a random player brings variety enough.
-        if match.players[0].game != "chess" and any(player.weights is None for player in match.players):
+        if not match.players[0].is_chess and any(player.weights is None for player in match.players):
             return self._game.start()
-        return generated_opening(self._game, generator)
+        return generated_opening(self._game, generator, match.chess960)
 
-    def work(self, number: int) -> Pair:
-        match, generator = self._match, np.random.default_rng([self._match.seed, number])
-        start, results, faults, pgn = self._start(number, generator), [], [], ""
-        for side in (0, 1):  # the first player's
+    def work(self, number: int, paces: Sequence[Pace] | None = None) -> Pair:
+        match, paces = self._match, paces or self._match.paces
+        generator = np.random.default_rng([match.seed, number])
+        start = self._start(number, generator)
+        digest = hashlib.sha256((start.epd() if isinstance(start, chess.Board) else str(start)).encode())
+        results, forfeits, pgn = [], [], ""
+        for places in ((0, 1), (1, 0)):  # in the match, of the game's player 0 and player 1
             for searcher in self._searchers:
                 searcher.new_game(int(generator.integers(1 << 62)))
-            outcome = play_game(self._game, start, self._searchers[:: sign(side)], match.pace, match.decisive)
-            results.append(float(np.sign(sign(side) * outcome.result)))
-            if outcome.fault:
-                faults.append((outcome.offender ^ side, outcome.fault))
+            searchers, own_paces = [self._searchers[at] for at in places], [paces[at] for at in places]
+            outcome = play_game(self._game, start, searchers, own_paces, match.decisive)
+            results.append(int(np.sign(sign(places[0]) * outcome.result)))
+            digest.update(repr(list(map(str, outcome.moves))).encode())
+            if outcome.forfeit:
+                forfeits.append(dataclasses.replace(outcome.forfeit, offender=places[outcome.forfeit.offender]))
             if match.wants_pgn:
-                pgn += self._pgn(start, outcome, side, 2 * number + side + 1)
-        return Pair(tuple(results), tuple(faults), pgn, match.repeats_itself and number >= len(match.openings) > 0)
+                pgn += self._pgn(start, outcome, places, 2 * number + places[0] + 1)
+        was_decided = bool(match.openings) and sorted(results) == [-1, 1] and is_decided(start)
+        return Pair(
+            results=tuple(results),
+            digest=digest.digest()[:12],
+            forfeits=tuple(forfeits),
+            was_decided=was_decided,
+            pgn=pgn,
+        )
 
-    def _pgn(self, start: Any, outcome: Outcome, side: int, number: int) -> str:
-        board, (white, black) = start.copy(), self._match.players[:: sign(side)]
-        for move in outcome.moves:
-            board.push(move)
-        headers = {"Event": "tdleaf match", "Round": str(number), "White": white.name, "Black": black.name}
-        headers["Termination"] = _TERMINATIONS.get(outcome.fault, "abandoned")
-        if isinstance(self._match.pace, TimeControl):
-            headers["TimeControl"] = str(self._match.pace)
-        comment = f"{('White', 'Black')[outcome.offender]} forfeits: {outcome.fault}" if outcome.fault else ""
-        return pgn_text(board, outcome.result, headers, comment)
+    def _pgn(self, start: chess.Board, outcome: Outcome, places: tuple[int, int], number: int) -> str:
+        white, black = (self._match.players[at] for at in places)
+        tags = {"Event": "tdleaf match", "Round": str(number), "White": white.name, "Black": black.name}
+        forfeit, last_comment = outcome.forfeit, ""
+        tags["Termination"] = _TERMINATIONS.get(forfeit.kind, "abandoned") if forfeit else "normal"
+        if forfeit:
+            last_comment = f"{('White', 'Black')[forfeit.offender]} forfeits: {forfeit.kind} ({forfeit.detail})"
+        white_pace, black_pace = (self._match.paces[at] for at in places)
+        if isinstance(white_pace, TimeControl):
+            if white_pace == black_pace:
+                tags["TimeControl"] = str(white_pace)
+            else:
+                tags |= {"WhiteTimeControl": str(white_pace), "BlackTimeControl": str(black_pace)}
+        board = start.copy()
+        pawns = [pawn_centipawns(player.weights) if player.weights else None for player in (white, black)]
+        comments = play_with_comments(board, outcome.moves, outcome.scores, outcome.depths, pawns)
+        return pgn_text(board, outcome.result, tags, comments, last_comment)
+
+
+def _as_chess960(board: chess.Board) -> chess.Board:
+    """The same game, with castling written as the king's move onto its rook."""
+    converted = chess.Board(board.root().fen(), chess960=True)
+    position = board.root()
+    for move in board.move_stack:
+        converted.push_san(position.san_and_push(move))
+    return converted
 
 
 def play_pairs(match: Match, count: int, processes: int = 1) -> Generator[Pair, None, None]:
-    if match.players[0].game == "chess":
+    if match.players[0].is_chess:
         facade.prepare()
-    return in_order(functools.partial(Table, match), range(count), min(processes, count))
-
-
-@dataclass
-class Score:
-    """A match so far, for its first player. Copies of earlier games are counted, but are no evidence."""
-
-    results: collections.Counter[float] = field(default_factory=collections.Counter)
-    pairs: list[int] = field(default_factory=lambda: [0] * 5)
-    faults: collections.Counter[tuple[int, str]] = field(default_factory=collections.Counter)
-
-    def add(self, pair: Pair) -> None:
-        self.results.update(pair.results)
-        self.faults.update(pair.faults)
-        self.pairs[round(sum(pair.results)) + 2] += not pair.is_repeat
-
-    def summary(self) -> dict[str, Any]:
-        elo, low, high = (round(value, 1) + 0.0 for value in elo_interval(self.pairs))
-        counts = {"wins": self.results[1], "draws": self.results[0], "losses": self.results[-1]}
-        return {
-            "games": self.results.total(),
-            **counts,
-            "elo": elo,
-            "elo_low": low,
-            "elo_high": high,
-            "pairs": self.pairs,
-        }
+    return in_order(functools.partial(PairPlayer, match), range(count), min(processes, count))

@@ -15,36 +15,38 @@ from tdleaf.system.processes import CONTEXT, follow_parent, kill_family
 _TASKS_AHEAD = 8  # for each process, so that one long game holds up no other
 
 
-class Desk(Protocol):
+class Helper(Protocol):
+    """What one process keeps between its tasks."""
+
     def work(self, task: Any) -> Any: ...
 
     def close(self) -> None: ...
 
 
-_new_desk: Callable[[], Desk]
-_desk: Desk | None = None
+_new_helper: Callable[[], Helper]
+_helper: Helper | None = None
 
 
-def _start(parent: int, new_desk: Callable[[], Desk]) -> None:
-    global _new_desk
+def _start(parent: int, new_helper: Callable[[], Helper]) -> None:
+    global _new_helper
     follow_parent(parent)
-    _new_desk = new_desk
+    _new_helper = new_helper
 
 
 def _work(task: Any) -> Any:
-    global _desk
-    _desk = _desk or _new_desk()
-    return _desk.work(task)
+    global _helper
+    _helper = _helper or _new_helper()
+    return _helper.work(task)
 
 
-def in_order(new_desk: Callable[[], Desk], tasks: Iterable[Any], processes: int) -> Generator[Any, None, None]:
+def in_order(new_helper: Callable[[], Helper], tasks: Iterable[Any], processes: int) -> Generator[Any, None, None]:
     """Each task's result, in the tasks' order, so that stopping early favours neither short games nor long."""
     if processes == 1:
-        with contextlib.closing(new_desk()) as desk:
-            yield from map(desk.work, tasks)
+        with contextlib.closing(new_helper()) as helper:
+            yield from map(helper.work, tasks)
         return
     others, tasks = set(multiprocessing.active_children()), iter(tasks)
-    pool = concurrent.futures.ProcessPoolExecutor(processes, CONTEXT, _start, (os.getpid(), new_desk))
+    pool = concurrent.futures.ProcessPoolExecutor(processes, CONTEXT, _start, (os.getpid(), new_helper))
     try:
         running = collections.deque(
             pool.submit(_work, task) for task in itertools.islice(tasks, _TASKS_AHEAD * processes)

@@ -1,88 +1,201 @@
-"""Takes hold of a run for training: checks all that the user gave, and keeps its copy in object storage current."""
+"""Opens a run for training: creates it, or checks new settings against those that it has.
 
-import contextlib
+Everything that the user gave is checked before anything is stored.
+"""
+
 import dataclasses
-import signal
-from collections.abc import Iterator, Mapping
-from functools import partial
-from pathlib import Path
+import logging
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
-from tdleaf.agents.schedule import POSITIONS_PER_CORE_MINUTE
-from tdleaf.config.settings import Config, Launch
+import numpy as np
+
+from tdleaf.agents import schedule
+from tdleaf.agents.networks import parameters_of
+from tdleaf.agents.self_play import new_self_play
+from tdleaf.agents.user_rules import load_rule
+from tdleaf.cluster.protocol import CodeVersions, RunInfo
+from tdleaf.cluster.start import Start
+from tdleaf.config.settings import Config, Launch, names_in_scope
 from tdleaf.envs.checks import check_game
-from tdleaf.envs.game import BUILT_IN, load_game
-from tdleaf.envs.trust import remember, remembered, trusted_game
-from tdleaf.errors import Error, InputError
+from tdleaf.envs.chess.position_files import read_start_positions
+from tdleaf.envs.game import fingerprint, load_game
+from tdleaf.errors import InputError
+from tdleaf.evaluation.players import RESERVED_NAMES
 from tdleaf.evaluation.rating_jobs import RatingRunner
-from tdleaf.host.supervisor import Child, Supervisor
-from tdleaf.runs import mirror
-from tdleaf.runs.description import save_config, settle_config
-from tdleaf.runs.files import write_whole
-from tdleaf.runs.folder import RunFolder, is_remote
-from tdleaf.runs.start_positions import STARTS_FILE, settle_starts
-from tdleaf.system.processes import stop_on_signals, usable_cores
+from tdleaf.host import forks
+from tdleaf.host.claim import Claim
+from tdleaf.runs.checkpoints import Checkpoint, write_checkpoint
+from tdleaf.runs.description import Description, read_description, write_description
+from tdleaf.runs.files import set_aside, write_whole
+from tdleaf.runs.first_checkpoint import random_checkpoint, resumed_checkpoint
+from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
+from tdleaf.runs.start_positions import START_POSITIONS_FILE, encoded_start_positions
+from tdleaf.system.user_code import is_user_code, remember, remembered, same_name, trusted
 
-_LAST_UPLOAD_SECONDS = 20
-
-
-def _budget(launch: Launch, cores: int) -> float:
-    """In core-minutes."""
-    by_positions = launch.positions and launch.positions / POSITIONS_PER_CORE_MINUTE
-    return min(limit for limit in (launch.minutes and launch.minutes * cores, by_positions) if limit)
+_log = logging.getLogger(__name__)
+_TRIAL_PLIES = 12
 
 
-@dataclasses.dataclass(frozen=True)
-class OpenRun:
-    """A run that this process holds, checked and ready to train."""
+@dataclass(frozen=True, kw_only=True)
+class Opened:
+    """A run as this start will have it. Nothing of it is stored yet."""
 
-    run: RunFolder
-    folder: Path
-    config: Config
-    launch: Launch
-    changes: dict[str, Any]
-    starts: bytes
-    examiner: RatingRunner
-    workers: int
-    core_minutes: float
+    description: Description
+    checkpoint: Checkpoint
+    is_new: bool
+    changes: dict[str, Any] = field(default_factory=dict)
+    start_positions: bytes = b""  # a parent's
 
 
-@contextlib.contextmanager
-def open_run(name: str, given: Mapping[str, Any], launch: Launch, listens: bool) -> Iterator[OpenRun]:
-    """Everything that the user gave is checked before anything is stored."""
-    run = RunFolder.named(name, launch.runs_dir)
-    workers = usable_cores() if launch.workers is None else launch.workers
-    core_minutes = _budget(launch, max(min(workers, usable_cores()), 1) * (2 if listens else 1))
-    with mirror.held(run) as folder:
-        config, changes = settle_config(RunFolder(str(folder)), given, core_minutes)
-        if not listens and (workers == 0 or (config.mode == "replay" and launch.trainers == 0)):
+def _check_user_code(config: Config, given: Mapping[str, Any], source: str) -> None:
+    """A stored run never chooses code to import: this user must have named it, now or before."""
+    if is_user_code(config.game):
+        trusted("game", config.game, given.get("game") or remembered(config.game), source)
+        check_game(load_game(config.game))
+    load_game(config.game)
+    if is_user_code(config.rule):
+        trusted("rule", config.rule, given.get("rule") or remembered(config.rule), source)
+        load_rule(config.rule)
+
+
+def _try_rule(config: Config, checkpoint: Checkpoint) -> None:
+    """Finds a wrong rule on one short game, before any process starts."""
+    trial = schedule.scheduled(config.member(0), 0).changed({"max_plies": _TRIAL_PLIES, "depth": 1})
+    self_play = new_self_play(config.game)
+    self_play.set_weights(next(iter(checkpoint.weights.values())))
+    load_rule(config.rule)(self_play.play(trial, np.random.default_rng(0)), trial)
+
+
+def _new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Opened:
+    if name in RESERVED_NAMES:
+        raise InputError(f"A run cannot be named {name!r}, as that is another player's name. Choose another.")
+    origin = forks.find_origin(launch.init_from, launch.runs_dir, given.get("game")) if launch.init_from else None
+    config = forks.fork_config(origin, given) if origin else schedule.for_new_run(Config(**given))
+    _check_user_code(config, given, launch.init_from or f"The run {name}")
+    parameters_of(config)
+    description = Description(
+        id=secrets.token_hex(8),
+        epoch=origin.epoch if origin else 0,
+        settings=dataclasses.asdict(config),
+        parent=origin.parent if origin else None,
+        game_fingerprint=fingerprint(config.game),
+    )
+    before = origin.settings if origin else {}
+    return Opened(
+        description=description,
+        checkpoint=forks.fork_checkpoint(origin, config) if origin else random_checkpoint(config),
+        is_new=True,
+        changes={key: value for key, value in description.settings.items() if value != before.get(key, value)},
+        start_positions=origin.start_positions if origin and "start_positions" not in given else b"",
+    )
+
+
+def _changed_config(name: str, saved: Config, given: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
+    """The settings to go on with, and those among them that differ from the saved ones."""
+    given = dict(given)
+    if saved.widen and given.get("widen") and given.get("hidden", 0) <= (saved.hidden or 0):
+        given.pop("hidden", None)  # it was the width to begin with
+    config = saved.changed(given)
+    before, after = dataclasses.asdict(saved), dataclasses.asdict(config)
+    changes = {key: value for key, value in after.items() if value != before[key]}
+    if "networks" in changes and config.network_names() != saved.network_names():
+        raise InputError(f"{name} has the networks {', '.join(saved.network_names())}. Keep those names.")
+    for key in names_in_scope("run"):
+        if key in changes and not (key == "game" and same_name(saved.game, config.game)):
             raise InputError(
-                "Nothing would be learned without workers and trainers. To let others join, use `tdleaf chief`."
+                f"{name} was started with {key} = {before[key]!r}, which cannot change to {after[key]!r}. "
+                f"Leave {key} out, or start a run with another name, perhaps with --init_from {name}."
             )
-        if config.game not in BUILT_IN:
-            trusted_game(config.game, given.get("game") or remembered(config.game), f"The run {name}")
-            check_game(load_game(config.game))
-            remember(config.game)
-        examiner = RatingRunner.with_files(config.game, launch.suites, launch.engines)
-        if starts := settle_starts(folder, config.start_positions, "start_positions" in given):
-            write_whole(folder / STARTS_FILE, starts)
-        save_config(folder, config)
-        yield OpenRun(run, folder, config, launch, changes, starts, examiner, workers, core_minutes)
+    for key, value in changes.items():
+        _log.info("Setting %s changes from %r to %r.", key, before[key], value)
+    return config, changes
 
 
-def _follow_store(place: str, folder: Path, wait_seconds: float) -> None:
-    mirror.Mirror(RunFolder(place), folder).follow(stop_on_signals(signal.SIGTERM), wait_seconds)
+def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Opened:
+    description = read_description(run)
+    config, changes = _changed_config(run.name, description.config, given)
+    _check_user_code(config, given, f"The run {run.name}")
+    if description.game_fingerprint not in ("", fingerprint(config.game)):
+        raise InputError(
+            f"{run.name} was trained on other rules or features than {config.game} has now. "
+            "Give --game the file that it was trained with, or start a run with another name."
+        )
+    parent = description.parent.player if description.parent else ""
+    if launch.init_from and os.path.basename(launch.init_from) != os.path.basename(parent):
+        raise InputError(
+            f"{run.name} exists already, so it cannot begin as {launch.init_from}. "
+            "Give the fork a new name, or leave --init_from out to resume."
+        )
+    checkpoint = resumed_checkpoint(run, description)
+    description = dataclasses.replace(
+        description.with_config(config),
+        game_fingerprint=fingerprint(config.game),
+        changed_at=description.changed_at | dict.fromkeys(changes, checkpoint.state.total.updates),
+    )
+    return Opened(description=description, checkpoint=checkpoint, is_new=False, changes=changes)
 
 
-@contextlib.contextmanager
-def mirroring(run: RunFolder, folder: Path, wait_seconds: float) -> Iterator[Supervisor]:
-    """A supervisor that, for a run in object storage, keeps the store up to date until the very end."""
-    with Supervisor() as supervisor:
-        if is_remote(run.place):
-            supervisor.start(Child("mirror", partial(_follow_store, run.place, folder, wait_seconds)))
-        try:
-            yield supervisor
-        finally:
-            supervisor.kill(*(name for name in supervisor.names if name != "mirror"))
-            if "mirror" in supervisor.names and supervisor.stop("mirror", wait_seconds + _LAST_UPLOAD_SECONDS) != 0:
-                raise Error(f"{run.place} is not up to date. Resume the run on this machine to upload the rest.")
+def _check_can_learn(opened: Opened, launch: Launch, listens: bool) -> None:
+    config = opened.description.config
+    if not listens and (launch.worker_count() == 0 or (config.mode == "replay" and launch.trainers == 0)):
+        raise InputError(
+            "Nothing would be learned without workers and trainers. To let others join, use `tdleaf chief`."
+        )
+    if is_user_code(config.rule):
+        _try_rule(config, opened.checkpoint)
+
+
+def check_new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Config:
+    """Raises what `tdleaf train` would for a new run, and stores nothing. Returns the run's settings."""
+    opened = _new_run(name, given, launch)
+    config = opened.description.config
+    _check_can_learn(opened, launch, listens=False)
+    RatingRunner.for_launch(config.game, launch)
+    if config.start_positions and not opened.start_positions:
+        read_start_positions(config.start_positions)
+    return config
+
+
+def _store(claimed: Claim, opened: Opened, start_positions: bytes) -> None:
+    """run.json comes last: with it, the run exists."""
+    folder = claimed.held.path
+    if start_positions:
+        write_whole(folder / START_POSITIONS_FILE, start_positions)
+    if opened.is_new and (folder / "checkpoints" / "0").exists():  # of a first start that was cut short
+        set_aside(folder / "checkpoints" / "0", ".unused")
+    write_checkpoint(folder, opened.checkpoint)
+    write_description(folder, opened.description)
+
+
+def open_run(claimed: Claim, given: Mapping[str, Any], launch: Launch, listens: bool) -> Start:
+    """`given` are the settings of `Config` that the user gave. A run that `listens` lets other hosts join."""
+    local, name = claimed.held.run, claimed.run.name
+    given = {key: value for key, value in given.items() if value is not None}
+    if local.exists(DESCRIPTION_FILE):
+        opened = _resumed_run(local, given, launch)
+    elif any(folder.partition(".")[0] != "0" for folder in local.children("checkpoints")):
+        raise InputError(f"{claimed.run.place} has checkpoints but no run.json. Restore it, or use another name.")
+    else:
+        opened = _new_run(name, given, launch)
+    config = opened.description.config
+    _check_can_learn(opened, launch, listens)
+    runner = RatingRunner.for_launch(config.game, launch)
+    named_now = "start_positions" in given
+    starts = opened.start_positions or encoded_start_positions(claimed.held.path, config.start_positions, named_now)
+
+    _store(claimed, opened, starts)
+    for code in filter(is_user_code, (config.game, config.rule)):
+        remember(code)
+    versions = CodeVersions.of(config.game, config.rule)
+    return Start(
+        run=RunInfo(name=name, id=opened.description.id, config=config, shards=launch.ps, code=versions),
+        held=claimed.held,
+        launch=launch,
+        changes=opened.changes,
+        start_positions=starts,
+        rating_runner=runner,
+    )

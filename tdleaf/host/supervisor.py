@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from tdleaf.errors import Error, Stopped
-from tdleaf.system.processes import BAD_INPUT, CONTEXT, GAVE_UP, run_child
+from tdleaf.system.processes import BAD_INPUT, CONTEXT, GAVE_UP, heeded_stop_signals, run_child
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
@@ -24,10 +24,15 @@ _SUSPENDED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
 @dataclass
 class Child:
-    """The host's work is done when a child that `ends_host` exits 0. It goes on without one that is not `vital`."""
+    """The host's work is done when a child that `ends_host` exits 0. It goes on without one that is not `vital`.
+
+    `prepare` runs first, while the child has only one thread. `stop_signal` asks it to finish its work.
+    """
 
     name: str
     body: Callable[[], None]
+    prepare: Callable[[], None] | None = None
+    stop_signal: int = signal.SIGTERM
     ends_host: bool = False
     vital: bool = True
     process: Any = None
@@ -37,12 +42,12 @@ class Child:
 class Supervisor:
     def __init__(self) -> None:
         self._children: dict[str, Child] = {}
-        self.signals = 0  # Ctrl-C or SIGTERM, so far
+        self.signals = 0  # that ask for a stop, so far
         self._interruptible = False
         self._caller = int(os.environ.get("TDLEAF_PARENT", 0))  # a Python program, whose death counts as a signal
 
     def __enter__(self) -> "Supervisor":
-        self._handlers = {number: signal.signal(number, self._count) for number in (signal.SIGINT, signal.SIGTERM)}
+        self._handlers = {number: signal.signal(number, self._count) for number in heeded_stop_signals()}
         return self
 
     def __exit__(self, *_: Any) -> None:
@@ -70,7 +75,8 @@ class Supervisor:
             raise Stopped
 
     def start(self, child: Child) -> None:
-        child.process = CONTEXT.Process(target=run_child, args=(os.getpid(), f"tdleaf: {child.name}", child.body))
+        arguments = (os.getpid(), f"tdleaf: {child.name}", child.body, child.prepare)
+        child.process = CONTEXT.Process(target=run_child, args=arguments)
         child.process.start()
         self._children[child.name] = child
 
@@ -85,6 +91,12 @@ class Supervisor:
         for child in children:
             child.process.join()
 
+    def kill_all_but(self, *roles: str) -> None:
+        self.kill(*(name for name in self._children if name.partition(" ")[0] not in roles))
+
+    def has(self, role: str) -> bool:
+        return any(name.partition(" ")[0] == role for name in self._children)
+
     def replace_hung(self, *names: str) -> None:
         """Kills the children, which `poll` then starts again; but not if someone has suspended one."""
         processes = [self._children[name].process for name in names]
@@ -96,10 +108,13 @@ class Supervisor:
 
     def stop(self, name: str, seconds: float) -> int:
         """Asks a child to finish its work, and returns the host's exit status. Two more signals cut it short."""
-        wait, signals = Wait(f"the {name} to finish", seconds, quiet_seconds=6), self.signals
+        wait = Wait(f"the {name} to finish", seconds, quiet_seconds=6)
+        signals = self.signals
         while name in self._children and not wait.is_over() and self.signals < signals + 2:
-            self._children[name].ends_host = True
-            self._children[name].process.terminate()  # again and again, as it may have been started anew
+            child = self._children[name]
+            child.ends_host = True
+            if child.process.is_alive():  # again and again, as it may have been started anew
+                os.kill(child.process.pid, child.stop_signal)
             if (status := self.poll()) is not None:
                 return status
         _log.error("The %s did not finish.", name)
@@ -128,7 +143,8 @@ class Supervisor:
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         if len(child.deaths) <= MAX_RESTARTS:
             _log.warning("The %s %s. Starting it again.", child.name, how)
-            return self.start(child)
+            self.start(child)
+            return
         problem = f"The {child.name} {how}, and has died {len(child.deaths)} times in {_RESTART_WINDOW_SECONDS} s."
         if child.vital:
             raise Error(f"{problem} See its errors above, or check this machine's memory.")

@@ -1,58 +1,110 @@
 """A network as an ONNX model."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tdleaf.errors import InputError
-from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT, Weights
+from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT, HeadInputs
+from tdleaf.nn.weights import Weights
 from tdleaf.version import __version__
 
 _OPSET, _IR_VERSION = 17, 8
 
 
+@dataclass(frozen=True)
+class _Value:
+    """A node's output. Arithmetic on it adds nodes."""
+
+    graph: "_Graph"
+    name: str
+
+    def __add__(self, other: Any) -> "_Value":
+        return self.graph.node("Add", self, other)
+
+    def __sub__(self, other: Any) -> "_Value":
+        return self.graph.node("Sub", self, other)
+
+    def __mul__(self, other: Any) -> "_Value":
+        return self.graph.node("Mul", self, other)
+
+
+class _Graph:
+    """Collects nodes, and is the `Ops` of a head."""
+
+    def __init__(self, onnx: Any) -> None:
+        self._onnx = onnx
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+
+    def _name(self, value: Any) -> str:
+        if isinstance(value, _Value):
+            return value.name
+        array = np.asarray(np.float32(value) if isinstance(value, float) else value)
+        self.constants.append(self._onnx.numpy_helper.from_array(array, f"constant{len(self.constants)}"))
+        return self.constants[-1].name
+
+    def node(self, kind: str, *inputs: Any, name: str = "", **attributes: Any) -> _Value:
+        name = name or f"{kind}{len(self.nodes)}"
+        self.nodes.append(
+            self._onnx.helper.make_node(kind, [self._name(each) for each in inputs], [name], **attributes)
+        )
+        return _Value(self, name)
+
+    def dense(self, inputs: _Value, weights: Any) -> Any:
+        if not weights.size:  # a network without patterns
+            return np.zeros(len(weights), np.float32)
+        return self.node("MatMul", inputs, weights.T)
+
+    def screlu(self, sums: _Value) -> _Value:
+        clipped = self.node("Clip", sums, 0.0, 1.0)
+        return clipped * clipped
+
+    def view(self, values: _Value, index: int) -> _Value:
+        return self.node("Gather", values, np.int64(index), axis=1)
+
+
+def _add_network(graph: _Graph, weights: Weights, int64: int) -> int:
+    """Adds the nodes from `features` to `value` and `centipawns`, and returns the number of input columns."""
+    shape, tensors, features = weights.shape, weights.tensors, _Value(graph, "features")
+    hidden, linear_terms, column = [], [], 0
+    for embedding in weights.embeddings:
+        rows = tensors[embedding.rows]
+        flags = graph.node("Slice", features, [column], [column + len(rows)], [2])
+        column += len(rows)
+        hidden.append(graph.node("Flatten", graph.screlu(graph.node("MatMul", flags, rows) + tensors[embedding.bias])))
+        linear_terms.append(
+            graph.dense(graph.view(flags, 0) - graph.view(flags, 1), tensors[embedding.linear][None] / 2)
+        )
+    counts = graph.node("Slice", features, [column], [column + shape.patterns], [2])
+    head_inputs = HeadInputs(hidden, graph.view(counts, 0), graph.view(counts, 1))
+    every_bucket = weights.architecture.head(graph, tensors, head_inputs)
+
+    game_flags = graph.view(graph.node("Slice", features, [0], [shape.features], [2]), 0)
+    active = graph.node("Cast", graph.dense(game_flags, np.ones((1, shape.features), np.float32)), to=int64)
+    bucket = graph.node("Gather", shape.bucket(np.arange(shape.features + 1)), active)
+    logits = graph.node("GatherElements", every_bucket, bucket, axis=1)
+    logits = graph.node("Reshape", sum(linear_terms, logits), [-1])
+    graph.node("Tanh", logits * 0.5, name="value")
+    graph.node("Mul", logits, float(CENTIPAWNS_PER_LOGIT), name="centipawns")
+    return column + shape.patterns
+
+
 def onnx_bytes(weights: Weights) -> bytes:
-    """The input `features` is [positions, 2, features + patterns], as `Shape.dense` makes it."""
+    """The input `features` is what `Weights.dense_inputs` makes."""
     try:
-        from onnx import TensorProto, helper, numpy_helper
+        import onnx
     except ImportError as error:
         raise InputError("ONNX needs an extra package. Run: pip install 'tdleaf[onnx]'") from error
-    shape, tensors = weights.shape, weights.tensors
-    nodes: list[Any] = []
-    constants: list[Any] = []
-
-    def node(kind: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
-        names = []
-        for each in inputs:
-            if not isinstance(each, str):
-                constants.append(numpy_helper.from_array(np.asarray(each), f"constant{len(constants)}"))
-            names.append(each if isinstance(each, str) else constants[-1].name)
-        nodes.append(helper.make_node(kind, names, [name or f"{kind}{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
-
-    width = shape.features + shape.patterns
-    spans = (0, shape.features), (shape.features, width)
-    flags, counts = (node("Slice", "features", [first], [end], [2]) for first, end in spans)
-    sums = node("Add", node("MatMul", flags, tensors["input"]), tensors["hidden_bias"])
-    clipped = node("Flatten", node("Clip", sums, np.float32(0), np.float32(1)))
-    outputs = node("Gemm", node("Mul", clipped, clipped), tensors["output"], tensors["output_bias"], transB=1)
-    if shape.patterns:
-        leads = np.concatenate([tensors["pattern"].T, -tensors["pattern"].T])
-        outputs = node("Add", outputs, node("MatMul", node("Flatten", counts), leads))
-    both = node("Flatten", flags)
-    active = node("MatMul", both, np.repeat(np.array([1, 0], np.float32), shape.features)[:, None])
-    bucket = node("Gather", shape.bucket(np.arange(shape.features + 1)), node("Cast", active, to=TensorProto.INT64))
-    linear = node("MatMul", both, np.concatenate([tensors["linear"], -tensors["linear"]])[:, None] / 2)
-    logit = node("Reshape", node("Add", node("GatherElements", outputs, bucket, axis=1), linear), [-1])
-    node("Tanh", node("Mul", logit, np.float32(0.5)), name="value")
-    node("Mul", logit, np.float32(CENTIPAWNS_PER_LOGIT), name="centipawns")
-
-    features = helper.make_tensor_value_info("features", TensorProto.FLOAT, ["positions", 2, width])
-    results = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["positions"]) for name in ("value", "centipawns")
+    helper, graph = onnx.helper, _Graph(onnx)
+    columns = _add_network(graph, weights, onnx.TensorProto.INT64)
+    features = helper.make_tensor_value_info("features", onnx.TensorProto.FLOAT, ["positions", 2, columns])
+    outputs = [
+        helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, ["positions"]) for name in ("value", "centipawns")
     ]
     model = helper.make_model(
-        helper.make_graph(nodes, "tdleaf", [features], results, constants),
+        helper.make_graph(graph.nodes, "tdleaf", [features], outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", _OPSET)],
         ir_version=_IR_VERSION,
         producer_name="tdleaf",

@@ -1,28 +1,23 @@
 """What training changes: one flat vector, which the ps shards and updates without knowing what is in it.
 
 Self-play yields few games, so weights that should be alike share parameters, and what one learns helps the others.
-A weight is the sum of its own parameter and its shared ones. The output layers share over the buckets. In chess, a
-piece's weights share over the board, and over each rank, file and patch of it.
+A weight is the sum of its own parameter and its shared ones, as its architecture's blocks say.
 """
 
+import functools
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from tdleaf.nn.weights import INPUT_LIMIT, Array, Shape, Weights
+from tdleaf.engine.memory import Array
+from tdleaf.nn.architecture import INPUT_LIMIT, Architecture, Block, Shape, Sharing
+from tdleaf.nn.weights import Weights
 
 _SQUARES = 64
 _PATCH_CENTRES, _PATCH_RADIUS = (0.5, 2.5, 4.5, 6.5), 1.3
-# A chess weight is its parameter times this. Adam's steps are all of a size, so these are factors on the rate.
-_CHESS_PACES = {
-    "input": 0.5,
-    "linear": 2.5,
-    "regional_linear": 5,
-    "shared_linear": 5,
-    "pattern": 3,
-    "shared_pattern": 3,
-}
+_RIDGE = 0.25
 
 
 def _regions() -> Array:
@@ -30,93 +25,141 @@ def _regions() -> Array:
     ranks, files = np.divmod(np.arange(_SQUARES), 8)
     lines = [along == at for along in (ranks, files) for at in range(8)]
     distances = [np.hypot(ranks - rank, files - file) for rank in _PATCH_CENTRES for file in _PATCH_CENTRES]
-    return np.array(lines + [np.exp(-0.5 * (distance / _PATCH_RADIUS) ** 2) for distance in distances], np.float32)
+    patches = [np.exp(-0.5 * (distance / _PATCH_RADIUS) ** 2) for distance in distances]
+    return np.array(lines + patches, np.float32)
 
 
 _REGIONS = _regions()
+_REGION_FIT = np.linalg.solve(_REGIONS @ _REGIONS.T + _RIDGE * np.eye(len(_REGIONS)), _REGIONS)
+
+
+def _grouped(block: Block, tensor: Array) -> Array:
+    """A view of a tensor as [groups, weights that share, units]."""
+    if block.sharing == Sharing.NONE:
+        return tensor.reshape(-1, 1, tensor.shape[-1]) if tensor.size else tensor.reshape(0, 1, 0)
+    members = len(tensor) if block.sharing == Sharing.BUCKETS else _SQUARES
+    return tensor.reshape(len(tensor) // members, members, math.prod(tensor.shape[1:]))
+
+
+def _add_block(block: Block, parameters: Array, tensor: Array) -> None:
+    paced = parameters * np.float32(block.pace)
+    _grouped(block, tensor)[:] += _REGIONS.T @ paced if block.sharing == Sharing.REGION else paced
 
 
 @dataclass(frozen=True)
 class Parameters:
-    """The layout of the vector. With `on_board`, the features are chess's: 64 squares for each piece."""
+    """The layout of the vector. With `is_chess`, features come in planes of 64 squares."""
 
     game: str
+    architecture: Architecture
     shape: Shape
-    on_board: bool
+    is_chess: bool
+    game_fingerprint: str = ""
 
-    def blocks(self) -> dict[str, tuple[int, ...]]:
-        own, hidden = self.shape.tensors(), self.shape.hidden
-        pieces = self.shape.features // _SQUARES if self.on_board else 0
-        return {
-            "input": own.pop("input"),
-            "regional_input": (pieces, len(_REGIONS), hidden),
-            **own,
-            "regional_linear": (pieces, len(_REGIONS), 1),
-            "shared_input": (pieces, hidden),
-            "shared_linear": (pieces,),
-            "shared_output": (1, 2 * hidden),
-            "shared_pattern": (1, self.shape.patterns),
-        }
+    def inputs(self, positions: Array) -> Array:
+        """The network's inputs for an episode's positions: packed ones in chess, and else feature lists already."""
+        return self.architecture.chess_inputs(positions, self.shape) if self.is_chess else positions
+
+    def _zero_tensors(self) -> dict[str, Array]:
+        return {name: np.zeros(size, np.float32) for name, size in self.architecture.tensors(self.shape).items()}
+
+    @functools.cached_property
+    def _sizes(self) -> dict[Block, tuple[int, int, int]]:
+        sizes, tensors = {}, self._zero_tensors()
+        for block in self.architecture.blocks(self.is_chess):
+            groups, _, units = _grouped(block, tensors[block.tensor]).shape
+            sizes[block] = groups, len(_REGIONS) if block.sharing == Sharing.REGION else 1, units
+        return sizes
 
     @property
     def size(self) -> int:
-        return sum(map(math.prod, self.blocks().values()))
+        return sum(map(math.prod, self._sizes.values()))
 
     @property
     def decayed(self) -> int:
         """Weight decay applies to this many parameters at the front."""
-        return sum(math.prod(self.blocks()[name]) for name in ("input", "regional_input"))
+        return sum(math.prod(size) for block, size in self._sizes.items() if block.decays)
 
-    def _split(self, flat: Array) -> dict[str, Array]:
+    def split(self, flat: Array) -> dict[Block, Array]:
         """Views of the vector's blocks."""
-        ends = np.cumsum([math.prod(size) for size in self.blocks().values()])
-        parts = np.split(flat, ends[:-1])
-        return {name: part.reshape(size) for (name, size), part in zip(self.blocks().items(), parts, strict=True)}
+        views, start = {}, 0
+        for block, size in self._sizes.items():
+            views[block] = flat[start : start + math.prod(size)].reshape(size)
+            start += math.prod(size)
+        return views
 
-    def _paced(self, flat: Array, power: int = 1) -> Array:
-        """In place."""
-        blocks = self._split(flat)
-        for name, pace in _CHESS_PACES.items() if self.on_board else ():
-            blocks[name] *= pace**power
+    def initial(self, generator: np.random.Generator, linear: Array | None = None) -> Array:
+        """Random parameters, with `linear` as the linear weights of the game's features."""
+        flat = np.zeros(self.size, np.float32)
+        for block, view in self.split(flat).items():
+            view[:] = generator.normal(block.mean, block.spread, view.shape) / block.pace
+            if linear is not None and (block.tensor, block.sharing) == ("linear", Sharing.NONE):
+                view[:] = linear / block.pace
         return flat
 
-    def initial(self, generator: np.random.Generator, linear: Array) -> Array:
+    def fitted_to(self, weights: Weights) -> Array:
+        """Parameters that stand for a network. The shared ones take all they can, so that weight decay spares it."""
         flat = np.zeros(self.size, np.float32)
-        blocks = self._split(flat)
-        blocks["input"][:] = generator.normal(0, 0.05, blocks["input"].shape)
-        blocks["hidden_bias"][:] = 0.3
-        blocks["shared_output"][:] = generator.normal(0, 0.02, blocks["shared_output"].shape)
-        blocks["linear"][:] = linear
-        return self._paced(flat, -1)
+        rest = {name: tensor.copy() for name, tensor in weights.tensors.items()}
+        for block, view in sorted(self.split(flat).items(), key=lambda each: -each[0].sharing.value):
+            grouped = _grouped(block, rest[block.tensor])
+            fit = _REGION_FIT @ grouped if block.sharing == Sharing.REGION else grouped.mean(axis=1, keepdims=True)
+            view[:] = fit / block.pace
+            _add_block(block, -view, rest[block.tensor])
+        return flat
 
-    def flat(self, weights: Weights) -> Array:
-        """Parameters that stand for a network."""
-        flat = np.zeros(self.size, np.float32)
-        for name, tensor in weights.tensors.items():
-            self._split(flat)[name][:] = tensor
-        return self._paced(flat, -1)
-
-    def weights(self, flat: Array) -> Weights:
+    def weights(self, flat: Array, positions: int | None = None) -> Weights:
         """The network that the parameters stand for."""
-        blocks = self._split(self._paced(flat.copy()))
-        for name in ("input", "linear"):
-            if (regional := blocks.pop(f"regional_{name}")).size:
-                blocks[name] += (_REGIONS.T @ regional).reshape(blocks[name].shape)
-        for name in ("input", "linear", "output", "pattern"):
-            if (shared := blocks.pop(f"shared_{name}")).size:
-                blocks[name].reshape(len(shared), -1, *shared.shape[1:])[:] += shared[:, None]
-        for name in ("input", "hidden_bias"):
-            np.clip(blocks[name], -INPUT_LIMIT, INPUT_LIMIT, out=blocks[name])
-        return Weights(self.game, self.shape, blocks)
+        tensors = {name: tensor.astype(flat.dtype, copy=False) for name, tensor in self._zero_tensors().items()}
+        for block, view in self.split(flat).items():
+            _add_block(block, view, tensors[block.tensor])
+        for embedding in self.architecture.embeddings(self.shape):
+            for name in (embedding.rows, embedding.bias):
+                np.clip(tensors[name], -INPUT_LIMIT, INPUT_LIMIT, out=tensors[name])
+        return Weights(
+            game=self.game,
+            architecture=self.architecture,
+            shape=self.shape,
+            tensors=tensors,
+            positions=positions,
+            game_fingerprint=self.game_fingerprint,
+        )
 
-    def flat_gradient(self, gradients: dict[str, Array]) -> Array:
-        """The chain rule through `weights`: a shared parameter gets the sum over those that share it."""
-        flat = np.zeros(self.size, np.float32)
-        blocks = self._split(flat)
-        for name, gradient in gradients.items():
-            blocks[name][:] = gradient
-            if (regional := blocks.get(f"regional_{name}", flat[:0])).size:
-                regional[:] = _REGIONS @ gradient.reshape(len(regional), _SQUARES, -1)
-            if (shared := blocks.get(f"shared_{name}", flat[:0])).size:
-                shared[:] = gradient.reshape(len(shared), -1, *shared.shape[1:]).sum(axis=1)
-        return self._paced(flat)
+    def flat_gradient(self, gradients: Mapping[str, Array], factor: float = 1) -> Array:
+        """The chain rule through `weights`, times `factor`: a shared parameter gets the sum over those sharing it."""
+        flat = np.empty(self.size, np.float32)
+        for block, view in self.split(flat).items():
+            grouped = _grouped(block, gradients[block.tensor])
+            if block.sharing == Sharing.REGION:
+                grouped = _REGIONS @ grouped
+            elif block.sharing != Sharing.NONE:
+                grouped = grouped.sum(axis=1, keepdims=True)
+            np.multiply(grouped, np.float32(block.pace * factor), out=view)
+        return flat
+
+    def can_hold(self, smaller: "Parameters") -> bool:
+        """Whether each of the other's weights has a place here."""
+        own, other = self.shape, smaller.shape
+        same_sizes = (own.features, own.max_active, own.buckets) == (other.features, other.max_active, other.buckets)
+        blocks = {(block.tensor, block.sharing, block.pace) for block in self._sizes}
+        has_blocks = all((block.tensor, block.sharing, block.pace) in blocks for block in smaller._sizes)
+        return same_sizes and has_blocks and own.hidden >= other.hidden and own.patterns >= other.patterns
+
+    def carry_over(self, smaller: "Parameters", old: Array, new: Array) -> Array:
+        """Writes `old`, a vector of a `smaller` network, over the same weights' places in `new`, and returns that."""
+        views = {(block.tensor, block.sharing): view for block, view in self.split(new).items()}
+        for block, view in smaller.split(old).items():
+            place = views[block.tensor, block.sharing]
+            if place.shape != view.shape and view.size:  # the last axis has the units of one view, or of both
+                place = place.reshape(*place.shape[:2], -1, self.shape.hidden)[..., : smaller.shape.hidden]
+            if view.size:
+                place[:] = view.reshape(place.shape)
+        return new
+
+    def silent_units(self, generator: np.random.Generator) -> Array:
+        """Random parameters whose output is zero, for `carry_over` to write a trained network into."""
+        flat = self.initial(generator)
+        for block, view in self.split(flat).items():
+            if block.outputs:
+                view[:] = 0
+        return flat

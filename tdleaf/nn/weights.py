@@ -1,153 +1,92 @@
-"""The value network's weights, its NumPy forward pass and its file format.
+"""A frozen network, and its forward pass in NumPy."""
 
-A position is two rows of numbers: as the side to move sees it, and as the other side does. A row lists the active
-features, padded to `max_active`, and for chess then has counts of patterns. Each list sums rows of `input` into a
-hidden layer, which is clipped to [0, 1] and squared. The number of active features picks one of several output
-layers, which weigh the hidden units and the mover's lead in each pattern, and a linear term is added. The result
-is a logit: the value, for the side to move, is tanh(logit / 2).
-"""
-
-import json
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import safetensors
-import safetensors.numpy
-from numpy.typing import NDArray
 
-from tdleaf.errors import InputError
+from tdleaf.engine.constants import NO_FEATURE
+from tdleaf.engine.memory import Array
+from tdleaf.nn.architecture import Architecture, Embedding, HeadInputs, Shape
+from tdleaf.nn.architectures import two_view_screlu
 
-Array = NDArray[Any]
-
-FORMAT_VERSION = 1
-ARCHITECTURE = "two-view-screlu"
-CENTIPAWNS_PER_LOGIT = 200
-NO_FEATURE = -1  # pads a feature list
-MAX_HIDDEN = 1024
-MAX_BUCKETS = 16
-MAX_FILE_BYTES = 256 << 20
-INPUT_LIMIT = 3.8  # 32 such weights and a bias still fit the engine's 16-bit accumulator
+_CHUNK_FLOATS = 1 << 22
 
 
-@dataclass(frozen=True)
-class Shape:
-    """The sizes of a network."""
+class NumpyOps:
+    def dense(self, inputs: Array, weights: Array) -> Array:
+        return inputs @ weights.T
 
-    features: int
-    max_active: int
-    hidden: int
-    buckets: int
-    patterns: int = 0
-
-    def tensors(self) -> dict[str, tuple[int, ...]]:
-        return {
-            "input": (self.features, self.hidden),
-            "hidden_bias": (self.hidden,),
-            "output": (self.buckets, 2 * self.hidden),
-            "output_bias": (self.buckets,),
-            "pattern": (self.buckets, self.patterns),
-            "linear": (self.features,),
-        }
-
-    def lists(self, features: Array) -> Array:
-        return features[:, :, : self.max_active]
-
-    def dense(self, features: Array) -> Array:
-        """[positions, 2, features + patterns]: 1 for each feature that holds, and then the counts."""
-        flags = np.zeros((*features.shape[:2], self.features + 1), np.float32)  # NO_FEATURE marks the last
-        np.put_along_axis(flags, self.lists(features), 1, axis=2)
-        return np.concatenate([flags[:, :, :-1], self._counts(features)], axis=2)
-
-    def _counts(self, features: Array) -> Array:
-        return features[:, :, self.max_active : self.max_active + self.patterns]
-
-    def leads(self, features: Array) -> Array:
-        """[positions, patterns]: the mover's counts less the other's."""
-        counts = self._counts(features)
-        return (counts[:, 0] - counts[:, 1]).astype(np.float32)
-
-    def bucket(self, active: Array) -> Array:
-        """The output layer for positions with `active` features."""
-        return np.clip((active - 1) * self.buckets // self.max_active, 0, self.buckets - 1)
+    def screlu(self, sums: Array) -> Array:
+        return np.clip(sums, 0, 1) ** 2
 
 
-@dataclass(frozen=True, eq=False)
+def _summed_rows(table: Array, lists: Array) -> Array:
+    """[positions, 2, ...]: the sum of each list's rows, in bounded memory."""
+    longest = int(np.count_nonzero(lists != NO_FEATURE, axis=2).max(initial=0))
+    step = max(_CHUNK_FLOATS // max(2 * longest * table[0].size, 1), 1)
+    sums = np.empty((*lists.shape[:2], *table.shape[1:]), table.dtype)
+    for start in range(0, len(lists), step):
+        part = lists[start : start + step, :, :longest]
+        rows = table[part]
+        rows[part == NO_FEATURE] = 0
+        sums[start : start + step] = rows.sum(axis=2)
+    return sums
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Weights:
-    """A frozen network for one game. `tensors` are float32, shaped as `Shape.tensors` says."""
+    """`tensors` are float32, shaped as the architecture says."""
 
     game: str
+    architecture: Architecture
     shape: Shape
     tensors: dict[str, Array]
+    positions: int | None = None  # of self-play that it has learned from, where that is known
+    game_fingerprint: str = ""  # of a user's game
 
     @classmethod
     def linear_only(cls, game: str, linear: Array, max_active: int) -> "Weights":
-        shape = Shape(len(linear), max_active, hidden=1, buckets=1)
-        tensors = {name: np.zeros(size, np.float32) for name, size in shape.tensors().items()}
-        return cls(game, shape, tensors | {"linear": linear.astype(np.float32)})
+        architecture, shape = two_view_screlu.ARCHITECTURE, Shape(len(linear), max_active, hidden=1, buckets=1)
+        tensors = {name: np.zeros(size, np.float32) for name, size in architecture.tensors(shape).items()}
+        tensors["linear"] = linear.astype(np.float32)
+        return cls(game=game, architecture=architecture, shape=shape, tensors=tensors)
 
-    def activations(self, features: Array) -> Array:
-        """[positions, 2, hidden], before squaring."""
-        lists = self.shape.lists(features)
-        rows = self.tensors["input"][lists] * (lists != NO_FEATURE)[..., None]
-        return np.clip(rows.sum(axis=2) + self.tensors["hidden_bias"], 0, 1)
+    @property
+    def embeddings(self) -> list[Embedding]:
+        return self.architecture.embeddings(self.shape)
 
-    def logits(self, features: Array) -> Array:
-        lists = self.shape.lists(features)
-        active = lists != NO_FEATURE
-        bucket = self.shape.bucket(active[:, 0].sum(axis=1))
-        hidden = self.activations(features).reshape(len(features), 2 * self.shape.hidden) ** 2
-        linear = (self.tensors["linear"][lists] * active).sum(axis=2)
-        output = (hidden * self.tensors["output"][bucket]).sum(axis=1) + self.tensors["output_bias"][bucket]
-        output += (self.shape.leads(features) * self.tensors["pattern"][bucket]).sum(axis=1)
-        return output + (linear[:, 0] - linear[:, 1]) / 2
+    def hidden_units(self, embedding: Embedding, inputs: Array) -> Array:
+        """[positions, 2, units]"""
+        sums = _summed_rows(self.tensors[embedding.rows], embedding.lists(inputs))
+        return NumpyOps().screlu(sums + self.tensors[embedding.bias])
 
-    def values(self, features: Array) -> Array:
-        return np.tanh(self.logits(features) / 2)
+    def logits(self, inputs: Array) -> Array:
+        views = [self.hidden_units(embedding, inputs) for embedding in self.embeddings]
+        hidden = [units.reshape(len(inputs), 2 * units.shape[2]) for units in views]
+        counts = self.shape.counts_of(inputs)
+        every_bucket = self.architecture.head(NumpyOps(), self.tensors, HeadInputs(hidden, counts[:, 0], counts[:, 1]))
+        logits = every_bucket[np.arange(len(inputs)), self.shape.buckets_of(inputs)]
+        for embedding in self.embeddings:
+            linear = _summed_rows(self.tensors[embedding.linear], embedding.lists(inputs))
+            logits = logits + (linear[:, 0] - linear[:, 1]) / 2
+        return logits
 
-    def to_bytes(self) -> bytes:
-        header = {
-            "format_version": str(FORMAT_VERSION),
-            "architecture": ARCHITECTURE,
-            "game": self.game,
-            "features": str(self.shape.features),
-            "max_active": str(self.shape.max_active),
-        }
-        return safetensors.numpy.save(self.tensors, metadata=header)
+    def values(self, inputs: Array) -> Array:
+        """For the side to move, from -1 to 1."""
+        return np.tanh(self.logits(inputs) / 2)
 
-    @classmethod
-    def from_bytes(cls, data: bytes, source: str) -> "Weights":
-        """Reads and checks a weights file; `source` names it in errors."""
-        try:
-            header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])["__metadata__"]
-            _check_header(header, source)
-            tensors = safetensors.numpy.load(data)
-            features, hidden = tensors["input"].shape
-            shape = Shape(features, int(header["max_active"]), hidden, *tensors["pattern"].shape)
-            game = header["game"]
-        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
-            raise InputError(
-                f"{source} is not a tdleaf weights file, or is damaged. Write one with `tdleaf export`."
-            ) from error
-        if {name: tensor.shape for name, tensor in tensors.items()} != shape.tensors():
-            raise InputError(f"{source} is damaged: its tensors do not fit together. Export it again.")
-        if not (0 < shape.hidden <= MAX_HIDDEN and 0 < shape.buckets <= MAX_BUCKETS and shape.max_active > 0):
-            raise InputError(f"{source} is past the limit of {MAX_HIDDEN} hidden units and {MAX_BUCKETS} buckets.")
-        if not all(np.isfinite(tensor).all() for tensor in tensors.values()):
-            raise InputError(f"{source} holds weights that are not finite. Use an earlier checkpoint.")
-        return cls(game, shape, {name: tensor.astype(np.float32) for name, tensor in tensors.items()})
+    def chess_inputs(self, packed: Array) -> Array:
+        return self.architecture.chess_inputs(packed, self.shape)
 
+    def dense_inputs(self, inputs: Array) -> Array:
+        """[positions, 2, columns]: for each embedding 1 where a feature holds, and then the counts."""
+        parts = []
+        for embedding in self.embeddings:
+            flags = np.zeros((len(inputs), 2, len(self.tensors[embedding.rows]) + 1), np.float32)
+            np.put_along_axis(flags, embedding.lists(inputs), 1, axis=2)  # NO_FEATURE marks the spare last column
+            parts.append(flags[:, :, :-1])
+        return np.concatenate([*parts, self.shape.counts_of(inputs)], axis=2)
 
-def _check_header(header: dict[str, str], source: str) -> None:
-    if int(header["format_version"]) > FORMAT_VERSION:
-        raise InputError(
-            f"{source} has weight format {header['format_version']}, and this tdleaf reads up to "
-            f"{FORMAT_VERSION}. Upgrade tdleaf."
-        )
-    if header["architecture"] != ARCHITECTURE:
-        raise InputError(f"{source} has the unknown architecture {header['architecture']!r}. Upgrade tdleaf.")
-
-
-def value_of(centipawns: Any) -> Any:
-    """The expected result, from -1 to 1, of a score or an array of scores."""
-    return np.tanh(centipawns / (2 * CENTIPAWNS_PER_LOGIT))
+    def quantise_into(self, state: Any) -> None:
+        self.architecture.quantise(self.shape, self.tensors, state)

@@ -9,19 +9,24 @@ from collections.abc import Iterator, Sequence
 import chess
 import numpy as np
 
-from tdleaf.engine import facade
-from tdleaf.engine.constants import KING, PAWN
+from tdleaf.engine.constants import KING, PACKED_WORDS, PAWN, WHITE
+from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.codec import pack_pieces, piece_codes
 from tdleaf.envs.chess.game import KINGSIDE
-from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT, Array, Weights
+from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT
+from tdleaf.nn.weights import Weights
 
 PIECES = [name.title() for name in chess.PIECE_NAMES[1:] if name]
 _PIECES_MOVED = 16
 _Pieces = dict[int, int]
 
 
-def _features(positions: Sequence[_Pieces]) -> Array:
-    return facade.features(np.array([pack_pieces(pieces, 0) for pieces in positions]).reshape(-1, 4))
+def _packed(positions: Sequence[_Pieces]) -> Array:
+    return np.array([pack_pieces(pieces, WHITE) for pieces in positions], np.int64).reshape(-1, PACKED_WORDS)
+
+
+def _centipawns(weights: Weights, packed: Array) -> Array:
+    return weights.logits(weights.chess_inputs(packed)) * CENTIPAWNS_PER_LOGIT
 
 
 def _standard_view(board: chess.Board) -> _Pieces:
@@ -36,7 +41,7 @@ class Anatomy:
 
     def __init__(self, boards: Sequence[chess.Board]) -> None:
         self._positions = [_standard_view(board) for board in boards]
-        self._removals = [[_features(each) for each in zip(*self._own(kind), strict=True)] for kind in range(KING)]
+        self._removals = [[_packed(each) for each in zip(*self._own(kind), strict=True)] for kind in range(KING)]
         self._moves = [list(self._everywhere(kind)) for kind in range(KING + 1)]
 
     def _own(self, kind: int) -> list[tuple[_Pieces, _Pieces]]:
@@ -48,21 +53,23 @@ class Anatomy:
         own = self._own(kind)
         for _, rest in own[:: len(own) // _PIECES_MOVED + 1]:
             squares = [at for at in (range(8, 56) if kind == PAWN else range(64)) if at not in rest]
-            yield squares, _features([rest | {at: 2 * kind} for at in squares])
+            yield squares, _packed([rest | {at: 2 * kind} for at in squares])
 
     def piece_values(self, weights: Weights) -> list[float]:
         """Pawn to queen, in centipawns."""
-        losses = [weights.logits(pair[0]) - weights.logits(pair[1]) if pair else 0 for pair in self._removals]
-        return [float(np.mean(loss)) * CENTIPAWNS_PER_LOGIT for loss in losses]
+        return [
+            float(np.mean(_centipawns(weights, pair[0]) - _centipawns(weights, pair[1]))) if pair else 0.0
+            for pair in self._removals
+        ]
 
     def square_maps(self, weights: Weights) -> list[list[int | None]]:
         """For each piece, a1 to h8: centipawns above its average square."""
         maps = []
         for moves in self._moves:
             sums, counts = np.zeros(64), np.zeros(64)
-            for squares, features in moves:
-                logits = weights.logits(features)
-                sums[squares] += (logits - logits.mean()) * CENTIPAWNS_PER_LOGIT
+            for squares, packed in moves:
+                scores = _centipawns(weights, packed)
+                sums[squares] += scores - scores.mean()
                 counts[squares] += 1
             maps.append([round(total / count) if count else None for total, count in zip(sums, counts, strict=True)])
         return maps

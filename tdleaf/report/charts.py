@@ -5,13 +5,17 @@ import io
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 COLOURS = ("#2a6fb0", "#d9730d", "#2e8b57", "#b03a5b", "#7a5bb0", "#8a6d3b", "#1b9aaa", "#666666")
-_MAX_POINTS = 400
+_DASHES = ("-", "--", ":")
+_MAX_POINTS, _MAX_LABELS, _MAX_MARKS = 400, 16, 12
+_LABEL_CHARACTERS = 44
 _STYLE = {"font.size": 10, "text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "tdleaf"}
 
 
@@ -25,11 +29,15 @@ class Series:
 
 @dataclass(frozen=True)
 class Chart:
+    """`marks` are upright lines, each with its x and its label."""
+
     title: str
     x_label: str
     y_label: str
     series: Sequence[Series]
     wide: bool = False
+    marks: Sequence[tuple[float, str]] = ()
+    note: str = ""
 
     @property
     def is_empty(self) -> bool:
@@ -38,30 +46,52 @@ class Chart:
     def narrowed(self) -> "Chart":
         return replace(self, wide=False)
 
+    def _draw_series(self, axes: Axes) -> dict[Any, str]:
+        """Returns each line's label."""
+        labels = {}
+        for index, series in enumerate(self.series):
+            if points := [point for point in series.points if point[1] is not None]:
+                step = len(points) // _MAX_POINTS + 1
+                x, y, *interval = zip(*points[(len(points) - 1) % step :: step], strict=True)
+                colour = COLOURS[index % len(COLOURS)]
+                dashes = _DASHES[index // len(COLOURS) % len(_DASHES)]
+                (line,) = axes.plot(x, y, dashes, color=colour, marker="." if len(x) < 50 else None)
+                labels[line] = series.label[:_LABEL_CHARACTERS]
+                if interval and len(x) > 1:
+                    axes.fill_between(x, interval[0], interval[1], color=colour, alpha=0.15, linewidth=0)
+                elif interval:
+                    axes.vlines(x, interval[0], interval[1], color=colour, alpha=0.4)
+        return labels
+
+    def _draw_axes(self, axes: Axes) -> None:
+        for x, label in self.marks[-_MAX_MARKS:]:
+            axes.axvline(x, color="#59636e", linestyle=":", linewidth=1)
+            upright: dict[str, Any] = {"rotation": 90, "fontsize": 8, "ha": "left", "va": "bottom"}
+            axes.text(x, 0.02, label[:_LABEL_CHARACTERS], transform=axes.get_xaxis_transform(), **upright)
+        axes.set(xlabel=self.x_label, ylabel=self.y_label)
+        axes.set_xlim(left=0)
+        axes.xaxis.set_major_locator(MaxNLocator(8 if self.wide else 4))
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+        for axis in (axes.xaxis, axes.yaxis):
+            if axis.get_view_interval()[1] >= 10_000:
+                axis.set_major_formatter(EngFormatter(sep=""))
+
     def svg(self) -> bytes:
+        picture = io.BytesIO()
         with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
             warnings.simplefilter("ignore")  # of glyphs that the browser will have
             figure = Figure(figsize=(9, 3.4) if self.wide else (4.6, 3), layout="constrained")
-            axes, lines, labels = figure.subplots(), [], []
-            for index, series in enumerate(self.series):
-                if points := [point for point in series.points if point[1] is not None]:
-                    x, y, *interval = zip(*points[::-1][:: len(points) // _MAX_POINTS + 1][::-1], strict=True)
-                    colour, dashes = COLOURS[index % len(COLOURS)], ("-", "--", ":")[index // len(COLOURS) % 3]
-                    lines += axes.plot(x, y, dashes, color=colour, marker="." if len(x) < 50 else None)
-                    labels.append(series.label[:32])
-                    if interval:
-                        axes.fill_between(x, interval[0], interval[1], color=colour, alpha=0.15, linewidth=0)
-            axes.set(xlabel=self.x_label, ylabel=self.y_label)
-            axes.set_xlim(left=0)
-            axes.grid(alpha=0.25)
-            axes.spines[["top", "right"]].set_visible(False)
-            if axes.get_ylim()[1] >= 10_000:
-                axes.yaxis.set_major_formatter(EngFormatter(sep=""))
-            if 1 < len(lines) <= 16:
-                figure.legend(lines, labels, loc="outside upper center", ncols=5 if self.wide else 3, frameon=False)
-            figure.savefig(
-                picture := io.BytesIO(), format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-            )
+            axes = figure.subplots()
+            labels = self._draw_series(axes)
+            self._draw_axes(axes)
+            if 1 < len(labels) <= _MAX_LABELS:
+                line_characters = 110 if self.wide else 55
+                columns = max(line_characters // (max(map(len, labels.values())) + 8), 1)
+                figure.legend(
+                    list(labels), list(labels.values()), loc="outside upper center", ncols=columns, frameon=False
+                )
+            figure.savefig(picture, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
         return picture.getvalue()
 
     def address(self) -> str:

@@ -17,9 +17,10 @@ _MAX_PLIES = 240
 
 def sample_game(player: PlayerSpec) -> list[dict[str, Any]]:
     """A chess frame has the 64 `squares` from a8, and another game's has its state's `text`."""
-    game, is_chess = load_game(player.game), player.game == "chess"
+    game, is_chess = load_game(player.game), player.is_chess
     state = generated_opening(game, np.random.default_rng(1)) if is_chess else game.start()
-    frames, caption = [], "After a random opening" if is_chess else "The start"
+    frames = []
+    caption = "After a random opening" if is_chess else "The start"
     last: list[int] = []
     with contextlib.closing(player.searcher(1)) as searcher:
         while True:

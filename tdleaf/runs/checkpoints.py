@@ -1,91 +1,115 @@
-"""Checkpoints: the networks that play, and all else that a run needs to go on."""
+"""Checkpoints: the networks that play, and all else that a run needs to go on. One exists when its manifest does."""
 
 import hashlib
-import json
 import logging
 import math
 import shutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
+import msgspec
+import safetensors
 import safetensors.numpy
 
-from tdleaf.errors import InputError
-from tdleaf.nn.weights import Array, Weights
-from tdleaf.runs.files import PARTIAL, json_bytes, write_whole
-from tdleaf.runs.folder import RunFolder
+from tdleaf.agents.schedule import Tuned
+from tdleaf.engine.memory import Array
+from tdleaf.nn.weights import Weights
+from tdleaf.nn.weights_file import decode_weights, encode_weights
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.files import PARTIAL, json_bytes, set_aside, write_whole
+from tdleaf.runs.folder import Damaged, RunFolder
 
 _log = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
+SLOTS = ("parameters", "average", "first_moment", "second_moment")  # the vectors that are kept of a network
+Slots = dict[str, Array]
 _NEWEST_KEPT = 3
 
 
-class Damaged(InputError):
-    pass
+@dataclass(frozen=True, kw_only=True)
+class JobProgress:
+    """How much of its limits a scheduler's job has used."""
+
+    name: str = ""
+    seconds: float = 0
+    first_position: int = 0  # the run's count of positions when the job began
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
+class RunState:
+    """state.json. `counters` and `tuned` are keyed by network name."""
+
+    counters: dict[str, Counters]
+    tuned: dict[str, Tuned] = field(default_factory=dict)
+    job: JobProgress = field(default_factory=JobProgress)
+
+    @property
+    def total(self) -> Counters:
+        return Counters.total(self.counters.values())
+
+
+@dataclass(frozen=True, kw_only=True)
 class Checkpoint:
-    """Each field is keyed by network name. `tuned` has the settings that population tuning has changed."""
-
     weights: dict[str, Weights]
-    slots: dict[str, dict[str, Array]]  # the flat parameters, their average, and the optimiser's state
-    counters: dict[str, dict[str, int]]
-    tuned: dict[str, dict[str, Any]]
+    slots: dict[str, Slots]
+    state: RunState
 
-    def total(self, counter: str) -> int:
-        return sum(counters[counter] for counters in self.counters.values())
+
+def _numbered_folders(run: RunFolder) -> list[int]:
+    return sorted(int(name) for name in run.children("checkpoints") if name.isascii() and name.isdigit())
 
 
 def stored_updates(run: RunFolder) -> list[int]:
-    return sorted(int(name) for name in run.children("checkpoints") if name.isascii() and name.isdigit())
+    return [update for update in _numbered_folders(run) if run.exists(f"checkpoints/{update}/{MANIFEST}")]
 
 
 def read_checkpoint(run: RunFolder, update: int) -> Checkpoint:
     folder = f"checkpoints/{update}"
     try:
         files = {}
-        for name, digest in json.loads(run.read(f"{folder}/{MANIFEST}")).items():
+        for name, digest in msgspec.json.decode(run.read(f"{folder}/{MANIFEST}"), type=dict[str, str]).items():
             files[name] = run.read(f"{folder}/{name}")
             if hashlib.sha256(files[name]).hexdigest() != digest:
                 raise ValueError(f"{name} does not match its hash")
-        state, slots = json.loads(files["state.json"]), safetensors.numpy.load(files["optimizer.state"])
-        names = list(state["counters"])
+        state = msgspec.json.decode(files["state.json"], type=RunState)
+        vectors = safetensors.numpy.load(files["optimizer.state"])
         return Checkpoint(
-            {name: Weights.from_bytes(files[f"{name}.safetensors"], f"{run.place}/{folder}") for name in names},
-            {name: {key.split("/")[1]: slots[key] for key in slots if key.split("/")[0] == name} for name in names},
-            state["counters"],
-            state["tuned"],
+            weights={
+                name: decode_weights(files[f"{name}.safetensors"], f"{run.place}/{folder}") for name in state.counters
+            },
+            slots={name: {slot: vectors[f"{name}/{slot}"] for slot in SLOTS} for name in state.counters},
+            state=state,
         )
-    except (FileNotFoundError, ValueError, KeyError, AttributeError) as error:
-        raise Damaged(f"Checkpoint {update} of {run.place} is damaged ({error}).") from error
+    except (FileNotFoundError, ValueError, KeyError, msgspec.MsgspecError, safetensors.SafetensorError) as error:
+        reason = "a file is missing" if isinstance(error, FileNotFoundError) else error
+        raise Damaged(f"Checkpoint {update} of {run.place} is damaged ({reason}).") from error
 
 
 def newest_checkpoint(run: RunFolder) -> Checkpoint | None:
     """The newest whole one, with a warning for each that is passed over. None if there never was one."""
-    updates = stored_updates(run)
-    for update in reversed(updates):
+    folders = _numbered_folders(run)
+    for update in reversed(folders):
         try:
-            return read_checkpoint(run, update)
+            if not run.is_remote or run.exists(f"checkpoints/{update}/{MANIFEST}"):  # else it is on its way up
+                return read_checkpoint(run, update)
         except Damaged as damage:
             _log.warning("%s Falling back to the one before.", damage)
-    if updates:
-        raise InputError(f"Every checkpoint of {run.place} is damaged. Restore one from a copy, or start a new run.")
+    if folders:
+        raise Damaged(f"Every checkpoint of {run.place} is damaged. Restore one from a copy, or start a new run.")
     return None
 
 
 def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     """Appears whole or not at all. Then older checkpoints are thinned."""
-    slots = {f"{name}/{slot}": flat for name, own in checkpoint.slots.items() for slot, flat in own.items()}
-    files = {f"{name}.safetensors": weights.to_bytes() for name, weights in checkpoint.weights.items()}
-    files["optimizer.state"] = safetensors.numpy.save(slots)
-    files["state.json"] = json_bytes({"counters": checkpoint.counters, "tuned": checkpoint.tuned})
-    files[MANIFEST] = json_bytes({name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
     parent = folder / "checkpoints"
-    final, partial = parent / str(checkpoint.total("updates")), parent / f"new{PARTIAL}"
-    if final.exists():  # no update since: the same network, which a rewrite would only put at risk
+    final, partial = parent / str(checkpoint.state.total.updates), parent / f"new{PARTIAL}"
+    if (final / MANIFEST).exists():  # no update since: the same network, which a rewrite would only put at risk
         return
+    vectors = {f"{name}/{slot}": flat for name, own in checkpoint.slots.items() for slot, flat in own.items()}
+    files = {f"{name}.safetensors": encode_weights(weights) for name, weights in checkpoint.weights.items()}
+    files["optimizer.state"] = safetensors.numpy.save(vectors)
+    files["state.json"] = json_bytes(checkpoint.state)
+    files[MANIFEST] = json_bytes({name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
     shutil.rmtree(partial, ignore_errors=True)
     try:
         for name, data in files.items():
@@ -93,7 +117,7 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
         partial.rename(final)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-    updates = stored_updates(RunFolder(str(folder)))
+    updates = stored_updates(RunFolder(folder))
     for update in set(updates) - kept_updates(updates):
         (parent / str(update)).rename(partial)
         shutil.rmtree(partial)
@@ -107,8 +131,6 @@ def kept_updates(updates: list[int]) -> set[int]:
 
 def set_aside_newer(folder: Path, update: int) -> None:
     """Renames the damaged checkpoints past `update`, so that they neither hide new ones nor get lost."""
-    for newer in stored_updates(RunFolder(str(folder))):
+    for newer in _numbered_folders(RunFolder(folder)):
         if newer > update:
-            aside = folder / "checkpoints" / f"{newer}.damaged"
-            shutil.rmtree(aside, ignore_errors=True)
-            aside.with_suffix("").rename(aside)
+            set_aside(folder / "checkpoints" / str(newer), ".damaged")

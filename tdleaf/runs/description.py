@@ -1,55 +1,80 @@
-"""Opens a run for training: creates it, or checks new settings against those that it has."""
+"""run.json: what a run is, and the settings that it trains with."""
 
 import dataclasses
-import logging
-import secrets
-from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tdleaf.agents.schedule import sized_for
-from tdleaf.config.settings import Config, names_in_scope
-from tdleaf.envs.game import same_game
+from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
 from tdleaf.runs.files import json_bytes, write_whole
-from tdleaf.runs.folder import FORMAT_VERSION, RunFolder
+from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged, RunFolder
 from tdleaf.version import __version__
 
-_log = logging.getLogger(__name__)
+FORMAT_VERSION = 2
 
 
-def settle_config(run: RunFolder, given: Mapping[str, Any], core_minutes: float) -> tuple[Config, dict[str, Any]]:
-    """The settings to train with, and those among them that differ from the run's saved ones."""
-    if not run.exists("run.json"):
-        if run.children("checkpoints"):
-            raise InputError(f"{run.place} has checkpoints but no run.json. Restore it, or use another name.")
-        return sized_for(Config(**given), core_minutes), {}
-    saved = run.config()
-    config = saved.changed({key: value for key, value in given.items() if value is not None})
-    before, after = dataclasses.asdict(saved), dataclasses.asdict(config)
-    changes = {key: value for key, value in after.items() if value != before[key]}
-    if "networks" in changes and config.network_names() != saved.network_names():
-        raise InputError(f"{run.name} has the networks {', '.join(saved.network_names())}. Keep those names.")
-    for key in names_in_scope("run"):
-        if key in changes and not (key == "game" and same_game(saved.game, config.game)):
+@dataclass(frozen=True, kw_only=True)
+class Parent:
+    """What a fork began as. A run as the parent has its `run_id` and `update` too."""
+
+    player: str
+    positions: int
+    run_id: str | None = None
+    update: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Description:
+    id: str
+    epoch: int = 0  # a number that each start and recovery raises, which keeps their games apart
+    format_version: int = FORMAT_VERSION
+    package_version: str = __version__
+    settings: dict[str, Any]
+    parent: Parent | None = None
+    game_fingerprint: str = ""
+    changed_at: dict[str, int] = field(default_factory=dict)  # the update at which the user last changed each setting
+    writers: list[str] = field(
+        default_factory=list
+    )  # the latest starts in object storage, by which copies are compared
+
+    @property
+    def config(self) -> Config:
+        return Config.from_stored(self.settings)
+
+    def with_config(self, config: Config) -> "Description":
+        return dataclasses.replace(self, settings=dataclasses.asdict(config))
+
+
+@dataclass(frozen=True)
+class _Version:
+    format_version: int
+
+
+def read_description(run: RunFolder) -> Description:
+    try:
+        version = run.read_json(DESCRIPTION_FILE, _Version)
+        if version and version.format_version > FORMAT_VERSION:
             raise InputError(
-                f"{run.name} was started with {key} = {before[key]!r}, which cannot change to {after[key]!r}. "
-                f"Leave {key} out, or start a run with another name."
+                f"{run.place} has run format {version.format_version}, and this tdleaf reads up to "
+                f"{FORMAT_VERSION}. Upgrade tdleaf."
             )
-    for key, value in changes.items():
-        _log.info("Setting %s changes from %r to %r.", key, before[key], value)
-    return config, changes
+        description = run.read_json(DESCRIPTION_FILE, Description)
+    except Damaged as damage:
+        raise Damaged(f"{damage} Restore it from a copy, or fork the run's newest checkpoint's weights.") from damage
+    if not description:
+        raise InputError(f"{run.place} has no {DESCRIPTION_FILE}. Restore it from a copy.")
+    try:
+        config = description.config
+    except (TypeError, InputError) as error:
+        raise InputError(
+            f"{run.place}/{DESCRIPTION_FILE} has settings that cannot be used: {error} Mend it, or upgrade tdleaf."
+        ) from error
+    if missing := [name for name in ("hidden", "buckets", "learning_rate", "buffer_size") if not getattr(config, name)]:
+        raise Damaged(f"{run.place}/{DESCRIPTION_FILE} has lost the setting {missing[0]}. Restore it from a copy.")
+    return description
 
 
-def save_config(folder: Path, config: Config) -> None:
-    earlier = RunFolder(str(folder)).read_json("run.json", {"id": secrets.token_hex(8), "epoch": 0})
-    current = {"format_version": FORMAT_VERSION, "package_version": __version__}
-    write_whole(folder / "run.json", json_bytes(earlier | current | {"settings": dataclasses.asdict(config)}))
-
-
-def next_epoch(folder: Path) -> int:
-    """A number that no earlier start or recovery of this run has had. It keeps their games apart."""
-    described = RunFolder(str(folder)).description()
-    described["epoch"] += 1
-    write_whole(folder / "run.json", json_bytes(described))
-    return described["epoch"]
+def write_description(folder: Path, description: Description) -> None:
+    current = dataclasses.replace(description, format_version=FORMAT_VERSION, package_version=__version__)
+    write_whole(folder / DESCRIPTION_FILE, json_bytes(current))

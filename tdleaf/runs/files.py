@@ -1,18 +1,13 @@
 """Writes local files so that a crash or a full disk leaves the old contents or the new, never a mix."""
 
-import contextlib
-import json
+import itertools
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
-from tdleaf.errors import InputError
+import msgspec
 
 PARTIAL = ".partial"
-_LOCK_SECONDS = 3  # a trainer that was just killed takes a moment to let go
 
 
 def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
@@ -30,31 +25,15 @@ def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
 
 
 def json_bytes(value: Any) -> bytes:
-    return json.dumps(value, indent=1, allow_nan=False).encode() + b"\n"
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 
 
-@contextlib.contextmanager
-def sole_writer(folder: Path) -> Iterator[None]:
-    """Holds the run's lock. Child processes inherit it, so it lasts until the last of them has gone."""
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(folder / "lock")
-        lock.acquire(_LOCK_SECONDS)
-    except filelock.Timeout as error:
-        raise InputError(f"The run {folder.name} is already being trained. Stop that, or use another name.") from error
-    except OSError as error:
-        raise InputError(f"Cannot write to {folder}: {error.strerror}. Give another --runs_dir.") from error
-    try:
-        yield
-    finally:
-        lock.release()
+def unused_path(path: Path, suffix: str) -> Path:
+    """`path` with `suffix`, and a number if that is taken."""
+    names = (f"{path.name}{suffix}{'' if number == 1 else number}" for number in itertools.count(1))
+    return next(path.with_name(name) for name in names if not path.with_name(name).exists())
 
 
-def has_writer(folder: Path) -> bool:
-    try:
-        with filelock.FileLock(folder / "lock", timeout=0):
-            return False
-    except filelock.Timeout:
-        return True
-    except OSError:
-        return False
+def set_aside(path: Path, suffix: str) -> Path:
+    """Renames a file or folder that is in the way, but may be the only copy of something."""
+    return path.rename(unused_path(path, suffix))

@@ -1,70 +1,149 @@
 """How far a run has come: the figures of `tdleaf status`, of the progress line and of the metrics."""
 
-import collections
+import dataclasses
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
+
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.snapshots import EngineScore, Rated, Snapshot, scale_name
 from tdleaf.system.console import counted, duration
 
-Counts = Mapping[str, Mapping[str, int]]  # network -> counter -> value
+_FLEET_FIELDS = ("workers", "positions_per_second", "seconds_left", "hosts")
 
 
-def _ratio(now: Mapping[str, int], before: Mapping[str, int], over: str, under: str, unit: float = 1) -> float | None:
-    count = now[under] - before.get(under, 0)
-    return round((now[over] - before.get(over, 0)) / count / unit, 5) if count > 0 else None
+@dataclass(frozen=True)
+class Refusals:
+    stale: int
+    not_finite: int
+    superseded: int
 
 
-def _figures(now: Mapping[str, int], before: Mapping[str, int]) -> dict[str, Any]:
-    totals = {name: now[name] for name in ("updates", "episodes", "positions", "samples")}
-    return totals | {
-        "core_seconds": round(now["cpu_us"] / 1e6, 2),
-        "td_error": _ratio(now, before, "td_error_ppm", "positions", 1e6),
-        "loss": _ratio(now, before, "loss_ppm", "samples", 1e6),
-        "staleness": _ratio(now, before, "staleness", "pushes"),
-        "refused": {reason: now[f"refused_{reason}"] for reason in ("stale", "not_finite", "superseded")},
+@dataclass(frozen=True, kw_only=True)
+class QueueAccount:
+    """Replay mode: each episode that was sent is in just one of the other counts."""
+
+    sent: int
+    dropped_old: int
+    dropped_at_restart: int
+    received: int
+    waiting: int
+    unconfirmed: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class HostStatus:
+    host: str
+    workers: int
+    trainers: int
+    testers: int
+    positions_per_second: int
+    staleness: float | None
+    last_contact_seconds: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Figures(Rated):
+    """Totals, recent means, and the newest rating, with the update at which that was made."""
+
+    updates: int
+    episodes: int
+    positions: int
+    samples: int
+    core_seconds: float
+    td_error: float | None
+    loss: float | None
+    staleness: float | None
+    refused: Refusals
+    rated_update: int | None = None
+    engines: dict[str, EngineScore] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkStatus(Figures):
+    name: str
+    copies: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class Status(Figures):
+    """The rating is that of the strongest network. Only a live run has `hosts` and the other figures of its fleet."""
+
+    networks: list[NetworkStatus]
+    queue: QueueAccount | None = None
+    workers: int = 0
+    positions_per_second: int = 0
+    seconds_left: float | None = None
+    hosts: list[HostStatus] | None = None
+
+    def as_json(self) -> dict[str, Any]:
+        fields = msgspec.to_builtins(self)
+        absent = [*(_FLEET_FIELDS if self.hosts is None else ()), *(["queue"] if self.queue is None else ())]
+        return {name: value for name, value in fields.items() if name not in absent}
+
+
+def _mean(total: float, count: int) -> float | None:
+    return round(total / count, 5) if count > 0 else None
+
+
+def _figures(now: Counters, before: Counters, newest: Snapshot | None) -> dict[str, Any]:
+    recent = now.since(before)
+    figures: dict[str, Any] = {
+        "updates": now.updates,
+        "episodes": now.episodes,
+        "positions": now.positions,
+        "samples": now.samples,
+        "core_seconds": round(now.cpu_us / 1e6, 2),
+        "td_error": _mean(recent.td_error_ppm / 1e6, recent.positions),
+        "loss": _mean(recent.loss_ppm / 1e6, recent.samples),
+        "staleness": _mean(recent.staleness, recent.pushes),
+        "refused": Refusals(now.refused_stale, now.refused_not_finite, now.refused_superseded),
     }
+    if newest:
+        figures |= {each.name: getattr(newest, each.name) for each in dataclasses.fields(Rated)}
+        figures |= {"rated_update": newest.update, "engines": newest.engines}
+    return figures
 
 
-def _queue_account(total: Mapping[str, int]) -> dict[str, int]:
-    """Each episode that was sent is in just one of the other counts."""
-    settled = {name: total[name] for name in ("dropped_old", "dropped_at_restart")} | {
-        "received": total["episodes_received"]
-    }
-    waiting, unconfirmed = (
-        total["episodes_queued"] - total["episodes_taken"],
-        total["episodes_taken"] - sum(settled.values()),
+def _queue_account(total: Counters) -> QueueAccount:
+    return QueueAccount(
+        sent=total.episodes_queued,
+        dropped_old=total.dropped_old,
+        dropped_at_restart=total.dropped_at_restart,
+        received=total.episodes_received,
+        waiting=total.episodes_queued - total.episodes_taken,
+        unconfirmed=total.episodes_taken - total.dropped_old - total.dropped_at_restart - total.episodes_received,
     )
-    return {"sent": total["episodes_queued"], **settled, "waiting": waiting, "unconfirmed": unconfirmed}
-
-
-def summed(counters: Counts) -> dict[str, int]:
-    total: collections.Counter[str] = collections.Counter()
-    for own in counters.values():
-        total.update(own)
-    return total
 
 
 def describe(
-    counters: Counts, ratings: Mapping[str, Mapping[str, float]], before: Counts | None = None
-) -> dict[str, Any]:
-    """Errors and staleness are means since `before`. `ratings` are those of each network's newest snapshot."""
-    before, total = before or {}, summed(counters)
-    unrated = dict.fromkeys(("elo", "elo_low", "elo_high"))
+    counters: Mapping[str, Counters], newest: Mapping[str, Snapshot], before: Mapping[str, Counters] | None = None
+) -> Status:
+    """Errors and staleness are means since `before`. `newest` has each rated network's snapshot to show."""
+    before = before or {}
     networks = [
-        {"name": name, **_figures(own, before.get(name, {})), "copies": own["copies"], **ratings.get(name, unrated)}
+        NetworkStatus(name=name, copies=own.copies, **_figures(own, before.get(name, Counters()), newest.get(name)))
         for name, own in counters.items()
     ]
-    best = max(ratings.values(), key=lambda rating: rating["elo"], default=unrated)
-    queue = {"queue": _queue_account(total)} if total["episodes_queued"] else {}
-    return _figures(total, summed(before)) | dict(best) | queue | {"networks": networks}
+    total = Counters.total(counters.values())
+    strongest = max(newest.values(), key=lambda snapshot: snapshot.elo or 0, default=None)
+    return Status(
+        networks=networks,
+        queue=_queue_account(total) if total.episodes_queued else None,
+        **_figures(total, Counters.total(before.values()), strongest),
+    )
 
 
-def progress_line(status: Mapping[str, Any]) -> str:
-    left = status["seconds_left"]
-    parts = ["starting" if left is None else f"{duration(left)} left", f"{status['episodes']:,} episodes"]
-    parts.append(f"{status['positions_per_second']:,} positions/s")
-    if status["td_error"] is not None:
-        parts.append(f"TD error {status['td_error']:.4f}")
-    if status["elo"] is not None:
-        parts.append(f"{status['elo']:+.0f} Elo")
-    return " | ".join([*parts, counted(status["workers"], "worker")])
+def progress_line(status: Status, elapsed_seconds: float, has_reference: bool) -> str:
+    figure = status.headline(has_reference)
+    parts = [f"{figure.text()} {scale_name(has_reference)}" if figure else "not rated yet"]
+    left = status.seconds_left
+    parts.append(f"{duration(elapsed_seconds)} so far" if left is None else f"{duration(left)} left")
+    parts += [f"{status.episodes:,} episodes", f"{status.positions_per_second:,} positions/s"]
+    if status.td_error is not None:
+        parts.append(f"TD error {status.td_error:.4f}")
+    parts.append(counted(status.workers, "worker"))
+    parts += [f"{score.text()} against {name}" for name, score in status.engines.items()]
+    return " | ".join(parts)

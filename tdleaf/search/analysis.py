@@ -9,12 +9,20 @@ from dataclasses import dataclass, field
 import chess
 import numpy as np
 
-from tdleaf.nn.weights import Array
+from tdleaf.engine.memory import Array
 from tdleaf.search.clock import DEFAULT_OVERHEAD_MS, time_budget
 from tdleaf.search.searcher import Limit, SearchResult
 
 
-@dataclass
+@dataclass(frozen=True)
+class Variation:
+    """One of an iteration's lines. A search that is cut off may know only that its score is at least this."""
+
+    result: SearchResult
+    is_lower_bound: bool = False
+
+
+@dataclass(kw_only=True)
 class Analysis:
     """What a UCI client can ask for beyond a `Limit`. Another thread may call `stop` and `start_clock`."""
 
@@ -22,7 +30,7 @@ class Analysis:
     only_moves: Collection[chess.Move] = ()
     mate: int | None = None
     overhead_ms: float = DEFAULT_OVERHEAD_MS
-    on_iteration: Callable[[list[SearchResult]], None] | None = None
+    on_iteration: Callable[[list[Variation]], None] | None = None
     flag: Array = field(default_factory=lambda: np.zeros(1, np.int64))
     started: float = math.inf
     _timer: threading.Timer | None = None
@@ -33,7 +41,8 @@ class Analysis:
             self._timer.cancel()
 
     def start_clock(self, limit: Limit) -> None:
-        self.started, seconds = time.monotonic(), time_budget(limit, self.overhead_ms).hard_seconds
+        self.started = time.monotonic()
+        seconds = time_budget(limit, self.overhead_ms).hard_seconds
         if seconds < threading.TIMEOUT_MAX:
             self._timer = threading.Timer(seconds, self.stop)
             self._timer.daemon = True

@@ -1,20 +1,32 @@
-"""The compiled search on a `chess.Board`: time, threads, several lines, and a choice of root moves."""
+"""The compiled search on a `chess.Board`: time, lazy SMP, several lines, and a choice of root moves."""
 
 import math
 import threading
 import time
+from dataclasses import dataclass, field
 
 import chess
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.facade import Engine, new_table
+from tdleaf.engine.facade import Engine
+from tdleaf.engine.memory import Array, new_table
+from tdleaf.engine.search_params import PLAY, SearchParams
 from tdleaf.envs.chess.codec import decode_move, encode_move, pack_with_past
-from tdleaf.nn.weights import Weights, value_of
-from tdleaf.search.analysis import Analysis
+from tdleaf.nn.architecture import value_of
+from tdleaf.nn.weights import Weights
+from tdleaf.search.analysis import Analysis, Variation
 from tdleaf.search.clock import time_budget
+from tdleaf.search.score_scale import params_for, pawn_centipawns
 from tdleaf.search.searcher import Limit, SearchResult
 
-_Line = tuple[int, list[int]]  # score and principal variation
+_TREND_ITERATIONS = 3
+
+
+@dataclass(frozen=True)
+class _Line:
+    score: int = 0
+    pv: list[int] = field(default_factory=list)
+    is_lower_bound: bool = False
 
 
 def table_megabytes(limit: Limit) -> float:
@@ -22,27 +34,37 @@ def table_megabytes(limit: Limit) -> float:
     return 16 if limit.nodes is None else min(max(limit.nodes / 4000, 0.25), 16)
 
 
-def _moves_to_mate(score: int) -> int | None:
+def moves_to_mate(score: int) -> int | None:
     return None if abs(score) < c.MATE_BOUND else int(math.copysign((c.MATE - abs(score) + 1) // 2, score))
 
 
-def search_result(score: int, pv: list[int], depth: int, nodes: int) -> SearchResult:
-    moves, mate = tuple(map(decode_move, pv)), _moves_to_mate(score)
-    return SearchResult(moves[0] if moves else None, float(value_of(score)), score, mate, moves, depth, nodes)
+def _result(board: chess.Board, line: _Line, depth: int, nodes: int) -> SearchResult:
+    moves = tuple(decode_move(move, board.chess960) for move in line.pv)
+    return SearchResult(
+        move=moves[0] if moves else None,
+        value=float(value_of(line.score)),
+        centipawns=line.score,
+        mate=moves_to_mate(line.score),
+        pv=moves,
+        depth=depth,
+        nodes=nodes,
+    )
 
 
 class ChessSearcher:
     """Helper threads search the same position and share the table; the first engine's answer is used."""
 
     def __init__(
-        self, weights: Weights, megabytes: float = 16, threads: int = 1, tuning: c.Tuning | None = None
+        self, weights: Weights, table: Array | None = None, threads: int = 1, params: SearchParams = PLAY
     ) -> None:
-        table = new_table(megabytes)
-        self.engine, *self._helpers = (Engine(weights, table, tuning) for _ in range(threads))
+        table = new_table(16) if table is None else table
+        self.pawn = pawn_centipawns(weights)
+        self.engine, *self._helpers = (Engine(weights, table, params_for(weights, params)) for _ in range(threads))
 
     def new_game(self, seed: int) -> None:
-        for engine in (self.engine, *self._helpers):
-            engine.forget()
+        self.engine.forget()
+        for helper in self._helpers:
+            helper.forget(table_too=False)
 
     def close(self) -> None:
         """Nothing is held but memory."""
@@ -50,63 +72,76 @@ class ChessSearcher:
     def search(self, state: chess.Board, limit: Limit) -> SearchResult:
         analysis = Analysis()
         analysis.start_clock(limit)
-        return self.analyse(state, limit, analysis)
+        return self.analyse(state, limit, analysis)[0]
 
-    def analyse(self, board: chess.Board, limit: Limit, analysis: Analysis) -> SearchResult:
-        """Always gives a legal move if there is one, also in a game that could be claimed drawn."""
+    def analyse(self, board: chess.Board, limit: Limit, analysis: Analysis) -> list[SearchResult]:
+        """The lines, the best first. It has a legal move if there is one, even where a draw could be claimed."""
         past, engines = pack_with_past(board), [self.engine, *self._helpers]
         for engine in engines:
             engine.set_position(*past)
             engine.listen_to(analysis.flag)
-            engine.limit_nodes(hard=limit.nodes and max(limit.nodes // len(engines), 1))
+            engine.set_limits(hard_nodes=limit.nodes and max(limit.nodes // len(engines), 1))
             engine.begin_search()
         legal = self.engine.legal_moves()
+        if not legal:
+            analysis.stop()
+            return [_result(board, _Line(-c.MATE if board.is_check() else 0), depth=0, nodes=0)]
         wanted = {encode_move(board, move) for move in analysis.only_moves}
         allowed = [move for move in legal if move in wanted] or legal
         banned = [move for move in legal if move not in allowed]
         threads = [threading.Thread(target=helper.deepen, args=(c.MAX_DEPTH, banned)) for helper in self._helpers]
-        if not legal:
-            analysis.stop()
-            return search_result(-c.MATE if board.is_check() else 0, [], 0, 0)
-        for thread in threads:
-            thread.start()
         try:
-            return self._iterate(limit, analysis, allowed, banned)
+            for thread in threads:
+                thread.start()
+            return self._iterate(board, limit, analysis, len(allowed), banned)
         finally:
             analysis.stop()
             for thread in threads:
-                thread.join()
+                if thread.ident:
+                    thread.join()
 
-    def _iterate(self, limit: Limit, analysis: Analysis, allowed: list[int], banned: list[int]) -> SearchResult:
+    def _iterate(
+        self, board: chess.Board, limit: Limit, analysis: Analysis, choices: int, banned: list[int]
+    ) -> list[SearchResult]:
         engine, budget = self.engine, time_budget(limit, analysis.overhead_ms)
-        lines: list[_Line] = [(0, [])] * min(analysis.lines, len(allowed))
+        lines = [_Line()] * min(analysis.lines, choices)
+        scores: list[int] = []
+        stable_iterations = 0
         for depth in range(1, min(limit.depth or c.MAX_DEPTH, c.MAX_DEPTH) + 1):
-            nodes_before = engine["nodes"]
+            nodes_before, best_before = engine["nodes"], lines[0].pv[:1]
             lines, finished = self._search_lines(depth, lines, banned)
             nodes = sum(each["nodes"] for each in (engine, *self._helpers))
-            reached = depth if finished else max(depth - 1, 1)
-            found = [(score, pv, reached) for score, pv in lines if pv] or [(engine.evaluate(), allowed[:1], 1)]
+            reached = depth if finished else depth - 1
             if analysis.on_iteration:
-                analysis.on_iteration([search_result(*line, nodes) for line in found])
-            share = min(engine["best_nodes"] / max(engine["nodes"] - nodes_before, 1), 1)
-            mate, elapsed = _moves_to_mate(found[0][0]), time.monotonic() - analysis.started
-            solved = mate is not None and 0 < mate <= (analysis.mate or 0)
-            plain = (len(allowed) == 1 and limit.clock is not None) or (mate is not None and depth > 2 * abs(mate) + 12)
-            if not finished or solved or budget.is_spent(elapsed, share) or (plain and elapsed >= 0):
+                shown = [Variation(_result(board, line, reached, nodes), line.is_lower_bound) for line in lines]
+                analysis.on_iteration(shown)
+
+            scores.append(lines[0].score)
+            stable_iterations = stable_iterations + 1 if lines[0].pv[:1] == best_before else 0
+            pawns_lost = (scores[-_TREND_ITERATIONS:][0] - scores[-1]) / self.pawn
+            best_move_share = min(engine["best_nodes"] / max(engine["nodes"] - nodes_before, 1), 1)
+            elapsed = time.monotonic() - analysis.started  # negative while pondering
+            if not finished or budget.is_spent(elapsed, best_move_share, stable_iterations, pawns_lost):
                 break
-        return search_result(*found[0], nodes)
+            mate = moves_to_mate(scores[-1])
+            if mate is not None and 0 < mate <= (analysis.mate or 0):
+                break
+            is_forced = choices == 1 and limit.clock is not None
+            if elapsed >= 0 and (is_forced or (mate is not None and depth > 2 * abs(mate) + 12)):
+                break
+        return [_result(board, line, reached, nodes) for line in lines]
 
     def _search_lines(self, depth: int, earlier: list[_Line], banned: list[int]) -> tuple[list[_Line], bool]:
-        """One iteration: each line is the best without the first moves of those before it."""
+        """One iteration, and whether it finished. Each line is the best without the first moves of those before it."""
         found: list[_Line] = []
         finished = True
         while finished and len(found) < len(earlier):
-            taken = [pv[0] for _, pv in found]
-            score, pv = next((line for line in earlier if not line[1] or line[1][0] not in taken), (0, []))
-            self.engine.resume_from(depth - 1, score, pv)
+            taken = [line.pv[0] for line in found]
+            start = next((line for line in earlier if not line.pv or line.pv[0] not in taken), _Line())
+            self.engine.resume_from(depth - 1, start.score, start.pv)
             finished = self.engine.deepen(depth, banned + taken)
             if self.engine.pv:
-                found.append((self.engine["score"], self.engine.pv))
-        taken = [pv[0] for _, pv in found]
-        left_over = [line for line in earlier if line[1] and line[1][0] not in taken]
-        return (sorted(found, key=lambda line: -line[0]) + left_over)[: len(earlier)], finished
+                found.append(_Line(self.engine["score"], self.engine.pv, bool(self.engine["is_lower_bound"])))
+        taken = [line.pv[0] for line in found]
+        left_over = [line for line in earlier if line.pv and line.pv[0] not in taken]
+        return (sorted(found, key=lambda line: -line.score) + left_over)[: len(earlier)], finished

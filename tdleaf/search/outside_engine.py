@@ -1,11 +1,13 @@
 """Another program's UCI engine, as a `Searcher`."""
 
+import contextlib
 import logging
 import os
 import shlex
 import shutil
 import subprocess
 import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import chess
@@ -13,12 +15,15 @@ import chess.engine
 
 from tdleaf.engine.constants import MATE
 from tdleaf.errors import Error, InputError, suggest
-from tdleaf.nn.weights import value_of
+from tdleaf.nn.architecture import value_of
 from tdleaf.search.searcher import Limit, SearchResult
 from tdleaf.system.processes import kill_family
 
 _START_SECONDS = 20
 _FAILURES = (chess.engine.EngineError, OSError, TimeoutError)
+_FAIR_OPTIONS: dict[str, int | bool] = {"Threads": 1, "OwnBook": False}
+_PROBE = "r2q1rk1/1b1nbppp/p2ppn2/1p6/3NPP2/1BN1B3/PPP1Q1PP/2KR3R w - - 0 12"  # in no book, and with much to look at
+_MAX_PROBE_NODES, _MAX_PROBE_DEPTH, _PROBE_SECONDS = 50_000, 6, 8
 logging.getLogger("chess.engine").addHandler(logging.NullHandler())  # a fault is reported once, in our words
 
 
@@ -60,20 +65,32 @@ def patience_seconds(limit: Limit) -> float:
     return 10 + (limit.nodes / 5000 if limit.nodes else 2.0 ** min(limit.depth or 0, 30) / 500)
 
 
+class _NewGameProtocol(chess.engine.UciProtocol):
+    def begin_game(self, game: object) -> None:
+        """python-chess would send `ucinewgame` with the first move's request, and so on the engine's clock."""
+        self._ucinewgame()
+        self.game = game
+
+
 class OutsideSearcher:
     """After a fault, the next game starts the program again."""
 
     def __init__(self, command: EngineCommand) -> None:
-        self._command, self._name = command, os.path.basename(command.arguments[0])
+        self._command = command
+        self._name = os.path.basename(command.arguments[0])
         self._engine: chess.engine.SimpleEngine | None = None
         self._game = object()
-        self._start()
+        self.overruled_defaults: dict[str, int | bool] = {}
+        self.plays_chess960 = "UCI_Chess960" in self._start().options
 
     def _start(self) -> chess.engine.SimpleEngine:
         try:
-            arguments = list(self._command.arguments)
-            self._engine = engine = chess.engine.SimpleEngine.popen_uci(
-                arguments, timeout=_START_SECONDS, setpgrp=True, stderr=subprocess.DEVNULL
+            self._engine = engine = chess.engine.SimpleEngine.popen(
+                _NewGameProtocol,
+                list(self._command.arguments),
+                timeout=_START_SECONDS,
+                setpgrp=True,
+                stderr=subprocess.DEVNULL,
             )
         except _FAILURES as error:
             raise InputError(f"{self._name} does not answer as a UCI engine ({error!r}). Check the command.") from error
@@ -84,8 +101,9 @@ class OutsideSearcher:
             raise InputError(f"Cannot set up {self._name}: {error}") from error
         return engine
 
-    def _options(self, engine: chess.engine.SimpleEngine) -> dict[str, str | bool]:
-        options: dict[str, str | bool] = {}
+    def _options(self, engine: chess.engine.SimpleEngine) -> dict[str, str | int | bool]:
+        """Those of the command, and else one thread and no book."""
+        options: dict[str, str | int | bool] = {}
         for name, value in self._command.options:
             if name not in engine.options:
                 raise InputError(f"it has no option {name!r}. {suggest(name, engine.options)}")
@@ -95,24 +113,31 @@ class OutsideSearcher:
             options[engine.options[name].name] = value.lower() == "true" if is_switch else value
         if "UCI_Elo" in options and "UCI_LimitStrength" in engine.options:
             options.setdefault("UCI_LimitStrength", True)  # without it, UCI_Elo is ignored
-        return options
+        for name, fair in _FAIR_OPTIONS.items():
+            option = engine.options.get(name)
+            if option and option.name not in options and option.default != fair:
+                self.overruled_defaults[option.name] = fair
+        return options | self.overruled_defaults
 
     def new_game(self, seed: int) -> None:
-        """Starting and loading are done here, off the clock. A failure shows at the first move."""
+        """Starting, loading and clearing are done here, off the clock. A failure shows at the first move."""
         self._game = object()
         try:
-            (self._engine or self._start()).ping()
+            engine = self._engine or self._start()
+            assert isinstance(engine.protocol, _NewGameProtocol)
+            engine.protocol.loop.call_soon_threadsafe(engine.protocol.begin_game, self._game)
+            engine.ping()
         except (*_FAILURES, InputError):
             self.close()
 
-    def search(self, state: chess.Board, limit: Limit) -> SearchResult:
-        if not any(state.legal_moves):
-            return SearchResult(None, -float(state.is_check()))
-        hung, patience = threading.Event(), patience_seconds(limit)
+    @contextlib.contextmanager
+    def _watched(self, patience: float) -> Iterator[chess.engine.SimpleEngine]:
+        """Turns whatever goes wrong with the engine into a `Fault`."""
         try:
             engine = self._engine or self._start()
         except InputError as error:
             raise Fault("crash", str(error)) from error
+        hung = threading.Event()
 
         def give_up() -> None:
             hung.set()
@@ -122,22 +147,63 @@ class OutsideSearcher:
         watchdog.daemon = True
         watchdog.start()
         try:
-            answer = engine.play(state, _their_limit(limit, state.turn), game=self._game, info=chess.engine.INFO_SCORE)
-            if not answer.move or not state.is_legal(answer.move):
-                raise chess.engine.EngineError(f"bestmove {answer.move} in {state.fen()}")
+            yield engine
         except _FAILURES as error:
             self.close()
             if hung.is_set() or isinstance(error, TimeoutError):
-                raise Fault("hang", f"{self._name} gave no move in {patience:.1f} s.") from error
+                raise Fault("hang", f"{self._name} gave no move in {patience:.1f} s") from error
             kind = "illegal move" if type(error) is chess.engine.EngineError else "crash"
             raise Fault(kind, f"{self._name}: {error}") from error
         finally:
             watchdog.cancel()
-        info = answer.info
-        score = info["score"].relative if "score" in info else chess.engine.Cp(0)
-        points = score.score(mate_score=MATE)
-        depth, nodes = info.get("depth", 0), info.get("nodes", 0)
-        return SearchResult(answer.move, float(value_of(points)), points, score.mate(), (answer.move,), depth, nodes)
+
+    def search(self, state: chess.Board, limit: Limit) -> SearchResult:
+        if not any(state.legal_moves):
+            return SearchResult(None, -float(state.is_check()))
+        with self._watched(patience_seconds(limit)) as engine:
+            answer = engine.play(state, _their_limit(limit, state.turn), game=self._game, info=chess.engine.INFO_SCORE)
+            if not answer.move or not state.is_legal(answer.move):
+                raise chess.engine.EngineError(f"bestmove {answer.move or '0000'} in {state.fen()}")
+        score = answer.info["score"].relative if "score" in answer.info else chess.engine.Cp(0)
+        centipawns = score.score(mate_score=MATE)
+        return SearchResult(
+            move=answer.move,
+            value=float(value_of(centipawns)),
+            centipawns=centipawns,
+            mate=score.mate(),
+            pv=(answer.move,),
+            depth=answer.info.get("depth", 0),
+            nodes=answer.info.get("nodes", 0),
+        )
+
+    def _probe(self, limit: Limit) -> int | None:
+        """The nodes of one search, 0 if the engine does not tell, or None if it goes far past the limit."""
+        self.new_game(0)
+        board, nodes = chess.Board(_PROBE), 0
+        try:
+            with self._watched(_PROBE_SECONDS) as engine:
+                for info in engine.analysis(board, _their_limit(limit, board.turn), game=self._game):
+                    nodes = info.get("nodes", nodes)
+                    too_many = limit.nodes and nodes > 3 * limit.nodes + 500
+                    if too_many or (limit.depth and info.get("depth", 0) > limit.depth + 1):
+                        self.close()
+                        return None
+        except Fault as fault:  # any other fault will show in the games
+            return None if fault.kind == "hang" else 0
+        return nodes
+
+    def ignores(self, limit: Limit) -> bool:
+        """Whether a limit of nodes or depth has no hold on the engine. Many older ones know only clocks."""
+        if limit.depth:
+            return self._probe(Limit(depth=min(limit.depth, _MAX_PROBE_DEPTH))) is None
+        if not limit.nodes:
+            return False
+        asked = min(limit.nodes, _MAX_PROBE_NODES)
+        used = self._probe(Limit(nodes=asked))
+        if used is None:
+            return True
+        # One that stops far too soon, and at the same point with more nodes, searches to a depth of its own.
+        return 0 < used < asked / 3 and self._probe(Limit(nodes=4 * asked)) == used
 
     def close(self) -> None:
         if engine := self._engine:
@@ -155,8 +221,9 @@ def _kill(engine: chess.engine.SimpleEngine) -> None:
 def _their_limit(limit: Limit, turn: chess.Color) -> chess.engine.Limit:
     theirs = chess.engine.Limit(limit.movetime_ms and limit.movetime_ms / 1000, limit.depth, limit.nodes)
     if clock := limit.clock:
-        own, other = clock.remaining_ms / 1000, clock.other_remaining_ms / 1000
-        theirs.white_clock, theirs.black_clock = (own, other) if turn == chess.WHITE else (other, own)
-        theirs.white_inc = theirs.black_inc = clock.increment_ms / 1000
+        own = clock.remaining_ms / 1000, clock.increment_ms / 1000
+        other = clock.other_remaining_ms / 1000, clock.other_increment_ms / 1000
+        theirs.white_clock, theirs.white_inc = own if turn == chess.WHITE else other
+        theirs.black_clock, theirs.black_inc = other if turn == chess.WHITE else own
         theirs.remaining_moves = clock.moves_to_go
     return theirs

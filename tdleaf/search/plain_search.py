@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tdleaf.engine.constants import EXACT, LOWER, MAX_DEPTH, UPPER
-from tdleaf.envs.game import Game, feature_lists, sign
-from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT, Weights
+from tdleaf.envs.game import Game, network_inputs, sign
+from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT
+from tdleaf.nn.weights import Weights
 from tdleaf.search.clock import time_budget
 from tdleaf.search.searcher import Limit, SearchResult
 
@@ -19,7 +20,7 @@ _RESULT_BONUS = 1e-3
 
 
 def network_evaluator(game: Game, weights: Weights) -> Evaluator:
-    return lambda states: weights.values(feature_lists(game, states)).tolist()
+    return lambda states: weights.values(network_inputs(game, weights, states)).tolist()
 
 
 @dataclass(frozen=True)
@@ -40,9 +41,12 @@ class PlainSearcher:
     """If `tree` is a list, each inner node is appended to it as (state, value for its mover, bound)."""
 
     def __init__(self, game: Game, evaluate: Evaluator) -> None:
-        self._game, self._evaluate = game, evaluate
+        self._game = game
+        self._evaluate = evaluate
         self.tree: list[tuple[Any, float, int]] | None = None
-        self._nodes, self._node_limit, self._deadline, self._met_horizon = 0, math.inf, math.inf, False
+        self._nodes = 0
+        self._node_limit = self._deadline = math.inf
+        self._met_horizon = False  # else the whole game has been searched
 
     def _horizon(self, states: list[Any], depth: int) -> list[Line | None]:
         """The lines that end at `states`: finished games, and at depth 0 all, in one call of the network."""
@@ -53,9 +57,11 @@ class PlainSearcher:
         lines: list[Line | None] = []
         for state, result in zip(states, results, strict=True):
             if result is not None:
-                lines.append(Line(result * (1 + _RESULT_BONUS * (depth + 1)), (), state, False))
+                lines.append(Line(result * (1 + _RESULT_BONUS * (depth + 1)), (), state, static=False))
+            elif depth == 0:
+                lines.append(Line(sign(self._game.player(state)) * next(values), (), state, static=True))
             else:
-                lines.append(None if depth else Line(sign(self._game.player(state)) * next(values), (), state, True))
+                lines.append(None)
         return lines
 
     def best_line(self, state: Any, depth: int, low: float = -math.inf, high: float = math.inf) -> Line:
@@ -82,9 +88,12 @@ class PlainSearcher:
     def search(self, state: Any, limit: Limit) -> SearchResult:
         if (result := self._game.result(state)) is not None:
             return SearchResult(None, sign(self._game.player(state)) * result)
-        started, self._nodes, self._met_horizon = time.monotonic(), 0, False
-        line, depth = self.best_line(state, 1), 1
-        self._node_limit, self._deadline = limit.nodes or math.inf, started + time_budget(limit).soft_seconds
+        deadline = time.monotonic() + time_budget(limit).soft_seconds
+        self._nodes = 0
+        self._met_horizon = False
+        line, depth = self.best_line(state, 1), 1  # the first iteration always finishes
+        self._node_limit = limit.nodes or math.inf
+        self._deadline = deadline
         try:
             while depth < (limit.depth or MAX_DEPTH) and self._met_horizon:
                 self._met_horizon = False

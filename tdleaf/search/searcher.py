@@ -8,12 +8,13 @@ from tdleaf.errors import InputError
 
 @dataclass(frozen=True)
 class Clock:
-    """What the side to move, and the other, have left."""
+    """What the side to move, and the other, have left and gain with each move."""
 
     remaining_ms: float
     other_remaining_ms: float
     increment_ms: float = 0
     moves_to_go: int | None = None
+    other_increment_ms: float = 0
 
 
 @dataclass(frozen=True)
@@ -31,12 +32,22 @@ class Limit:
             if value is not None and not 0 < value < 1e18:
                 raise InputError(f"{name} must be a number above 0, not {value!r}.")
 
+    @property
+    def is_timed(self) -> bool:
+        return self.movetime_ms is not None or self.clock is not None
+
+    def __str__(self) -> str:
+        if self.nodes:
+            return f"{self.nodes:,} nodes"
+        return f"depth {self.depth}" if self.depth else f"{self.movetime_ms or 0:g} ms a move"
+
 
 @dataclass(frozen=True)
 class SearchResult:
     """A search's answer. `value` (from -1 to 1), `centipawns` and `mate` are for the side to move.
 
-    `move` is None where there is no legal one. `mate` counts moves, and is negative when being mated.
+    `move` is None where there is no legal one. `centipawns` are on the network's own scale. `mate` counts moves, and
+    is negative when being mated.
     """
 
     move: Any

@@ -1,13 +1,28 @@
-"""Logs and the live status line share stderr; results go to stdout."""
+"""The terminal. Logs and the live progress line share stderr; results go to stdout."""
 
+import contextlib
+import functools
+import io
 import logging
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
 
-_CLEAR_LINE = "\r\x1b[K"
+import rich.console
+import rich.control
+import rich.segment
+import rich.table
+
+_log = logging.getLogger(__name__)
+_CLEAR_LINE = str(
+    rich.control.Control(rich.segment.ControlType.CARRIAGE_RETURN, (rich.segment.ControlType.ERASE_IN_LINE, 0))
+)
+_REDRAW_SECONDS, _PIPE_SECONDS, _FIRST_PIPE_SECONDS = 0.2, 10, 3
+_UNLIMITED_WIDTH = 100_000
+
+plain_console = functools.partial(rich.console.Console, markup=False, highlight=False, emoji=False)
 
 
 def is_terminal() -> bool:
@@ -15,14 +30,15 @@ def is_terminal() -> bool:
 
 
 def printable(text: str) -> str:
-    """Text from files and other hosts cannot move the cursor or change the terminal."""
+    """Escapes what could move the cursor or change the terminal, in text from files and other hosts."""
     return "".join(letter if letter.isprintable() or letter in "\n\t" else ascii(letter)[1:-1] for letter in text)
 
 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         label = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        return _CLEAR_LINE * is_terminal() + label + printable(super().format(record))
+        line = label + printable(super().format(record))
+        return _CLEAR_LINE + line if is_terminal() else line
 
 
 def start_logging() -> None:
@@ -35,25 +51,28 @@ def start_logging() -> None:
         log.propagate = False
 
 
-def show_status(line: str) -> None:
-    """Redraws a terminal's last line, which any log line replaces."""
-    width = os.get_terminal_size(sys.stderr.fileno()).columns or 80
-    sys.stderr.write(_CLEAR_LINE + line[: width - 1])
-    sys.stderr.flush()
-
-
-def print_lines(lines: list[str]) -> None:
-    """In one write, so that lines from several processes do not mix."""
-    sys.stdout.write(_CLEAR_LINE * sys.stdout.isatty() + "".join(f"{printable(line)}\n" for line in lines))
+def print_lines(lines: Sequence[str]) -> None:
+    """Prints in one write, so that lines from several processes do not mix."""
+    text = "".join(f"{printable(line)}\n" for line in lines)
+    sys.stdout.write(_CLEAR_LINE + text if sys.stdout.isatty() else text)
     sys.stdout.flush()
 
 
+def print_if_heard(lines: Sequence[str]) -> None:
+    """Prints what is no reason to stop work. Once the pipe or terminal has closed, stdout goes nowhere."""
+    try:
+        print_lines(lines)
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())
+
+
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def elo_text(rated: Mapping[str, Any], unit: str = " Elo") -> str:
-    return f"{rated['elo']:+.0f}{unit} [{rated['elo_low']:+.0f}, {rated['elo_high']:+.0f}]"
+def elo_text(elo: float, low: float, high: float, unit: str = " Elo") -> str:
+    return f"{round(elo):+}{unit} [{round(low):+}, {round(high):+}]"
 
 
 def duration(seconds: float) -> str:
@@ -61,29 +80,46 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}" if minutes >= 60 else f"{minutes}:{seconds:02}"
 
 
-def table(columns: list[str], rows: list[list[Any]]) -> list[str]:
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    return f"{value:,}" if isinstance(value, int | float) else printable(str(value))
+
+
+def table(columns: Sequence[str], rows: Sequence[Sequence[Any]]) -> list[str]:
     """Lines of aligned cells: the first column to the left, the others to the right."""
-
-    def cell(value: Any) -> str:
-        return "" if value is None else f"{value:,}" if isinstance(value, int | float) else str(value)
-
-    cells = [columns, *([cell(value) for value in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip() for row in cells]
+    grid = rich.table.Table(box=None, pad_edge=False)
+    for index, column in enumerate(columns):
+        grid.add_column(column, justify="right" if index else "left")
+    for row in rows:
+        grid.add_row(*map(_cell, row))
+    text = io.StringIO()
+    plain_console(file=text, width=_UNLIMITED_WIDTH, color_system=None).print(grid)
+    return [line.rstrip() for line in text.getvalue().splitlines()]
 
 
 class ProgressLine:
-    """Progress: redrawn on a terminal, and a plain line now and then on a pipe."""
+    """Redrawn on a terminal, where any process's log line replaces it. A pipe gets a plain line now and then."""
 
     def __init__(self) -> None:
-        self._seconds = 0.2 if is_terminal() else 10
-        self._last = time.monotonic() - 0.7 * self._seconds  # the first line comes early
+        self._terminal = plain_console(stderr=True) if is_terminal() else None
+        self._due = time.monotonic() + (0 if self._terminal else _FIRST_PIPE_SECONDS)
 
     def show(self, line: Callable[[], str]) -> None:
-        if time.monotonic() - self._last >= self._seconds:
-            self._last = time.monotonic()
-            show_status(line()) if is_terminal() else logging.getLogger(__name__).info("%s", line())
+        if time.monotonic() < self._due:
+            return
+        self._due = time.monotonic() + (_REDRAW_SECONDS if self._terminal else _PIPE_SECONDS)
+        if self._terminal:
+            self._draw(line())
+        else:
+            _log.info("%s", line())
 
     def clear(self) -> None:
-        if is_terminal():
-            show_status("")
+        self._draw("")
+
+    def _draw(self, line: str) -> None:
+        if self._terminal:
+            with contextlib.suppress(OSError):  # the terminal has hung up
+                sys.stderr.write(_CLEAR_LINE)
+                self._terminal.print(printable(line), end="", no_wrap=True, width=self._terminal.width - 1)
+                sys.stderr.flush()

@@ -1,7 +1,6 @@
 """Child processes: how many fit, how they start, and how they end with their parent."""
 
 import contextlib
-import json
 import logging
 import math
 import multiprocessing
@@ -14,6 +13,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
+import platformdirs
 import psutil
 
 from tdleaf.errors import Error
@@ -22,6 +22,7 @@ from tdleaf.system.console import start_logging
 _log = logging.getLogger(__name__)
 # A child's exit status. After the first two, a restart would not help; any other but 0 is worth one.
 GAVE_UP, BAD_INPUT, RESTART = 71, 72, 75
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
 # Forked children share their parent's TensorFlow and compiled code. Elsewhere forking is not safe.
 CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 
@@ -48,7 +49,7 @@ def usable_cores(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
 def state_folder() -> Path:
     """For what this user's processes keep between commands, outside any run."""
-    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "tdleaf")
+    return platformdirs.user_state_path("tdleaf")
 
 
 def raise_file_limit() -> None:
@@ -88,16 +89,24 @@ def follow_parent(parent: int) -> None:
             time.sleep(0.25)
         os._exit(1)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()
 
 
-def run_child(parent: int, title: str, body: Callable[[], None]) -> NoReturn:
+def set_title(title: str) -> None:
+    """Replaces the command line that other users see, which may hold a --token."""
     import setproctitle
 
+    setproctitle.setproctitle(title)
+
+
+def run_child(parent: int, title: str, body: Callable[[], None], prepare: Callable[[], None] | None) -> NoReturn:
+    """`prepare` runs while the process still has one thread."""
+    if prepare:
+        prepare()
     follow_parent(parent)
-    setproctitle.setproctitle(title)  # this also takes the parent's --token off the command line
+    set_title(title)
     start_logging()
     threading.excepthook = lambda failure: _crash(title, failure.exc_value)
     try:
@@ -115,9 +124,16 @@ def _crash(title: str, error: BaseException | None) -> NoReturn:
     leave(RESTART)
 
 
-def interrupt_on_sigterm() -> None:
-    """Makes SIGTERM unwind as Ctrl-C does, so that outside engines are ended too."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def heeded_stop_signals() -> list[int]:
+    """All that ask a command to stop, but for the hang-up under `nohup`."""
+    hang_up = getattr(signal, "SIGHUP", None)
+    return [number for number in STOP_SIGNALS if number != hang_up or signal.getsignal(number) != signal.SIG_IGN]
+
+
+def interrupt_on_stop_signals() -> None:
+    """Makes each unwind as Ctrl-C does, so that outside engines are ended too."""
+    for number in heeded_stop_signals():
+        signal.signal(number, signal.default_int_handler)
 
 
 def stop_on_signals(*numbers: int) -> threading.Event:
@@ -126,20 +142,3 @@ def stop_on_signals(*numbers: int) -> threading.Event:
         # From a thread: the handler may interrupt a wait that holds the event's own lock.
         signal.signal(number, lambda *_: threading.Thread(target=stop.set, daemon=True).start())
     return stop
-
-
-class SharedState:
-    """A JSON value in shared memory. It outlives any one child, and needs no disk. One process writes at a time."""
-
-    def __init__(self, size: int = 1 << 20) -> None:
-        self._memory = CONTEXT.RawArray("c", size)
-
-    def post(self, value: Any) -> None:
-        self._memory.value = json.dumps(value).encode()
-
-    def read(self) -> Any:
-        for _ in range(10):
-            with contextlib.suppress(ValueError):  # caught in the middle of a write
-                return json.loads(self._memory.value or "null")
-            time.sleep(0.01)
-        return None

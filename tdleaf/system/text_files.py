@@ -1,66 +1,65 @@
-"""Reads text as people save it: any usual encoding and line ending, plain or in a .gz or .zip."""
+"""Reads text as people save it: any usual encoding and line ending, plain, compressed or in a .zip."""
 
-import codecs
 import contextlib
-import gzip
 import io
+import lzma
 import os
 import zipfile
 import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
+import charset_normalizer
 import rich.console
 import rich.progress
+import xopen
 
 from tdleaf.errors import InputError
 
 Lines = Iterator[tuple[int, str]]  # numbered from 1, without surrounding space
 MAX_LINE_CHARACTERS = 1 << 20
 _PROGRESS_BYTES = 4 << 20
-_OTHER_ARCHIVES = {b"BZh9": "bzip2", b"\x28\xb5\x2f\xfd": "zstd", b"\xfd7zX": "xz", b"7z\xbc\xaf": "7z", b"Rar!": "rar"}
+_SAMPLE_BYTES = 1 << 18
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _INVISIBLE = str.maketrans({"\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " "})
+_UNREAD_ARCHIVES = {b"7z\xbc\xaf": "7z", b"Rar!": "RAR"}
 
 
-def _as_western(error: Any) -> tuple[str, int]:
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("tdleaf-western", _as_western)
-
-
-def _encoding(start: bytes) -> tuple[str, str]:
-    """The codec, and what to do with bytes that it cannot read."""
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32", "replace"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16", "replace"
-    if start.count(0) > len(start) / 3:
-        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be", "replace"
-    return "utf-8-sig", "tdleaf-western"
-
-
-def decode(data: bytes) -> str:
-    return data.decode(*_encoding(data[:256])).replace("\r\n", "\n").replace("\r", "\n")
+def encoding_of(sample: bytes) -> str:
+    guess = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
+    return guess.encoding if guess else "utf_8"
 
 
 @contextlib.contextmanager
 def _reading(path: str) -> Iterator[None]:
     try:
         yield
-    except (gzip.BadGzipFile, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
+    except (
+        OSError,
+        zipfile.BadZipFile,
+        zlib.error,
+        lzma.LZMAError,
+        xopen.zstd.ZstdError,
+        EOFError,
+        RuntimeError,
+    ) as error:
+        if reason := getattr(error, "strerror", None):
+            raise InputError(f"Cannot read {path}: {reason}. Check the path.") from error
         raise InputError(f"Cannot unpack {path}: {error}. Copy it again, or unpack it first.") from error
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
 def _lines(stream: Any, name: str) -> Lines:
     with _reading(name):
-        text = io.TextIOWrapper(stream, *_encoding(stream.peek(256)[:256]))
+        buffered = io.BufferedReader(xopen.xopen(stream, "rb", threads=0), _SAMPLE_BYTES)  # type: ignore[type-var]
+        sample = buffered.peek()
+        if len(sample) == _SAMPLE_BYTES:  # end it at a line's end, not inside a character
+            sample = sample[: sample.rfind(b"\n") + 2 & ~1]
+        text = io.TextIOWrapper(buffered, encoding_of(sample), "replace")
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_LINE_CHARACTERS:
                 raise InputError(f"{name}:{number} is past the limit of {MAX_LINE_CHARACTERS:,} characters a line.")
-            yield number, (line if line.isascii() else line.translate(_INVISIBLE)).strip().strip("\x1a\0")
+            visible = line if line.isascii() else line.translate(_INVISIBLE)
+            yield number, visible.strip().strip("\x1a\0")
 
 
 def _is_clutter(member: zipfile.ZipInfo) -> bool:
@@ -70,19 +69,20 @@ def _is_clutter(member: zipfile.ZipInfo) -> bool:
 def read_texts(path: str, suffixes: tuple[str, ...]) -> Iterator[tuple[str, Lines]]:
     """The name and lines of each text in a file. In a .zip, files with these `suffixes` win over the others."""
     with _reading(path), contextlib.ExitStack() as stack:
-        plain = stack.enter_context(open(os.path.expanduser(path), "rb"))
+        # A file that is opened by its descriptor has no name, so xopen goes by its contents, which cannot lie.
+        plain = stack.enter_context(open(os.open(os.path.expanduser(path), os.O_RDONLY), "rb"))
         magic, size = plain.peek(4)[:4], os.fstat(plain.fileno()).st_size
-        if magic in _OTHER_ARCHIVES:
-            raise InputError(f"{path} is a {_OTHER_ARCHIVES[magic]} archive. Unpack it, or use .gz or .zip.")
+        if magic in _UNREAD_ARCHIVES:
+            raise InputError(f"{path} is a {_UNREAD_ARCHIVES[magic]} archive. Unpack it first.")
         file: IO[bytes] = plain
         if size > _PROGRESS_BYTES:
             bar = stack.enter_context(rich.progress.Progress(console=rich.console.Console(stderr=True)))
-            file = io.BufferedReader(bar.wrap_file(plain, size, description="Reading"), 1 << 16)  # type: ignore[type-var]
-        if magic.startswith(b"PK\x03\x04"):
+            file = bar.wrap_file(plain, size, description="Reading")
+        if magic == b"PK\x03\x04":
             archive = stack.enter_context(zipfile.ZipFile(file))
             members = [member for member in archive.infolist() if not _is_clutter(member)]
             for member in [each for each in members if each.filename.lower().endswith(suffixes)] or members:
                 name = f"{path}/{member.filename}"
-                yield name, _lines(io.BufferedReader(archive.open(member)), name)
+                yield name, _lines(archive.open(member), name)
         else:
-            yield path, _lines(gzip.GzipFile(fileobj=file) if magic.startswith(b"\x1f\x8b") else file, path)
+            yield path, _lines(file, path)

@@ -1,23 +1,48 @@
-"""No wait is silent, and none is endless."""
+"""Time that leaves out suspension, and waits that are neither silent nor endless."""
 
 import logging
 import time
+from concurrent.futures import Future
+from typing import TypeVar
 
 _log = logging.getLogger(__name__)
+Result = TypeVar("Result")
 _REPEAT_SECONDS = 10
 _MAX_REPEAT_SECONDS = 60
 
 
-class Wait:
-    """Poll `is_over` while waiting for `what`; it says so from time to time."""
+class Stopwatch:
+    """Counts the time for which this process has been running, if it is read every `step_seconds` or more often.
 
-    def __init__(self, what: str, seconds: float, speaks: bool = True, quiet_seconds: float = 3) -> None:
-        self._what, self._seconds, self._speaks = what, seconds, speaks
-        self._started = time.monotonic()
+    A longer gap between two readings is taken for Ctrl-Z or a sleeping machine, and counts as one step.
+    """
+
+    def __init__(self, seconds: float = 0, step_seconds: float = 1.5) -> None:
+        self._seconds = seconds
+        self._step_seconds = step_seconds
+        self._read_at = time.monotonic()
+
+    def read(self) -> float:
+        now = time.monotonic()
+        self._seconds += min(now - self._read_at, self._step_seconds)
+        self._read_at = now
+        return self._seconds
+
+
+class Wait:
+    """Poll `is_over`, at least every `step_seconds`, while waiting for `what`. It says so from time to time."""
+
+    def __init__(
+        self, what: str, seconds: float, *, speaks: bool = True, quiet_seconds: float = 3, step_seconds: float = 1.5
+    ) -> None:
+        self._what = what
+        self._seconds = seconds
+        self._speaks = speaks
+        self._stopwatch = Stopwatch(step_seconds=step_seconds)
         self._next_word = quiet_seconds
 
     def is_over(self, reason: str = "") -> bool:
-        waited = time.monotonic() - self._started
+        waited = self._stopwatch.read()
         if self._next_word <= waited < self._seconds and self._speaks:
             why = f" ({reason})" if reason else ""
             _log.info("Waiting for %s%s, for up to %.0f s more.", self._what, why, self._seconds - waited)
@@ -26,3 +51,20 @@ class Wait:
 
     def failure(self) -> str:
         return f"Gave up after {self._seconds:.0f} s of waiting for {self._what}."
+
+
+class IdleMeter:
+    """`share` is the part of the time between the last two results for which no thread of this process had work."""
+
+    def __init__(self) -> None:
+        self.share = 0.0
+        self._last_result_at = time.monotonic()
+
+    def wait_for(self, future: Future[Result]) -> Result:
+        asked_at, cpu_before = time.monotonic(), time.process_time()
+        result = future.result()
+        now = time.monotonic()
+        idle_seconds = (now - asked_at) - (time.process_time() - cpu_before)
+        self.share = idle_seconds / (now - self._last_result_at)
+        self._last_result_at = now
+        return result

@@ -1,5 +1,7 @@
 """The text of UCI: a client's commands in, and search results out."""
 
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import chess
@@ -7,40 +9,19 @@ import chess
 from tdleaf.envs.chess.codec import parse_fen
 from tdleaf.envs.chess.notation import parse_move
 from tdleaf.errors import InputError
+from tdleaf.search.analysis import Variation
+from tdleaf.search.score_scale import ScoreScale
 from tdleaf.search.searcher import Clock, Limit, SearchResult
+from tdleaf.search.tablebases import Verdict
 
 _NUMBERS = ("wtime", "btime", "winc", "binc", "movestogo", "movetime", "nodes", "depth", "mate", "perft")
 _SWITCHES = ("infinite", "ponder", "searchmoves")
 _LARGEST = 10**15
+_TABLEBASE_WIN = 20_000  # centipawns, as Stockfish shows one
+_CERTAIN = {1: (1000, 0, 0), 0: (0, 1000, 0), -1: (0, 0, 1000)}
 
 
-@dataclass(frozen=True)
-class Option:
-    name: str
-    default: int | bool | str
-    low: int = 0
-    high: int = 0
-
-    def declaration(self) -> str:
-        if isinstance(self.default, bool):
-            return f"option name {self.name} type check default {str(self.default).lower()}"
-        if isinstance(self.default, int):
-            return f"option name {self.name} type spin default {self.default} min {self.low} max {self.high}"
-        return f"option name {self.name} type string default {self.default or '<empty>'}"
-
-    def parse(self, text: str) -> int | bool | str:
-        if isinstance(self.default, str):
-            return "" if text == "<empty>" else text.strip('"')
-        if isinstance(self.default, bool):
-            if text.lower() not in ("true", "false", "1", "0"):
-                raise InputError(f"{self.name} must be true or false, not {text!r}")
-            return text.lower() in ("true", "1")
-        if not (text.isdecimal() and len(text) < 10 and self.low <= int(text) <= self.high):
-            raise InputError(f"{self.name} must be a whole number from {self.low} to {self.high}, not {text!r}")
-        return int(text)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Go:
     """A `go` with mistakes is still answered, as a client will wait for its move. `complaints` names them."""
 
@@ -53,23 +34,55 @@ class Go:
     complaints: list[str]
 
 
-def parse_position(words: list[str], last: tuple[list[str], chess.Board] | None = None) -> chess.Board:
-    """A game that goes on from the `last` words and their board is not played again, which would cost clock time."""
-    end = words.index("moves") if "moves" in words else len(words)
-    if last and end < len(last[0]) and words[: len(last[0])] == last[0]:
-        board, end = last[1].copy(stack=last[1].halfmove_clock), len(last[0]) - 1
-    elif words[:end] == ["startpos"]:
-        board = chess.Board()
-    elif words[:1] == ["fen"] and end > 1:
-        board = parse_fen(" ".join(words[1:end]))
-    else:
-        raise InputError("position takes `startpos` or `fen FEN`, and then `moves`")
-    for word in words[end + 1 :]:
-        board.push(parse_move(board, word, null=True))
-    return board
+class PositionReader:
+    """Reads `position`. A game that goes on from the last one is not played again, which would cost clock time."""
+
+    def __init__(self, complain: Callable[[str], None]) -> None:
+        self._complain = complain
+        self._last_words: list[str] = []
+        self._last_board = chess.Board()
+
+    def _first_position(self, words: list[str], chess960: bool) -> chess.Board:
+        if words == ["startpos"]:
+            return chess.Board(chess960=chess960)
+        if len(words) < 2 or words[0] != "fen":
+            raise InputError("position takes `startpos` or `fen FEN`, and then `moves`")
+        fen = " ".join(words[1:])
+        if not chess960 and parse_fen(fen).chess960:
+            self._complain("these castling rights are of Chess960, and are dropped. To keep them, set UCI_Chess960")
+        return parse_fen(fen, chess960)
+
+    def read(self, words: list[str], chess960: bool) -> chess.Board:
+        last_words, last_board = self._last_words, self._last_board
+        goes_on = "moves" in last_words and words[: len(last_words)] == last_words and last_board.chess960 == chess960
+        if goes_on:
+            board = last_board.copy(stack=last_board.halfmove_clock)
+            moves = words[len(last_words) :]
+        else:
+            end = words.index("moves") if "moves" in words else len(words)
+            board = self._first_position(words[:end], chess960)
+            moves = words[end + 1 :]
+        for word in moves:
+            board.push(parse_move(board, word, null=True))
+        self._last_words = words
+        self._last_board = board
+        return board
 
 
-def parse_go(words: list[str], board: chess.Board) -> Go:
+def _clock(numbers: dict[str, int], turn: chess.Color) -> Clock | None:
+    own, other = ("w", "b") if turn == chess.WHITE else ("b", "w")
+    times = [numbers[key] for key in (f"{own}time", f"{other}time") if key in numbers]
+    if not times:
+        return None
+    return Clock(
+        remaining_ms=times[0],
+        other_remaining_ms=times[-1],
+        increment_ms=numbers.get(f"{own}inc", 0),
+        moves_to_go=numbers.get("movestogo") or None,
+    )
+
+
+def parse_go(words: list[str], board: chess.Board, movetime_overhead_ms: int = 0) -> Go:
     numbers: dict[str, int] = {}
     moves, complaints = [], []
     for before, word, following in zip(["", *words], words, [*words[1:], ""], strict=False):
@@ -84,26 +97,54 @@ def parse_go(words: list[str], board: chess.Board) -> Go:
             complaints.append(f"go {word} takes a number, not {following[:40]!r}")
         except InputError as error:
             complaints.append(str(error))
-    own, other = "wb" if board.turn == chess.WHITE else "bw"
-    clock = None
-    if times := [numbers[key] for key in (f"{own}time", f"{other}time") if key in numbers]:
-        clock = Clock(times[0], times[-1], numbers.get(f"{own}inc", 0), numbers.get("movestogo") or None)
-    nodes, depth, movetime_ms = (
-        max(numbers[key], 1) if key in numbers else None for key in ("nodes", "depth", "movetime")
-    )
-    limit, mate = Limit(nodes, depth, movetime_ms, clock), numbers.get("mate") or None
+    if "movetime" in numbers:
+        numbers["movetime"] -= movetime_overhead_ms
+    limits = {key: max(numbers[key], 1) for key in ("nodes", "depth", "movetime") if key in numbers}
+    limit = Limit(limits.get("nodes"), limits.get("depth"), limits.get("movetime"), _clock(numbers, board.turn))
+    mate = numbers.get("mate") or None
     if limit == Limit() and "infinite" not in words and (mate or complaints):
         limit = Limit(depth=min(4 * mate + 16, 100) if mate else 1)
     infinite = "infinite" in words or (limit == Limit() and "ponder" not in words)
     return Go(
-        Limit() if infinite else limit, infinite, "ponder" in words, mate, numbers.get("perft"), moves, complaints
+        limit=Limit() if infinite else limit,
+        infinite=infinite,
+        ponder="ponder" in words,
+        mate=mate,
+        perft=numbers.get("perft"),
+        only_moves=moves,
+        complaints=complaints,
     )
 
 
-def info_line(result: SearchResult, rank: int, seconds: float) -> str:
-    score = f"cp {result.centipawns}" if result.mate is None else f"mate {result.mate}"
-    speed = f"nodes {result.nodes} nps {round(result.nodes / max(seconds, 1e-3))} time {round(1000 * seconds)}"
-    return f"info depth {result.depth} multipv {rank} score {score} {speed} pv {' '.join(map(str, result.pv))}"
+@dataclass(frozen=True, kw_only=True)
+class InfoWriter:
+    """Writes the `info` lines of one search. `verdict` is the tablebases', and overrules the network's score."""
+
+    scale: ScoreScale
+    shows_chances: bool
+    started: float
+    verdict: Verdict | None = None
+
+    def _score(self, result: SearchResult) -> tuple[str, tuple[int, int, int]]:
+        known = self.verdict.result if self.verdict else None
+        if result.mate is not None and known != 0:
+            return f"mate {result.mate}", _CERTAIN[1 if result.mate > 0 else -1]
+        if known is not None:
+            return f"cp {known * _TABLEBASE_WIN}", _CERTAIN[known]
+        return f"cp {self.scale.normalised(result.centipawns)}", self.scale.chances(result.centipawns)
+
+    def line(self, variation: Variation, rank: int) -> str:
+        result, seconds = variation.result, time.monotonic() - self.started
+        score, chances = self._score(result)
+        words = [f"info depth {result.depth} multipv {rank} score {score}"]
+        if variation.is_lower_bound:
+            words.append("lowerbound")
+        if self.shows_chances:
+            words.append("wdl {} {} {}".format(*chances))
+        words.append(f"nodes {result.nodes} nps {round(result.nodes / max(seconds, 1e-3))}")
+        if self.verdict:
+            words.append(f"tbhits {self.verdict.probes}")
+        return " ".join([*words, f"time {round(1000 * seconds)} pv", *map(str, result.pv)])
 
 
 def bestmove_line(result: SearchResult) -> str:

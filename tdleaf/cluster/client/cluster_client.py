@@ -1,74 +1,78 @@
 """A worker's, trainer's or tester's lasting tie to the run: it connects, sends heartbeats and reconnects."""
 
-import functools
-import json
+import collections
+import dataclasses
 import logging
 import secrets
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from tdleaf.cluster.protocol import Orders, Plan, ProcessConfig
+from tdleaf.cluster.protocol import Heartbeat, Orders, Plan, ProcessConfig, RunInfo, Totals, decode, encode
 from tdleaf.cluster.ps.session import Connection, Lost, fetch_plan
+from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
-from tdleaf.envs.trust import trusted_game
-from tdleaf.system.processes import GAVE_UP, RESTART, leave
+from tdleaf.errors import InputError
+from tdleaf.evaluation.rating_jobs import RatingResult
+from tdleaf.system.processes import BAD_INPUT, GAVE_UP, RESTART, leave
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 _RETRY_SECONDS = 0.3
 _SILENT_SECONDS = 4  # past its due time, a missing heartbeat counts as an outage
+_DELAYS_KEPT = 100
+_LEARNING_ROLES = ("worker", "trainer")
+
+
+def _but_for_width(run: RunInfo) -> RunInfo:
+    return dataclasses.replace(run, config=run.config.changed({"hidden": None}))
 
 
 class ClusterClient:
-    """Ends the process when the run is over, or when the ps has been away for `wait_seconds`."""
+    """Ends the process when the run is over, or when the ps has been away for `wait_seconds`.
 
-    def __init__(self, seat: ProcessConfig, role: str) -> None:
-        self.seat, self._role = seat, role
+    `config` is the run's settings, with the game and the rule under this host's own names. Only its width can change.
+    """
+
+    config: Config
+    plan: Plan
+
+    def __init__(self, process: ProcessConfig, role: str) -> None:
+        self.process = process
         self.orders = Orders()
-        self.figures: dict[str, Any] = {}  # sent with each heartbeat
-        self._identity = {"id": secrets.token_hex(6), "role": role, "host": seat.host, "launch": seat.launch_id}
+        self.totals = Totals()
+        self.ticket: str | None = None
+        self._role = role
+        self._id = secrets.token_hex(6)
         self._connection: Connection | None = None
-        self._connected, self._broken = threading.Event(), threading.Event()
-        self._heard, self._cpu_seconds = time.monotonic(), 0.0
-        self._first_plan: Plan | None = None
+        self._connected = threading.Event()
+        self._broken = threading.Event()
+        self._heard_at = time.monotonic()
+        self._delays = collections.deque([0.0], maxlen=_DELAYS_KEPT)
+        self._cpu_seconds = 0.0
+        self._first_run: RunInfo | None = None
         threading.Thread(target=self._keep_connected, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
-
-    @property
-    def plan(self) -> Plan:
-        return self.call(lambda connection: connection.plan)
-
-    @functools.cached_property
-    def config(self) -> Config:
-        """The run's settings, with the game under this host's own name for it."""
-        config = self.plan.config
-        return config.changed(
-            {"game": trusted_game(config.game, self.seat.game, f"The run at {self.seat.shown_address}")}
-        )
+        self._connected.wait()
 
     def join(self) -> np.random.SeedSequence:
         """Seeds that no other process of this run has had, or will have."""
-        role = ("worker", "trainer").index(self._role)
+        role = _LEARNING_ROLES.index(self._role)
 
         def join(connection: Connection) -> np.random.SeedSequence:
             number = connection.run(connection.member.join, {connection.member.role: role})[role]
-            return np.random.SeedSequence(
-                connection.plan.config.seed, spawn_key=(connection.plan.epoch, role, int(number))
-            )
+            return np.random.SeedSequence(self.config.seed, spawn_key=(connection.plan.epoch, role, int(number)))
 
         return self.call(join)
 
-    def add_figures(self, **amounts: int) -> None:
-        self.figures |= {name: self.figures.get(name, 0) + amount for name, amount in amounts.items()}
-
     def cpu_since_last_asked(self) -> int:
         """This process's, in microseconds."""
-        before, self._cpu_seconds = self._cpu_seconds, time.process_time()
+        before = self._cpu_seconds
+        self._cpu_seconds = time.process_time()
         return round(1e6 * (self._cpu_seconds - before))
 
     def is_current(self, connection: Connection) -> bool:
@@ -86,31 +90,58 @@ class ClusterClient:
                         self._broken.set()
             time.sleep(_RETRY_SECONDS / 3)
 
-    def tell(self, **news: Any) -> None:
-        """Sends the chief a report, at least once."""
-        while not self.call(lambda connection: self._beat(connection, news)):
+    def tell_chief(self, result: RatingResult | None = None) -> None:
+        """Sends a heartbeat now. It arrives at least once."""
+        while not self.call(lambda connection: self._beat(connection, result)):
             time.sleep(1)
 
-    def _beat(self, connection: Connection, news: dict[str, Any]) -> bool:
-        report = json.dumps(
-            self._identity | {"local": self.seat.local, "clock": time.monotonic()} | self.figures | news
+    @property
+    def _delay_seconds(self) -> float:
+        """On a slow link, a heartbeat waits behind whole networks."""
+        return 0 if self.process.is_local else max(self._delays.copy())
+
+    def _beat(self, connection: Connection, result: RatingResult | None = None) -> bool:
+        heartbeat = Heartbeat(
+            id=self._id,
+            role=self._role,
+            host=self.process.host,
+            launch_id=self.process.launch_id,
+            is_local=self.process.is_local,
+            clock=time.monotonic(),
+            totals=self.totals,
+            delay_seconds=self._delay_seconds,
+            ticket=self.ticket,
+            result=result,
         )
-        delivered, orders = connection.run(connection.member.beat, {connection.member.report: report})
-        self.orders, self._heard = Orders.decode(orders), time.monotonic()
+        delivered, orders = connection.run(connection.member.beat, {connection.member.heartbeat: encode(heartbeat)})
+        self.orders = decode(orders, Orders)
+        self._heard_at = time.monotonic()
+        self._delays.append(self._heard_at - heartbeat.clock)
         return bool(delivered)
 
+    def _follow(self, plan: Plan) -> None:
+        process = self.process
+        if self._first_run and _but_for_width(self._first_run) != _but_for_width(plan.run):
+            _log.info("%s now serves another run, or other settings.", process.shown_address)
+            leave(RESTART)
+        try:
+            source = f"The run at {process.shown_address}"
+            self.config = trusted_config(plan.run, self._role, process.game, process.rule, source)
+        except InputError as error:
+            _log.error("%s", error)
+            leave(BAD_INPUT)
+        self._first_run = self._first_run or plan.run
+        self.plan = plan
+
     def _keep_connected(self) -> None:
+        address, is_local = self.process.ps_address, self.process.is_local
         while True:
             connection = None
             try:
-                plan = fetch_plan(self.seat.ps_address)
-                self._first_plan = first = self._first_plan or plan
-                if (first.run_id, first.config) != (plan.run_id, plan.config):
-                    _log.info("%s now serves another run, or other settings.", self.seat.shown_address)
-                    leave(RESTART)
-                connection = Connection(self.seat.ps_address, plan, self._role)
+                self._follow(fetch_plan(address, is_local))
+                connection = Connection(address, self.plan, self._role, is_local)
                 connection.open()
-                self._serve(connection)
+                self._send_heartbeats(connection)
             except Lost as error:
                 _log.debug("Lost the ps: %s", error)
             self._connected.clear()
@@ -119,28 +150,31 @@ class ClusterClient:
                 connection.close()
             time.sleep(_RETRY_SECONDS)
 
-    def _serve(self, connection: Connection) -> None:
-        self._beat(connection, {})
+    def _send_heartbeats(self, connection: Connection) -> None:
+        """Returns when the connection is broken, or is for a network that has since been widened."""
+        self._beat(connection)
         self._broken.clear()
         self._connection = connection
         self._connected.set()
         while not self.orders.finished:
-            if self._broken.wait(self.orders.beat_seconds):
+            if self.orders.size != connection.plan.layout.size or self._broken.wait(self.orders.beat_seconds):
                 return
-            self._beat(connection, {})
+            self._beat(connection)
         leave(0)
 
     def _watch(self) -> None:
-        wait = None
+        process, wait = self.process, None
         while True:
             time.sleep(0.5)
-            if time.monotonic() - self._heard < self.orders.beat_seconds + _SILENT_SECONDS:
-                if wait and self.seat.speaks:
-                    _log.info("In touch with %s.", self.seat.shown_address)
+            if time.monotonic() - self._heard_at < self.orders.beat_seconds + _SILENT_SECONDS + self._delay_seconds:
+                if wait and process.speaks:
+                    _log.info("In touch with %s.", process.shown_address)
                 wait = None
                 continue
-            what = "the ps" if self._first_plan else "the first weights from the ps"
-            wait = wait or Wait(f"{what} at {self.seat.shown_address}", self.seat.wait_seconds, self.seat.speaks, 0)
+            what = "the ps" if self._first_run else "the first weights from the ps"
+            wait = wait or Wait(
+                f"{what} at {process.shown_address}", process.wait_seconds, speaks=process.speaks, quiet_seconds=0.4
+            )
             if wait.is_over():
-                _log.error("%s Run `tdleaf doctor %s`.", wait.failure(), self.seat.shown_address)
+                _log.error("%s Run `tdleaf doctor %s`.", wait.failure(), process.shown_address)
                 leave(GAVE_UP)

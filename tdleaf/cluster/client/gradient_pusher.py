@@ -1,53 +1,88 @@
-"""Joins a `Learner` to its network on the ps: when to push, and how large a batch."""
+"""Joins a `Learner` to its network on the ps: when to push, how large a batch, and at what rate."""
 
+import functools
+import math
 import time
-from collections.abc import Callable
 
-from tdleaf.agents.episode import Episode
+import numpy as np
+
+from tdleaf.agents import schedule
+from tdleaf.agents.episode import Episode, Samples
 from tdleaf.agents.learner import Learner
-from tdleaf.agents.schedule import buffer_capacity
 from tdleaf.cluster.client.network_client import NetworkClient, Tally
-from tdleaf.cluster.ps import learning_ops as ops
-from tdleaf.value_model import ValueModel
+from tdleaf.cluster.protocol import Outcome
+from tdleaf.value_model import Batch, ValueModel
 
 _MAX_BATCH_GROWTH = 16
+_MAX_LOSS = 1e3
+_value_model = functools.lru_cache(maxsize=1)(ValueModel)  # one for all of a population, and anew after widening
 
 
 class GradientPusher:
-    """Learns one network from episodes. Its batches grow while the ps or the link cannot keep up."""
+    """Learns one network from episodes. Only `push` may run in another thread, and then beside `add` alone."""
 
-    def __init__(self, remote: NetworkClient, learner: Learner, model: ValueModel) -> None:
-        self._remote, self._learner, self._model = remote, learner, model
-        self._growth, self._copies, self._last_accepted = 1.0, remote.counters["copies"], True
+    def __init__(self, network: NetworkClient, generator: np.random.Generator) -> None:
+        self._network = network
+        self._learner = Learner(generator)
+        self._growth = 1.0
+        self._copies = network.counters.copies
+        self._last_outcome = Outcome.ACCEPTED
+        self._follow_schedule()
+
+    def _follow_schedule(self) -> None:
+        self._config = self._network.scheduled_config()
+        experience, learners = self._network.counters.experience, self._network.cluster.orders.learners
+        share = schedule.buffer_share(self._config, experience, learners, self._batch_size)
+        self._learner.size_buffer(share, experience // learners)
 
     @property
     def _batch_size(self) -> int:
-        return round((self._remote.config.batch_size or 1) * self._growth)
+        assert self._config.batch_size
+        return round(self._config.batch_size * self._growth)
+
+    def add(self, episode: Episode) -> None:
+        self._learner.add(self._learner.learn_from(episode, self._config))
 
     @property
     def is_due(self) -> bool:
-        return self._learner.owed >= self._batch_size
+        return self._learner.has_earned(self._batch_size)
 
-    def add(self, episode: Episode) -> None:
-        self._learner.add(episode, self._remote.config)
+    def draw(self) -> Samples:
+        return self._learner.draw(self._batch_size)
 
-    def lesson(self, tally: Tally, idle_share: float) -> Callable[[], int]:
-        """Draws a batch now, and returns the errand that pushes its gradient."""
-        started, link, config = time.thread_time(), self._remote.link, self._remote.config
-        batch, growth = self._learner.draw(self._batch_size), self._growth
-        tally.counts["gradient_us"] += round(1e6 * (time.thread_time() - started))
-        positions = self._remote.counters["positions"]
-        self._learner.share_buffer(buffer_capacity(config, positions, link.orders.learners, self._batch_size))
-        if link.seat.may_grow_batches:
-            step = 1.25 if idle_share > 0.08 else 0.98 if idle_share < 0.02 else 1
-            self._growth = min(max(self._growth * step, 1), _MAX_BATCH_GROWTH)
-        return lambda: self._remote.push(self._model, batch, tally, growth)
+    def push(self, samples: Samples, tally: Tally) -> Outcome:
+        """Pulls the trained parameters, computes the samples' gradient, and pushes it."""
+        network, config = self._network, self._config
+        turn = network.take_turn()
+        started = time.thread_time()
+        batch = Batch(turn.parameters.inputs(samples.positions), samples.targets, samples.bounds)
+        with np.errstate(all="ignore"):  # the ps refuses and counts what is not finite
+            gradient, loss = _value_model(turn.parameters).gradient(turn.flat, batch)
+        tally.counts.gradient_us += round(1e6 * (time.thread_time() - started))
+        tally.counts.samples += len(samples)
+        tally.counts.loss_ppm += round(1e6 * len(samples) * min(loss, _MAX_LOSS)) if math.isfinite(loss) else 0
+        tally.counts.bytes += 2 * gradient.nbytes
 
-    def settle(self, outcome: int) -> None:
-        """A stale gradient's samples are drawn again, but not twice running. A copied network starts afresh."""
-        if outcome == ops.STALE and self._last_accepted:
+        seen, growth = network.counters, self._growth * network.cluster.orders.group
+        rate = schedule.learning_rate(config, seen.experience, seen.inherited_updates + seen.updates, growth)
+        rates = [rate, config.weight_decay, schedule.averaging_step(config, seen.experience, growth)]
+        return network.push(turn, gradient, np.array(rates, np.float32), tally)
+
+    def settle(self, outcome: Outcome, idle_share: float = 0) -> None:
+        """Takes in how the last exchange went, for `idle_share` of which this process was kept waiting.
+
+        A stale gradient's samples are drawn again, but not twice running. A copied network starts afresh. Batches grow
+        while the ps or the link cannot keep up.
+        """
+        if outcome == Outcome.STALE and self._last_outcome == Outcome.ACCEPTED:
             self._learner.owed += self._batch_size
-        self._last_accepted = outcome == ops.ACCEPTED
-        if self._copies != (copies := self._remote.counters["copies"]):
-            self._copies, self._learner.owed = copies, 0
-            self._learner.buffer.clear()
+        self._last_outcome = outcome
+        if self._copies != self._network.counters.copies:
+            self._copies = self._network.counters.copies
+            self._learner.start_afresh()
+        if self._network.cluster.process.may_grow_batches:
+            if idle_share > 0.08:
+                self._growth = min(self._growth * 1.25, _MAX_BATCH_GROWTH)
+            elif idle_share < 0.02:
+                self._growth = max(self._growth * 0.98, 1)
+        self._follow_schedule()

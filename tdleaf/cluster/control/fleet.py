@@ -1,11 +1,13 @@
 """The chief's picture of who is working, from their heartbeats."""
 
 import collections
+import dataclasses
 import logging
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
+from tdleaf.cluster.protocol import Heartbeat
+from tdleaf.runs.status import HostStatus
 from tdleaf.system.console import counted
 
 _log = logging.getLogger(__name__)
@@ -18,78 +20,100 @@ _MAX_GONE_HOSTS = 50
 
 @dataclass
 class Member:
-    role: str
-    launch: str
-    local: bool
-    heard: float = 0.0
-    figures: collections.deque[dict[str, Any]] = field(default_factory=lambda: collections.deque(maxlen=_WINDOW_BEATS))
+    heard_at: float = 0
+    beats: collections.deque[Heartbeat] = field(default_factory=lambda: collections.deque(maxlen=_WINDOW_BEATS))
 
-    def rate(self, name: str) -> float:
-        """How fast one of its running totals has lately grown, by its own clock."""
-        first, last = self.figures[0], self.figures[-1]
-        return (last.get(name, 0) - first.get(name, 0)) / max(last["clock"] - first["clock"], 0.5)
+    @property
+    def latest(self) -> Heartbeat:
+        return self.beats[-1]
+
+    def rate(self, total: str) -> float:
+        """How fast one of its `Totals` has lately grown, by its own clock."""
+        first, last = self.beats[0], self.beats[-1]
+        return (getattr(last.totals, total) - getattr(first.totals, total)) / max(last.clock - first.clock, 0.5)
+
+
+@dataclass
+class _Host:
+    name: str
+    heard_at: float = 0
 
 
 class Fleet:
     def __init__(self) -> None:
         self.members: dict[str, Member] = {}
         self.abandoned_sessions = 0  # an estimate of how many the ps still holds for clients that are gone
-        self._hosts: dict[str, tuple[str, float]] = {}  # launch id -> name, and when it was last heard
+        self._hosts: dict[str, _Host] = {}  # by launch id
 
     @property
     def beat_seconds(self) -> float:
         return max(1.0, len(self.members) / _BEATS_PER_SECOND)
 
     def count(self, role: str) -> int:
-        return sum(member.role == role for member in self.members.values())
+        return sum(member.latest.role == role for member in self.members.values())
 
     def group(self, networks: int) -> int:
         """Pushes to an update. When the fleet computes many gradients at once, adding them up keeps them fresh."""
         at_once = sum(member.rate("gradient_us") for member in self.members.values()) / 1e6 / networks
         return max(math.ceil(at_once / _GRADIENTS_AT_ONCE), 1)
 
-    def hear(self, reports: list[dict[str, Any]], now: float) -> None:
-        changes: collections.Counter[tuple[str, str, str]] = collections.Counter()
-        for report in reports:
-            known, launch = report["id"] in self.members, report["launch"]
-            self._hosts[launch] = self._hosts.get(launch, (self._free_name(report["host"]),))[0], now
-            member = self.members.setdefault(report["id"], Member(report["role"], launch, report["local"]))
-            member.heard = now
-            member.figures.append({key: value for key, value in report.items() if key != "result"})
-            if not known and not member.local:
-                changes[launch, member.role, "joined from"] += 1
-        for key, member in list(self.members.items()):
-            if now - member.heard > 3 * self.beat_seconds + 2:
-                del self.members[key]
-                self.abandoned_sessions += 1
-                changes[member.launch, member.role, "left from"] += not member.local
-        for (launch, role, change), count in (+changes).items():
-            _log.info("%s %s %s.", counted(count, role), change, self._hosts[launch][0])
-        gone = sorted(
-            self._hosts.keys() - {member.launch for member in self.members.values()}, key=lambda at: -self._hosts[at][1]
-        )
-        for place, launch in enumerate(gone):
-            if place >= _MAX_GONE_HOSTS or now - self._hosts[launch][1] > _FORGET_SECONDS:
-                del self._hosts[launch]
+    def hear(self, heartbeats: list[Heartbeat], now: float) -> None:
+        joined = []
+        for heartbeat in heartbeats:
+            if heartbeat.launch_id not in self._hosts:
+                self._hosts[heartbeat.launch_id] = _Host(self._free_name(heartbeat.host))
+            self._hosts[heartbeat.launch_id].heard_at = now
+            if heartbeat.id not in self.members:
+                self.members[heartbeat.id] = Member()
+                joined.append(heartbeat)
+            self.members[heartbeat.id].heard_at = now
+            self.members[heartbeat.id].beats.append(dataclasses.replace(heartbeat, result=None))
+        self._announce(joined, "joined from")
+        self._announce(self._drop_silent_members(now), "left from")
+        self._forget_hosts(now)
 
-    def _free_name(self, host: str) -> str:
+    def _drop_silent_members(self, now: float) -> list[Heartbeat]:
+        patience = 3 * self.beat_seconds + 2
+        silent = [
+            each.latest
+            for each in self.members.values()
+            if now - each.heard_at > patience + 2 * each.latest.delay_seconds
+        ]
+        for heartbeat in silent:
+            del self.members[heartbeat.id]
+        self.abandoned_sessions += len(silent)
+        return silent
+
+    def _announce(self, heartbeats: list[Heartbeat], change: str) -> None:
+        counts = collections.Counter((each.launch_id, each.role) for each in heartbeats if not each.is_local)
+        for (launch_id, role), count in counts.items():
+            _log.info("%s %s %s.", counted(count, role), change, self._hosts[launch_id].name)
+
+    def _forget_hosts(self, now: float) -> None:
+        gone = self._hosts.keys() - {member.latest.launch_id for member in self.members.values()}
+        for place, launch_id in enumerate(sorted(gone, key=lambda each: -self._hosts[each].heard_at)):
+            if place >= _MAX_GONE_HOSTS or now - self._hosts[launch_id].heard_at > _FORGET_SECONDS:
+                del self._hosts[launch_id]
+
+    def _free_name(self, machine: str) -> str:
         """One machine may join several times."""
-        taken = {name for name, _ in self._hosts.values()}
-        return next(
-            name for number in range(1, len(taken) + 2) if (name := host + f" #{number}" * (number > 1)) not in taken
+        taken = {host.name for host in self._hosts.values()}
+        names = [machine, *(f"{machine} #{number}" for number in range(2, len(taken) + 2))]
+        return next(name for name in names if name not in taken)
+
+    def _host_status(self, launch_id: str, now: float) -> HostStatus:
+        own = [member for member in self.members.values() if member.latest.launch_id == launch_id]
+        roles = collections.Counter(member.latest.role for member in own)
+        pushes = sum(member.rate("pushes") for member in own)
+        return HostStatus(
+            host=self._hosts[launch_id].name,
+            workers=roles["worker"],
+            trainers=roles["trainer"],
+            testers=roles["tester"],
+            positions_per_second=round(sum(member.rate("positions") for member in own)),
+            staleness=round(sum(member.rate("staleness") for member in own) / pushes, 2) if pushes else None,
+            last_contact_seconds=round(now - self._hosts[launch_id].heard_at, 1),
         )
 
-    def hosts(self, now: float) -> list[dict[str, Any]]:
-        found = []
-        for launch, (name, heard) in self._hosts.items():
-            own = [member for member in self.members.values() if member.launch == launch]
-            positions, pushes, staleness = (
-                sum(each.rate(key) for each in own) for key in ("positions", "pushes", "staleness")
-            )
-            roles = {f"{role}s": sum(each.role == role for each in own) for role in ("worker", "trainer", "tester")}
-            rates = {
-                "positions_per_second": round(positions),
-                "staleness": round(staleness / pushes, 2) if pushes else None,
-            }
-            found.append({"host": name, **roles, **rates, "last_contact_seconds": round(now - heard, 1)})
-        return found
+    def hosts(self, now: float) -> list[HostStatus]:
+        return [self._host_status(launch_id, now) for launch_id in self._hosts]

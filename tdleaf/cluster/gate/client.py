@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import logging
 import socket
 import ssl
 import time
@@ -12,14 +11,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tdleaf.cluster.gate import sockets
-from tdleaf.cluster.gate.server import versions
+from tdleaf.cluster.gate.messages import Hello, Welcome, is_same_version
 from tdleaf.cluster.gate.tokens import tls_context
 from tdleaf.errors import Error, InputError
 from tdleaf.system.waiting import Wait
 
-_log = logging.getLogger(__name__)
 _CONNECT_SECONDS = 3  # then a fresh attempt is quicker than TCP's own ever longer pauses
 _ANSWER_SECONDS = 6
+_LONGEST_CALL_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class GateClient:
             self.on_step(step)
 
     async def _connect(self) -> socket.socket:
-        loop, failures = asyncio.get_running_loop(), []
+        loop = asyncio.get_running_loop()
+        failures = []
         places = await loop.run_in_executor(None, self.address.resolve)
         self._passed(f"{self.address.host} resolves to {places[0][4][0]}")
         for family, kind, *_, where in places[:3]:
@@ -59,7 +59,7 @@ class GateClient:
             f"{self.address} does not answer: packets are dropped. Open TCP port {self.address.port} in its firewall."
         )
 
-    async def dial(self, wants: str, **more: Any) -> tuple[sockets.Stream, dict[str, Any]]:
+    async def dial(self, wants: str, because: str = "") -> tuple[sockets.Stream, Welcome]:
         connection = await self._connect()
         self._passed(f"port {self.address.port} is open")
         tls: dict[str, Any] = (
@@ -72,8 +72,8 @@ class GateClient:
                     closing.callback(stream[1].transport.abort)
                     if tls:
                         self._passed("the chief has the same token")
-                    await sockets.send(stream, versions() | {"wants": wants} | more)
-                    reply = await sockets.receive(stream)
+                    await sockets.send(stream, Hello(wants=wants, because=because))
+                    reply = await sockets.receive(stream, Welcome)
             except ssl.SSLCertVerificationError as error:
                 raise InputError(
                     f"The token is not that of {self.address}. Use the one that its chief printed."
@@ -89,30 +89,28 @@ class GateClient:
             closing.pop_all()
         return stream, reply
 
-    def _check(self, reply: dict[str, Any]) -> None:
-        if reply.get("refused") == "address":
+    def _check(self, reply: Welcome) -> None:
+        if reply.refused == "address":
+            raise InputError(f"The chief does not list this host, {reply.address}. Add it to the chief's arguments.")
+        ours = Hello()
+        if reply.refused or not is_same_version(reply):
             raise InputError(
-                f"The chief does not list this host, {reply.get('address')}. Add it to the chief's arguments."
+                f"Version mismatch: {self.address} runs tdleaf {reply.version} (protocol {reply.protocol}), "
+                f"and this host {ours.version} (protocol {ours.protocol}). Install the same version on both."
             )
-        if {key: reply.get(key) for key in versions()} != (ours := versions()):
-            raise InputError(
-                f"Version mismatch: {self.address} runs tdleaf {reply.get('version')} "
-                f"(protocol {reply.get('protocol')}), "
-                f"and this host {ours['version']} (protocol {ours['protocol']}). Install the same version on both."
-            )
-        self._passed(f"both run tdleaf {ours['version']}")
+        self._passed(f"both run tdleaf {ours.version}")
 
-    def ask(self, wants: str = "status", **more: Any) -> dict[str, Any]:
-        async def ask() -> dict[str, Any]:
-            stream, reply = await self.dial(wants, **more)
+    def ask(self, wants: str = "status", because: str = "") -> Welcome:
+        async def ask() -> Welcome:
+            stream, reply = await self.dial(wants, because)
             stream[1].transport.abort()
             return reply
 
         return asyncio.run(ask())
 
-    def ask_patiently(self, wait_seconds: float) -> dict[str, Any]:
+    def ask_patiently(self, wait_seconds: float) -> Welcome:
         """Hosts may start in any order, so a chief that is not there yet is waited for."""
-        wait = Wait(f"the chief at {self.address}", wait_seconds, quiet_seconds=0)
+        wait = Wait(f"the chief at {self.address}", wait_seconds, quiet_seconds=0, step_seconds=_LONGEST_CALL_SECONDS)
         while True:
             try:
                 return self.ask()
@@ -122,29 +120,3 @@ class GateClient:
                 if wait.is_over(str(error)):
                     raise Error(f"{wait.failure()} {error}") from error
             time.sleep(0.5)
-
-
-def run_tunnel(dialer: GateClient, listener: socket.socket) -> None:
-    """Carries this host's loopback connections to the ps. Returns when the run is over."""
-
-    async def carry(*local: Any) -> None:
-        with contextlib.closing(local[1]), contextlib.suppress(Error, asyncio.CancelledError):
-            remote, _ = await dialer.dial("ps")
-            await sockets.splice(local, remote)
-
-    async def serve() -> None:
-        await asyncio.start_server(carry, sock=listener, limit=sockets.BUFFER_BYTES, backlog=1024)
-        while True:
-            try:
-                stream, _ = await dialer.dial("end")
-                with contextlib.closing(stream[1]):
-                    if (await sockets.receive(stream)).get("finished"):
-                        return
-            except InputError:
-                raise
-            except (Error, OSError, ValueError) as error:  # the roles' links say so, and keep the deadline
-                _log.debug("No gate: %s", error)
-            await asyncio.sleep(0.4)
-
-    logging.getLogger("asyncio").setLevel(logging.ERROR)
-    asyncio.new_event_loop().run_until_complete(serve())

@@ -1,23 +1,20 @@
-"""The one port that faces the network. It lets through to the ps only a token's holder, or a listed address.
-
-A client sends one line of JSON, with its versions and what it wants, and gets one back. For "ps", the connection
-then carries TensorFlow's traffic. For "end", a second line comes when the run is over. "status" needs no more.
-"""
+"""The one port that faces the network. It lets through to the ps only a token's holder, or a listed address."""
 
 import asyncio
 import collections
 import contextlib
+import dataclasses
 import logging
 import socket
 import ssl
 import time
 from dataclasses import dataclass, field
-from typing import Any
 
 from tdleaf.cluster.gate import sockets
+from tdleaf.cluster.gate.messages import Hello, Welcome, is_same_version
 from tdleaf.cluster.gate.tokens import tls_context
-from tdleaf.cluster.protocol import PROTOCOL_VERSION
-from tdleaf.system.processes import SharedState
+from tdleaf.cluster.protocol import ChiefState, RunInfo
+from tdleaf.system.shared_state import SharedState
 from tdleaf.version import __version__
 
 _log = logging.getLogger(__name__)
@@ -35,16 +32,13 @@ class GateConfig:
     listed: frozenset[str] = frozenset()
 
 
-def versions() -> dict[str, Any]:
-    return {"protocol": PROTOCOL_VERSION, "version": __version__}
-
-
 class Gate:
-    """`about` is told to all who get in: the run's name, settings and shards."""
-
-    def __init__(self, door: GateConfig, ps_port: int, about: dict[str, Any], board: SharedState) -> None:
-        self._door, self._ps_port, self._about, self._board = door, ps_port, about, board
-        self._tls = tls_context(door.token, server=True) if door.token else None
+    def __init__(self, config: GateConfig, ps_port: int, run: RunInfo, shared: SharedState[ChiefState]) -> None:
+        self._config = config
+        self._ps_port = ps_port
+        self._run = run
+        self._shared = shared
+        self._tls = tls_context(config.token, server=True) if config.token else None
         self._strangers: dict[asyncio.Task[None], str] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_refusals: dict[tuple[str, str], float] = {}
@@ -52,11 +46,11 @@ class Gate:
 
     async def serve(self) -> None:
         loop = asyncio.get_running_loop()
-        self._door.listener.setblocking(False)
-        self._tasks.add(asyncio.create_task(self._watch_board()))
+        self._config.listener.setblocking(False)
+        self._tasks.add(asyncio.create_task(self._watch_for_the_end()))
         while True:
             try:
-                connection, (host, *_) = await loop.sock_accept(self._door.listener)
+                connection, (host, *_) = await loop.sock_accept(self._config.listener)
             except OSError as error:
                 self._refuse("anyone", f"{error.strerror}")
                 await asyncio.sleep(0.1)
@@ -66,8 +60,11 @@ class Gate:
             task.add_done_callback(self._tasks.discard)
             await asyncio.sleep(0)
 
-    async def _watch_board(self) -> None:
-        while not (self._board.read() or {}).get("finished"):
+    def _chief_state(self) -> ChiefState:
+        return self._shared.read() or ChiefState()
+
+    async def _watch_for_the_end(self) -> None:
+        while not self._chief_state().finished:
             await asyncio.sleep(0.2)
         self._finished.set()
 
@@ -88,11 +85,9 @@ class Gate:
         self._last_refusals = recent
 
     async def _admit(self, connection: socket.socket, host: str) -> None:
-        task, loop, reader = (
-            asyncio.current_task(),
-            asyncio.get_running_loop(),
-            asyncio.StreamReader(sockets.BUFFER_BYTES),
-        )
+        task = asyncio.current_task()
+        loop = asyncio.get_running_loop()
+        reader = asyncio.StreamReader(sockets.BUFFER_BYTES)
         assert task is not None
         self._make_room()
         self._strangers[task] = host
@@ -104,10 +99,10 @@ class Gate:
                     transport, _ = await loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
                     closing.callback(transport.abort)
                     stream = reader, asyncio.StreamWriter(transport, protocol, reader, loop)
-                    if not self._tls and host not in self._door.listed:
+                    if not self._tls and host not in self._config.listed:
                         self._refuse(host, "it is not among the listed addresses")
-                        return await self._last_word(stream, {"refused": "address", "address": host})
-                    hello = await sockets.receive(stream)
+                        return await self._last_word(stream, Welcome(refused="address", address=host))
+                    hello = await sockets.receive(stream, Hello)
             except TimeoutError:
                 return self._refuse(host, "it said nothing")
             except (ssl.SSLError, OSError, ValueError):
@@ -117,39 +112,42 @@ class Gate:
             with contextlib.suppress(OSError):
                 await self._answer(stream, hello, host)
 
-    async def _last_word(self, stream: sockets.Stream, message: dict[str, Any]) -> None:
+    async def _last_word(self, stream: sockets.Stream, message: Welcome) -> None:
         """The client closes first, as closing here could lose the message."""
         await sockets.send(stream, message)
         async with asyncio.timeout(_GREETING_SECONDS):
             while await stream[0].read(4096):
                 pass
 
-    async def _answer(self, stream: sockets.Stream, hello: dict[str, Any], host: str) -> None:
-        reply = versions() | self._about | {"finished": self._finished.is_set()}
-        if {key: hello.get(key) for key in versions()} != versions():
-            self._refuse(host, f"it runs tdleaf {str(hello.get('version'))[:20]}, and this is {__version__}")
-            await self._last_word(stream, reply | {"refused": "version"})
-        elif hello.get("wants") == "ps":
+    async def _tell_of_the_end(self, stream: sockets.Stream) -> None:
+        waits = [asyncio.create_task(self._finished.wait()), asyncio.create_task(stream[0].read(1))]
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        for wait in waits:
+            wait.cancel()
+        await asyncio.gather(*waits, return_exceptions=True)
+        if self._finished.is_set():
+            await self._last_word(stream, Welcome(finished=True))
+
+    async def _answer(self, stream: sockets.Stream, hello: Hello, host: str) -> None:
+        welcome = Welcome(info=self._run, finished=self._finished.is_set())
+        if not is_same_version(hello):
+            self._refuse(host, f"it runs tdleaf {hello.version[:20]}, and this is {__version__}")
+            await self._last_word(stream, Welcome(refused="version"))
+        elif hello.wants == "ps":
             ps = await asyncio.open_connection("127.0.0.1", self._ps_port, limit=sockets.BUFFER_BYTES)
             with contextlib.closing(ps[1]):
-                await sockets.send(stream, reply)
+                await sockets.send(stream, welcome)
                 await sockets.splice(stream, ps)
-        elif hello.get("wants") == "end":
-            await sockets.send(stream, reply)
-            waits = [asyncio.create_task(self._finished.wait()), asyncio.create_task(stream[0].read(1))]
-            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-            for wait in waits:
-                wait.cancel()
-            await asyncio.gather(*waits, return_exceptions=True)
-            if self._finished.is_set():
-                await self._last_word(stream, {"finished": True})
-        elif hello.get("wants") == "nothing":
-            self._refuse(host, str(hello.get("because"))[:300].rstrip("."))
-            await self._last_word(stream, reply)
+        elif hello.wants == "end":
+            await sockets.send(stream, welcome)
+            await self._tell_of_the_end(stream)
+        elif hello.wants == "nothing":
+            self._refuse(host, hello.because[:300].rstrip("."))
+            await self._last_word(stream, welcome)
         else:
-            await self._last_word(stream, reply | {"status": (self._board.read() or {}).get("status")})
+            await self._last_word(stream, dataclasses.replace(welcome, progress=self._chief_state().status))
 
 
-def run_gate(door: GateConfig, ps_port: int, about: dict[str, Any], board: SharedState) -> None:
+def run_gate(config: GateConfig, ps_port: int, run: RunInfo, shared: SharedState[ChiefState]) -> None:
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each write to a peer that has gone
-    asyncio.run(Gate(door, ps_port, about, board).serve())
+    asyncio.run(Gate(config, ps_port, run, shared).serve())

@@ -4,17 +4,18 @@ import asyncio
 import contextlib
 import errno
 import ipaddress
-import json
 import random
 import re
 import socket
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import psutil
 
 from tdleaf.errors import Error, InputError
 
+Message = TypeVar("Message")
 DEFAULT_PORT = 2222
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 BUFFER_BYTES = 1 << 20
@@ -99,20 +100,17 @@ def notice_dead_peer(connection: Any) -> None:
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
-async def send(stream: Stream, message: dict[str, Any]) -> None:
-    stream[1].write(json.dumps(message).encode() + b"\n")
+async def send(stream: Stream, message: Any) -> None:
+    stream[1].write(msgspec.json.encode(message) + b"\n")
     await stream[1].drain()
 
 
-async def receive(stream: Stream) -> dict[str, Any]:
-    """One line of JSON. Raises ValueError for anything else."""
+async def receive(stream: Stream, kind: type[Message]) -> Message:
+    """One line of JSON. Raises ValueError for anything but a message of this kind."""
     try:
-        message = json.loads(await stream[0].readline())
-    except RecursionError as error:
-        raise ValueError("nested too deeply") from error
-    if not isinstance(message, dict):
-        raise ValueError("not an object")
-    return message
+        return msgspec.json.decode(await stream[0].readline(), type=kind)
+    except (msgspec.MsgspecError, RecursionError) as error:
+        raise ValueError(str(error)) from error
 
 
 async def splice(one: Stream, other: Stream) -> None:

@@ -1,12 +1,14 @@
-"""The steps that run the cluster: heartbeats, the tester's trials, and the chief's saving and restoring."""
+"""The steps that run the cluster: heartbeats, rating jobs, and the chief's saving and restoring."""
 
 from typing import Any
 
 import tensorflow as tf
 
-from tdleaf.cluster.protocol import COUNTERS, Layout
+from tdleaf.cluster.protocol import Layout
 from tdleaf.cluster.ps.learning_ops import after, counts, offer_turns, only_if
-from tdleaf.cluster.ps.variables import COLUMN, QUEUE_CAPACITY, SLOTS, NetworkVariables, Variables
+from tdleaf.cluster.ps.variables import COLUMN, QUEUE_CAPACITY, NetworkVariables, Variables
+from tdleaf.runs.checkpoints import SLOTS
+from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
 
@@ -19,27 +21,32 @@ class MemberOps:
     """For every role but the chief."""
 
     def __init__(self, shared: Variables) -> None:
-        self.report = _v1.placeholder(tf.string, [])
-        has_room = shared.reports.size() < QUEUE_CAPACITY // 2  # it fills only while the chief is away
-        self.beat = only_if(has_room, lambda: [shared.reports.enqueue([self.report])]), shared.orders.read_value()
+        self.heartbeat = _v1.placeholder(tf.string, [])
+        has_room = shared.heartbeats.size() < QUEUE_CAPACITY // 2  # it fills only while the chief is away
+        delivered = only_if(has_room, lambda: [shared.heartbeats.enqueue([self.heartbeat])])
+        self.beat = delivered, shared.orders.read_value()
         self.role = _v1.placeholder(tf.int32, [])
         self.join = shared.atomically(lambda: shared.joins.scatter_add(tf.IndexedSlices(1, self.role)).read_value())
-        self.starts = shared.starts.read_value()
-        self.take_trial = shared.atomically(lambda: _drain(shared.trials, 1))
+        self.start_positions = shared.start_positions.read_value()
+        self.take_rating_job = shared.atomically(lambda: _drain(shared.rating_jobs, 1))
 
 
 class ChiefOps:
     def __init__(self, layout: Layout, shared: Variables) -> None:
-        self._layout, self._shared = layout, shared
-        self.orders, self.trial, self.plan, self.starts = (_v1.placeholder(tf.string, []) for _ in range(4))
+        self._layout = layout
+        self._shared = shared
+        self.orders, self.rating_job, self.plan, self.start_positions = (
+            _v1.placeholder(tf.string, []) for _ in range(4)
+        )
         self.limit, self.group, self.generation = (_v1.placeholder(tf.int64, []) for _ in range(3))
-        self.counters = _v1.placeholder(tf.int64, [layout.population, len(COUNTERS)])
+        self.counters = _v1.placeholder(tf.int64, [layout.population, len(COUNTER_NAMES)])
         self.slots = [{slot: _v1.placeholder(tf.float32, [layout.size]) for slot in SLOTS} for _ in shared.networks]
 
         self.read_counters = shared.atomically(shared.counters.read_value)
         self.tick = shared.atomically(self._tick)
-        self.snapshot = shared.atomically(self._snapshot)
-        self.offer_trial = shared.trials.enqueue([self.trial])
+        self.read_all = shared.atomically(self._read_all)
+        self.read_average = [shared.atomically(lambda each=each: self._read_average(each)) for each in shared.networks]
+        self.offer_rating_job = shared.rating_jobs.enqueue([self.rating_job])
         self.overwrite = [shared.atomically(lambda each=each: self._overwrite(each)) for each in shared.networks]
         self.restore = shared.atomically(self._restore)
 
@@ -48,15 +55,18 @@ class ChiefOps:
         return [variable.assign(value, read_value=False) for variable, value in pairs]
 
     def _tick(self) -> Any:
-        """Gives orders, frees the turns whose leases have ended, and collects counters and reports."""
+        """Gives orders, frees the turns whose leases have ended, and collects counters and heartbeats."""
         shared = self._shared
         with tf.control_dependencies(self._control()):
             offers = [offer_turns(self._layout, shared, each, each.leases.read_value()) for each in shared.networks]
-        return after(offers, lambda: (shared.counters.read_value(), _drain(shared.reports)))
+        return after(offers, lambda: (shared.counters.read_value(), _drain(shared.heartbeats)))
 
-    def _snapshot(self) -> Any:
+    def _read_all(self) -> Any:
         slots = [{slot: network.read(slot) for slot in SLOTS} for network in self._shared.networks]
         return slots, self._shared.counters.read_value()
+
+    def _read_average(self, network: NetworkVariables) -> Any:
+        return network.read("average"), self._shared.counters.read_value()
 
     def _assign(self, network: NetworkVariables) -> list[Any]:
         return [
@@ -77,7 +87,8 @@ class ChiefOps:
     def _restore(self) -> Any:
         """Sets every variable; the plan comes last, because clients take it as the sign that all is ready."""
         shared = self._shared
-        steps = [*self._control(), shared.starts.assign(self.starts), shared.counters.assign(self.counters)]
+        steps = [*self._control(), *tf.nest.flatten(_drain(shared.rating_jobs))]
+        steps += [shared.start_positions.assign(self.start_positions), shared.counters.assign(self.counters)]
         zeroed = [shared.joins, shared.receipts, shared.next_receipt]
         for network in shared.networks:
             steps += [*self._assign(network), *_drain(network.episodes), _drain(network.turns)]

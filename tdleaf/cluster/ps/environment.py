@@ -4,7 +4,12 @@ import contextlib
 import ctypes
 import importlib
 import os
+import platform
+import re
 import sys
+from pathlib import Path
+
+from tdleaf.errors import Error
 
 # Without the first option, a proxy variable diverts even loopback. The rest make a reconnection quick.
 _GRPC_OPTIONS = (
@@ -21,9 +26,19 @@ def release_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
+def check_cpu(cpu_info: Path = Path("/proc/cpuinfo")) -> None:
+    """Without AVX, importing TensorFlow ends the process with a bare "Illegal instruction"."""
+    if platform.machine() == "x86_64" and cpu_info.exists() and not re.search(r"\bavx\b", cpu_info.read_text()):
+        raise Error(
+            "Training needs TensorFlow, which needs a CPU with AVX, and this one has none. In a virtual machine, "
+            "choose the CPU type `host`. Playing and matches work without it."
+        )
+
+
 def load_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
+    check_cpu()
     os.environ["TF_GRPC_DEFAULT_OPTIONS"] = _GRPC_OPTIONS
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")

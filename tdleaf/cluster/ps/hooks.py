@@ -15,7 +15,8 @@ class Timer:
     """Outlives the sessions whose hooks use it."""
 
     def __init__(self, seconds: Callable[[], float]) -> None:
-        self._seconds, self._last = seconds, time.monotonic()
+        self._seconds = seconds
+        self._last = time.monotonic()
 
     def is_due(self) -> bool:
         return time.monotonic() - self._last >= self._seconds()
@@ -28,7 +29,9 @@ class PeriodicHook(_v1.train.SessionRunHook):  # type: ignore[name-defined]
     """Fetches values from the ps for `action`. The stock hooks would have the ps write the files."""
 
     def __init__(self, timer: Timer, fetches: Any, action: Callable[[Any], None]) -> None:
-        self._timer, self._fetches, self._action = timer, fetches, action
+        self._timer = timer
+        self._fetches = fetches
+        self._action = action
 
     def before_run(self, run_context: Any) -> Any:
         return _v1.train.SessionRunArgs(self._fetches) if self._timer.is_due() else None
@@ -56,6 +59,6 @@ class Summaries:
             event = _v1.Event(wall_time=time.time(), step=update, summary=_v1.Summary(value=values))
             self._writers[network].WriteEvent(event)
             self._writers[network].Flush()
-        except tf.errors.OpError as error:
+        except (tf.errors.OpError, RuntimeError) as error:
             self._writers.pop(network, None)
-            raise OSError(error.message) from error
+            raise OSError(str(error)) from error

@@ -9,13 +9,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tdleaf.cluster.protocol import COUNTERS, Layout
+from tdleaf.cluster.protocol import Layout, Outcome
 from tdleaf.cluster.ps.variables import COLUMN, MAX_LEASES, RECEIPTS, NetworkVariables, Variables
+from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
 LEASE_SECONDS = 3.0
 MAX_QUEUED_MESSAGES = 32
-ACCEPTED, STALE, NOT_FINITE, SUPERSEDED, REPEATED, CLOSED, FULL = range(7)
 HEADER = ("id", "update", "generation", "lease")  # then the counters to add
 _LEASES_PER_UPDATE = 4
 _MESSAGES_PER_TAKE = 4
@@ -34,7 +34,7 @@ def only_if(condition: Any, steps: Callable[[], list[Any]]) -> Any:
 def counts(**amounts: Any) -> Any:
     """A row of counters."""
     values = tf.stack([tf.cast(amount, tf.int64) for amount in amounts.values()])
-    return tf.scatter_nd([[COLUMN[name]] for name in amounts], values, [len(COUNTERS)])
+    return tf.scatter_nd([[COLUMN[name]] for name in amounts], values, [len(COUNTER_NAMES)])
 
 
 def offer_turns(layout: Layout, shared: Variables, network: NetworkVariables, leases: Any) -> Any:
@@ -49,9 +49,11 @@ class LearningOps:
     """Every step that is sent a header returns an outcome and the table of counters as it left it."""
 
     def __init__(self, layout: Layout, shared: Variables, network: NetworkVariables) -> None:
-        self._layout, self._shared, self._network = layout, shared, network
-        self.header = _v1.placeholder(tf.int64, [len(HEADER) + len(COUNTERS)])
-        *fields, self._tally = tf.split(self.header, [1] * len(HEADER) + [len(COUNTERS)])
+        self._layout = layout
+        self._shared = shared
+        self._network = network
+        self.header = _v1.placeholder(tf.int64, [len(HEADER) + len(COUNTER_NAMES)])
+        *fields, self._amounts = tf.split(self.header, [1] * len(HEADER) + [len(COUNTER_NAMES)])
         self._sent = {name: field[0] for name, field in zip(HEADER, fields, strict=True)}
         self.gradient = _v1.placeholder(tf.float32, [layout.size])
         self.rates = _v1.placeholder(tf.float32, [3])  # learning rate, weight decay, averaging step
@@ -61,7 +63,9 @@ class LearningOps:
         with tf.control_dependencies([network.turns.dequeue()]):
             self.take_turn = shared.atomically(self._take_turn)
         self.push = shared.atomically(self._push)
-        self.count = shared.atomically(lambda: self._once(lambda row: (tf.constant(ACCEPTED), self._tally, [])))
+        self.count = shared.atomically(
+            lambda: self._once(lambda row: (tf.constant(Outcome.ACCEPTED), self._amounts, []))
+        )
         if layout.mode == "replay":
             self.send_episodes = shared.atomically(self._send_episodes)
             self.take_episodes = shared.atomically(self._take_episodes)
@@ -73,7 +77,7 @@ class LearningOps:
         leases = self._network.leases
         lease = tf.argmin(leases.read_value())
         held = leases.scatter_update(tf.IndexedSlices(tf.timestamp() + LEASE_SECONDS, lease)).op
-        return after([held], lambda: (self._network.read("parameters"), self._shared.counters.read_value(), lease))
+        return after([held], lambda: (self._network.read("parameters"), lease, self._shared.counters.read_value()))
 
     def _once(self, act: Callable[[Any], tuple[Any, Any, list[Any]]]) -> Any:
         """Does `act(row)`, which gives an outcome, counts and steps, unless this message has been seen before.
@@ -95,7 +99,7 @@ class LearningOps:
 
         outcome, amounts = _v1.cond(
             repeated | closed,
-            lambda: (tf.where(repeated, REPEATED, CLOSED), counts(repeated_messages=repeated)),
+            lambda: (tf.where(repeated, Outcome.REPEATED, Outcome.CLOSED), counts(repeated_messages=repeated)),
             first_time,
         )
         return after([self._add(amounts)], lambda: (outcome, shared.counters.read_value()))
@@ -108,25 +112,27 @@ class LearningOps:
             return after([offer_turns(self._layout, self._shared, network, leases.read_value())], lambda: result)
 
     def _judge(self, row: Any) -> tuple[Any, Any, list[Any]]:
-        staleness, pending = row[COLUMN["updates"]] - self._sent["update"], row[COLUMN["pending"]]
+        staleness = row[COLUMN["updates"]] - self._sent["update"]
+        pending = row[COLUMN["pending"]]
         # A sum of squares also catches a gradient whose square would overflow in the optimiser.
         finite = tf.math.is_finite(tf.nn.l2_loss(self.gradient) + tf.reduce_sum(self.rates))
-        outcome = tf.where(staleness > self._layout.max_staleness, STALE, ACCEPTED)
-        outcome = tf.where(tf.equal(row[COLUMN["generation"]], self._sent["generation"]), outcome, SUPERSEDED)
-        outcome = tf.where(finite, outcome, NOT_FINITE)
-        accepted = tf.equal(outcome, ACCEPTED)
+        outcome = tf.where(staleness > self._layout.max_staleness, Outcome.STALE, Outcome.ACCEPTED)
+        outcome = tf.where(tf.equal(row[COLUMN["generation"]], self._sent["generation"]), outcome, Outcome.SUPERSEDED)
+        outcome = tf.where(finite, outcome, Outcome.NOT_FINITE)
+        accepted = tf.equal(outcome, Outcome.ACCEPTED)
         completes = accepted & (pending + 1 >= self._shared.group.read_value())
-        applied = only_if(accepted, lambda: self._apply(pending, completes, row[COLUMN["updates"]] + 1))
+        step = row[COLUMN["inherited_updates"]] + row[COLUMN["updates"]] + 1
+        applied = only_if(accepted, lambda: self._apply(pending, completes, step))
         amounts = counts(
             updates=completes,
             pushes=accepted,
             staleness=staleness * tf.cast(accepted, tf.int64),
             pending=tf.where(completes, -pending, tf.cast(accepted, tf.int64)),
-            refused_stale=tf.equal(outcome, STALE),
-            refused_not_finite=tf.equal(outcome, NOT_FINITE),
-            refused_superseded=tf.equal(outcome, SUPERSEDED),
+            refused_stale=tf.equal(outcome, Outcome.STALE),
+            refused_not_finite=tf.equal(outcome, Outcome.NOT_FINITE),
+            refused_superseded=tf.equal(outcome, Outcome.SUPERSEDED),
         )
-        return outcome, self._tally + amounts, [applied]
+        return outcome, self._amounts + amounts, [applied]
 
     def _apply(self, pending: Any, completes: Any, step: Any) -> list[Any]:
         def on_shard(at: int, part: Any) -> Any:
@@ -144,7 +150,8 @@ class LearningOps:
     def _update(self, at: int, gradient: Any, step: Any) -> Any:
         """One optimiser step on a shard, then decoupled weight decay, then the running average."""
         shard = {slot: shards[at] for slot, shards in self._network.shards.items()}
-        parameters, (rate, decay, averaging) = shard["parameters"], tf.unstack(self.rates)
+        parameters = shard["parameters"]
+        rate, decay, averaging = tf.unstack(self.rates)
         if self._layout.optimizer == "adam":
             stepped = tf.raw_ops.ResourceApplyAdam(
                 var=parameters.handle,
@@ -169,14 +176,14 @@ class LearningOps:
         return after([parameters.assign(new, read_value=False), averaged], lambda: tf.constant(True))
 
     def _send_episodes(self) -> Any:
-        queue, episodes = self._network.episodes, self._tally[COLUMN["episodes"]]
+        queue, episodes = self._network.episodes, self._amounts[COLUMN["episodes"]]
 
         def enqueue(row: Any) -> tuple[Any, Any, list[Any]]:
-            amounts = self._tally + counts(episodes_queued=episodes)
-            return tf.constant(ACCEPTED), amounts, [queue.enqueue([self.message, episodes])]
+            amounts = self._amounts + counts(episodes_queued=episodes)
+            return tf.constant(Outcome.ACCEPTED), amounts, [queue.enqueue([self.message, episodes])]
 
         def refuse() -> Any:
-            return tf.constant(FULL), self._shared.counters.read_value()
+            return tf.constant(Outcome.FULL), self._shared.counters.read_value()
 
         return _v1.cond(queue.size() < MAX_QUEUED_MESSAGES, lambda: self._once(enqueue), refuse)
 

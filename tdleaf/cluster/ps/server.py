@@ -1,49 +1,41 @@
-"""A ps task. Whoever reaches its port can run code here, so it listens on loopback alone."""
+"""A ps task. Whoever reaches its port can run code here, so it is kept from the network."""
 
 import ipaddress
-import logging
 import os
 import socket
-import sys
 import threading
-from typing import Any
+from collections.abc import Callable
 
 import psutil
 import tensorflow as tf
 
-from tdleaf.cluster.gate.sockets import free_ports
 from tdleaf.errors import Error
 
-_log = logging.getLogger(__name__)
+_v1 = tf.compat.v1
+_CHECK_SECONDS = 30
 
 
-def serve(ports: list[int], index: int) -> None:
-    """Runs until the process is ended."""
-    _server = _start(ports, index)
+def serve(ports: list[int], index: int, close_off: Callable[[socket.socket], None] | None = None) -> None:
+    """Runs until the process is ended.
+
+    TensorFlow binds every interface whatever it is told. Outside a private network, `close_off` is given its socket.
+    """
+    cluster = tf.train.ClusterSpec({"ps": [f"127.0.0.1:{port}" for port in ports]})
+    config = _v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=2)
+    server = tf.distribute.Server(cluster, job_name="ps", task_index=index, config=config, start=False)
+    if close_off:
+        _keep_to_loopback(ports[index], close_off)
+    server.start()
     threading.Event().wait()
 
 
-def _start(ports: list[int], index: int) -> Any:
-    cluster = tf.train.ClusterSpec({"ps": [f"127.0.0.1:{port}" for port in ports]})
-    config = tf.compat.v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=2)
-    server = tf.distribute.Server(cluster, job_name="ps", task_index=index, config=config, start=False)
-    _keep_to_loopback(ports[index])
-    server.start()
-    return server
-
-
-def _keep_to_loopback(port: int) -> None:
-    """TensorFlow binds every interface whatever it is told, so its socket is tied to the loopback device."""
-    if sys.platform != "linux":
-        _log.warning("Off Linux, the ps port %d is open to the network. Block it with a firewall.", port)
-        return
-    process = psutil.Process()
-    listeners = [each for each in process.net_connections("tcp") if each.laddr.port == port and not each.raddr]
+def _keep_to_loopback(port: int, close_off: Callable[[socket.socket], None]) -> None:
+    listeners = [each for each in psutil.Process().net_connections("tcp") if each.laddr.port == port and not each.raddr]
     if not listeners:
         raise Error(f"The ps could not listen on port {port}. Start again.")
     for listener in listeners:
         with socket.socket(fileno=os.dup(listener.fd)) as shared:
-            shared.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+            close_off(shared)
     for each in psutil.net_connections("tcp"):
         if each.raddr and each.laddr and each.laddr.port == port:
             peer = ipaddress.ip_address(each.raddr.ip)
@@ -51,13 +43,11 @@ def _keep_to_loopback(port: int) -> None:
                 raise Error(f"{peer} connected to the ps port {port} before it was closed off. Start again.")
 
 
-def check_server() -> str:
-    """Has a real ps add two numbers, and returns TensorFlow's version."""
-    ports = free_ports(1)
-    server = _start(ports, 0)
+def check_server(port: int) -> None:
+    """Has the ps of another process add two numbers."""
+    config = _v1.ConfigProto(operation_timeout_in_ms=1000 * _CHECK_SECONDS)
     try:
-        with tf.Graph().as_default(), tf.compat.v1.Session(f"grpc://127.0.0.1:{ports[0]}") as session:
-            session.run(tf.add(1, 1), options=tf.compat.v1.RunOptions(timeout_in_ms=10_000))
+        with tf.Graph().as_default():
+            _v1.Session(f"grpc://127.0.0.1:{port}", config=config).run(tf.add(1, 1))
     except tf.errors.OpError as error:
-        raise Error(f"The ps at {server.target} does not answer: {error.message}. Allow loopback traffic.") from error
-    return tf.__version__
+        raise Error(f"The ps on port {port} does not answer: {error.message[:200]}. Allow loopback traffic.") from error

@@ -13,14 +13,17 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.framework import error_interpolation
 
-from tdleaf.cluster.protocol import COUNTERS, Counters, Layout, Plan
+from tdleaf.cluster.protocol import Layout, Plan, decode
 from tdleaf.cluster.ps.control_ops import ChiefOps, MemberOps
 from tdleaf.cluster.ps.learning_ops import LearningOps
 from tdleaf.cluster.ps.variables import Variables, placement, read_plan
-from tdleaf.nn.weights import Array
+from tdleaf.engine.memory import Array
+from tdleaf.runs.counters import Counters
 
 _v1 = tf.compat.v1
 _TIMEOUT_SECONDS = 6
+_SLOWEST_BYTES_PER_SECOND = 10_000  # of one process's share of a link
+_REMOTE_PLAN_SECONDS = 60
 # A failed push's error can quote the whole gradient. TensorFlow would search that text for the names of ops, in
 # quadratic time and holding the GIL, which freezes the worker for good.
 error_interpolation.interpolate_graph = lambda message, graph: message[:1000]
@@ -31,7 +34,7 @@ class Lost(Exception):
 
 
 class TimedOut(Lost):
-    pass
+    """No answer came before the deadline."""
 
 
 @contextlib.contextmanager
@@ -64,11 +67,11 @@ def _close_quietly(session: Any) -> None:
     threading.Thread(target=close, daemon=True).start()
 
 
-def fetch_plan(address: str) -> Plan:
+def fetch_plan(address: str, is_local: bool) -> Plan:
     with tf.Graph().as_default(), _as_lost():
-        session = _v1.Session(f"grpc://{address}", config=_session_config(3))
+        session = _v1.Session(f"grpc://{address}", config=_session_config(3 if is_local else _REMOTE_PLAN_SECONDS))
         try:
-            return Plan.decode(session.run(read_plan()))
+            return decode(session.run(read_plan()), Plan)
         finally:
             _close_quietly(session)
 
@@ -80,7 +83,7 @@ def sweep_sessions(address: str) -> None:
 
 
 def rows(table: Array) -> list[Counters]:
-    return [dict(zip(COUNTERS, row, strict=True)) for row in table.tolist()]
+    return [Counters.from_row(row) for row in table.tolist()]
 
 
 @functools.cache
@@ -107,12 +110,20 @@ class RoleGraph:
 
 
 class Connection:
-    """Its ops can be run once `open` has returned."""
+    """Its ops can be run once `open` has returned.
 
-    def __init__(self, address: str, plan: Plan, role: str) -> None:
-        self.plan, self._target, self._session = plan, f"grpc://{address}", None
+    A deadline covers a call's whole transfer, and any other that is ahead of it on the link. So from another host
+    it is long. A dead link does not wait for it: the tunnel notices that, and ends the call.
+    """
+
+    def __init__(self, address: str, plan: Plan, role: str, is_local: bool = True) -> None:
+        self.plan = plan
+        self.timeout_seconds = _TIMEOUT_SECONDS + (0 if is_local else 4 * plan.layout.size / _SLOWEST_BYTES_PER_SECOND)
+        self._target = f"grpc://{address}"
+        self._session: Any = None
         self._built = built = RoleGraph(plan.layout, role)
-        self.member, self.networks = built.member, built.networks
+        self.member = built.member
+        self.networks = built.networks
         if built.chief:
             self.chief = built.chief
 
@@ -131,20 +142,21 @@ class Connection:
         with self._built.graph.as_default(), _as_lost():
             self._session = _v1.train.MonitoredTrainingSession(
                 self._target,
-                False,
+                is_chief=False,
                 scaffold=self._built.scaffold,
                 hooks=hooks,
-                config=_session_config(),
+                config=_session_config(self.timeout_seconds),
                 max_wait_secs=1,
             )
 
-    def run(self, fetches: Any, feeds: dict[Any, Any] | None = None, hooks: bool = False, seconds: float = 0) -> Any:
+    def run(self, fetches: Any, feeds: dict[Any, Any] | None = None, *, hooks: bool = False, seconds: float = 0) -> Any:
         """`seconds` replaces the usual timeout."""
         options = _v1.RunOptions(timeout_in_ms=int(1000 * seconds)) if seconds else None
 
         def step(step_context: Any) -> Any:  # TensorFlow insists on this name
+            run = step_context.run_with_hooks if hooks else step_context.session.run
             with _as_lost():
-                return (step_context.run_with_hooks if hooks else step_context.session.run)(fetches, feeds, options)
+                return run(fetches, feeds, options)
 
         assert self._session is not None
         try:

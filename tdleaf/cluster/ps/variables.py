@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tdleaf.cluster.protocol import COUNTERS, Layout
+from tdleaf.cluster.protocol import Layout
+from tdleaf.runs.checkpoints import SLOTS
+from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
-COLUMN = {name: index for index, name in enumerate(COUNTERS)}
-SLOTS = ("parameters", "average", "first_moment", "second_moment")  # what a checkpoint keeps of a network
+COLUMN = {name: index for index, name in enumerate(COUNTER_NAMES)}
 MAX_LEASES = 256
 RECEIPTS = 1 << 14  # a message sent again after this many others would not be recognised
 QUEUE_CAPACITY = 4096  # never reached, so that no enqueue blocks: each checks a lower limit first
@@ -41,14 +42,15 @@ def _queue(name: str, *dtypes: Any) -> Any:
 
 
 class NetworkVariables:
-    """Each slot is a flat vector, cut into one shard for each ps task."""
+    """Each slot is a flat vector, cut into one shard for each ps task. A widened network has new variables."""
 
     def __init__(self, layout: Layout, index: int) -> None:
         self.index = index
         self.edges = np.linspace(0, layout.size, layout.shards + 1).astype(int).tolist()
         self.sizes = [end - start for start, end in itertools.pairwise(self.edges)]
+        prefix = f"net{index}/size{layout.size}"
         self.shards = {
-            slot: [_variable(f"net{index}/{slot}/shard{at}", [size], tf.float32) for at, size in enumerate(self.sizes)]
+            slot: [_variable(f"{prefix}/{slot}/shard{at}", [size], tf.float32) for at, size in enumerate(self.sizes)]
             for slot in (*SLOTS, "summed")
         }
         self.leases = _variable(f"net{index}/leases", [MAX_LEASES], tf.float64)  # when each ends
@@ -61,16 +63,18 @@ class NetworkVariables:
 
 class Variables:
     def __init__(self, layout: Layout) -> None:
-        self.plan, self.orders = _variable("plan", [], tf.string), _variable("orders", [], tf.string)
-        self.starts = _variable("starts", [], tf.string)
-        self.counters = _variable("counters", [layout.population, len(COUNTERS)], tf.int64)
+        self.plan = _variable("plan", [], tf.string)
+        self.orders = _variable("orders", [], tf.string)
+        self.start_positions = _variable("start_positions", [], tf.string)
+        self.counters = _variable("counters", [layout.population, len(COUNTER_NAMES)], tf.int64)
         # Nothing is counted or applied once the networks have `limit` positions between them.
         self.limit = _variable("limit", [], tf.int64)
         self.group = _variable("group", [], tf.int64)  # pushes that make one update
         self.joins = _variable("joins", [2], tf.int64)  # of workers, and of trainers
         self.receipts = _variable("receipts", [RECEIPTS], tf.int64)  # a ring of the latest messages' ids
         self.next_receipt = _variable("next_receipt", [], tf.int64)
-        self.reports, self.trials = _queue("reports", tf.string), _queue("trials", tf.string)
+        self.heartbeats = _queue("heartbeats", tf.string)
+        self.rating_jobs = _queue("rating_jobs", tf.string)
         self.networks = [NetworkVariables(layout, index) for index in range(layout.population)]
         self._section = tf.CriticalSection(shared_name="section")
 

@@ -1,4 +1,4 @@
-"""One line of EPD or FEN."""
+"""One line of EPD or FEN, or of Lichess's CSV file of puzzles."""
 
 import re
 from dataclasses import dataclass
@@ -6,42 +6,70 @@ from dataclasses import dataclass
 import chess
 
 from tdleaf.envs.chess.codec import parse_fen
+from tdleaf.envs.chess.notation import parse_move
 from tdleaf.errors import InputError
 
 COMMENT_MARKS = ("#", "//", ";", "%")
-_POSITION = re.compile(
-    r"(?P<fen>\S+\s+[wb](?:\s+(?:-|[A-HKQa-hkq]{1,4})(?:\s+(?:-|[a-h][1-8]))?)?(?:\s+\d{1,9}){0,2})(?:[\s;,]+|$)"
+PUZZLE_HEADER = re.compile(r'"?PuzzleId"?[,;\t]')
+_PUZZLE = re.compile(
+    r'"?(?P<id>\w+)"?[,;\t]"?(?P<fen>(?:\w+/){7}[\w -]+)"?[,;\t]"?(?P<moves>(?:[a-h][1-8]){2}\w? [\w ]+)'
 )
-_OPERATION = re.compile(r'([A-Za-z]\w*)((?:"(?:[^"\\]|\\.|\\(?="))*"|[^;"])*)(?:;|$)')
+_POSITION = re.compile(
+    r"(?P<fen>\S+\s+[wb](?:\s+(?:-|[A-HKQa-hkq]{1,4})(?:\s+(?:-|[a-h][1-8]))?)?)(?P<counts>\s*\d{1,9}(?:\s+\d{1,9})?)?"
+    r"(?:[\s;,]+|$)"
+)
+# An operation ends at a semicolon or, where that is left out, before one of the usual opcodes.
+_NEXT_OPCODE = r"\s(?:bm|am|dm|id|ce|pv|acd|acn|acs|hmvc|fmvn|c0|c9)\s"
+_OPERATION = re.compile(
+    rf'([A-Za-z]\w*)((?:"(?:[^"\\]|\\.|\\(?="))*"|(?!{_NEXT_OPCODE})[^;"])*)(?:;|$|(?={_NEXT_OPCODE}))'
+)
 _PUNCTUATION = str.maketrans(dict.fromkeys("“”„", '"') | dict.fromkeys("–—−", "-"))
 
 
 @dataclass(frozen=True)
-class EpdLine:
+class Entry:
+    """A position from a file, with its EPD operations. The board of a PGN game carries its moves."""
+
     board: chess.Board
     operations: dict[str, str]
 
 
 def looks_like_position(line: str) -> bool:
-    return re.match(r'"?(fen\s+)?([\w~]{1,12}/){7}', line) is not None
+    return bool(re.match(r'"?(fen\s+)?([\w~]{1,12}/){7}', line) or _PUZZLE.match(line))
 
 
-def parse_epd(line: str) -> EpdLine:
+def _parse_puzzle(row: re.Match[str]) -> Entry:
+    """The first move is the opponent's, and the second is the answer."""
+    board, moves = parse_fen(row["fen"]), row["moves"].split()
+    board.push(parse_move(board, moves[0]))
+    answer = {"dm": "1"} if "mateIn1" in row.string else {"bm": " ".join(moves[1:2])}
+    return Entry(board.copy(stack=False), answer | {"id": "puzzles"})
+
+
+def _parse_operations(text: str) -> dict[str, str]:
+    operations = {}
+    while (text := text.lstrip("; \t,")) and not text.startswith(COMMENT_MARKS):
+        if not (operation := _OPERATION.match(text)):
+            if '"' in text:
+                raise InputError(f"a quote is not closed, or stands alone, in {text[:80]!r}")
+            break  # a result or a score, as collections of positions have
+        operations[operation[1].lower()] = operation[2].strip().strip('"').replace('\\"', '"')
+        text = text[operation.end() :]
+    return operations
+
+
+def parse_epd(line: str) -> Entry:
+    if row := _PUZZLE.match(line):
+        return _parse_puzzle(row)
     line = line.translate(_PUNCTUATION).removeprefix("fen ")
     if line.startswith('"') and line.endswith('"'):  # a spreadsheet's cell
         line = line[1:-1].replace('""', '"')
     if not (position := _POSITION.match(line)):
         raise InputError(f"not a FEN or EPD position: {line[:80]!r}")
-    board, operations, rest = parse_fen(position["fen"]), {}, line[position.end() :]
+    board, rest = parse_fen(f"{position['fen']} {position['counts'] or ''}"), line[position.end() :]
     if len(position["fen"].split()) < 4 and rest:
         raise InputError(f"the castling or en passant field is wrong: {line[:90]!r}")
-    while (rest := rest.lstrip("; \t,")) and not rest.startswith(COMMENT_MARKS):
-        if not (operation := _OPERATION.match(rest)):
-            if '"' in rest:
-                raise InputError(f"a quote is not closed, or stands alone, in {rest[:80]!r}")
-            break  # a result or a score, as collections of positions have
-        operations[operation[1].lower()] = operation[2].strip().strip('"').replace('\\"', '"')
-        rest = rest[operation.end() :]
+    operations = _parse_operations(rest)
     if operations.get("hmvc", "").isdecimal():
         board.halfmove_clock = int(operations["hmvc"][:9])
-    return EpdLine(board, operations)
+    return Entry(board, operations)

@@ -1,13 +1,11 @@
 """Chess as a `Game`, on python-chess. Training and play use the compiled engine; this is its reference."""
 
-from collections.abc import Sequence
-
 import chess
 import numpy as np
 
-from tdleaf.engine.constants import FEATURES, MAX_PIECES, PACKED_WORDS
-from tdleaf.envs.chess.codec import pack
-from tdleaf.nn.weights import CENTIPAWNS_PER_LOGIT, Array
+from tdleaf.engine.constants import FEATURES, MAX_PIECES
+from tdleaf.engine.memory import Array
+from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT
 
 PIECE_CENTIPAWNS = (100, 300, 300, 500, 900, 0)
 KINGSIDE = chess.BB_FILE_E | chess.BB_FILE_F | chess.BB_FILE_G | chess.BB_FILE_H
@@ -59,12 +57,6 @@ class Chess:
         if reason == "checkmate":
             return -1 if state.turn == chess.WHITE else 1
         return None if reason is None else 0
-
-    def compiled_features(self, states: Sequence[chess.Board]) -> Array:
-        """`features`, and after them the counts of patterns, which only the engine knows."""
-        from tdleaf.engine import facade
-
-        return facade.features(np.array([pack(state) for state in states], np.int64).reshape(-1, PACKED_WORDS))
 
     def features(self, state: chess.Board, player: int) -> list[int]:
         """A piece on a square, seen from `player`'s end and mirrored so that its king is on files a to d."""

@@ -4,6 +4,7 @@ python-chess's reader gives no line numbers, ends a game at a blank line among i
 it does not know, and would need ten minutes for a file that is only to be sampled.
 """
 
+import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -11,16 +12,23 @@ from dataclasses import dataclass, field
 import chess
 
 from tdleaf.envs.chess.codec import parse_fen
-from tdleaf.envs.chess.notation import parse_move
+from tdleaf.envs.chess.notation import is_annotation, parse_move
 from tdleaf.errors import InputError
 from tdleaf.system.text_files import MAX_LINE_CHARACTERS, Lines
 
 TAG = re.compile(r'\[\s*(\w+)\s*["“](.*?)["”]\s*\]\s*(?=$|[\[{;\d*])')
-_RESULTS = ("1-0", "0-1", "1/2-1/2", "½-½", "1/2", "*", "1–0", "0–1", "½–½", "1/2–1/2")
-_STANDARD = ("", "standard", "chess", "normal", "from position", "classical")
-_COMMENT = re.compile(r"\{[^}]*\}|;[^\n]*")
-_NOT_A_MOVE = re.compile(r"\$\d+|\d+\s*[.…]+|…|\.\.+|e\.p\.|(?<![\w/–-])\d+(?![\w/–-])(?<!0000)")
-_ANNOTATION = re.compile(r"[-+=/!?±∓⩱⩲∞]+|N")
+_KEPT_TAGS = ("fen", "variant", "result")
+_STANDARD = ("", "standard", "chess", "normal", "fromposition", "classical")
+_CHESS960 = ("chess960", "960", "fischerandom", "fischerrandom", "frc", "dfrc", "freestyle")
+_COMMENT = re.compile(r"\{[^}]*\}|;.*")
+_BOUNDARY = re.compile(
+    r"[()]|(?P<result>\*|(?<![\w/–-])(?:1[-–]0|0[-–]1|(?:1/2|½)(?:[-–](?:1/2|½))?)(?![\w/–-]))"
+    r"|(?P<first_move>(?<![\w$.])1\s*\.(?!\s*[.…]))"
+)
+_NOT_A_MOVE = re.compile(r"\$\d+|(?<![\w/–-])\d+\s*[.…]+|…|\.\.+|e\.p\.|(?<![\w/–-])\d+(?![\w/–-])(?<!0000)")
+_DOUBLE_FORFEIT = "0-0"
+# King, queen, rook, bishop and knight in German and the Nordic languages, Dutch, French, and Spanish and Italian.
+_OTHER_LANGUAGES = [str.maketrans(letters, "KQRBN") for letters in ("KDTLS", "KDTLP", "RDTFC", "RDTAC")]
 
 
 class BadGame(InputError):
@@ -31,47 +39,60 @@ class BadGame(InputError):
 
 @dataclass
 class GameText:
-    """`moves` holds the numbered lines of movetext."""
+    """`moves` holds the numbered lines of the main line's text, without comments."""
 
     line: int
     tags: dict[str, str] = field(default_factory=dict)
     moves: list[tuple[int, str]] = field(default_factory=list)
     size: int = 0
+    damage: BadGame | None = None
 
-    def main_line(self) -> "GameText":
-        """The same game with only its moves, which takes little memory however much was said about them."""
+    def add(self, line: int, text: str) -> None:
+        self.size += len(text)
         if self.size > MAX_LINE_CHARACTERS:
-            raise BadGame(self.line, f"the game is past the limit of {MAX_LINE_CHARACTERS:,} characters")
-        text = "\n".join(line for _, line in self.moves)
-        text = _NOT_A_MOVE.sub(" ", _COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text))
-        kept, depth = [], 0
-        for (number, _), line in zip(self.moves, text.split("\n"), strict=False):
-            words = []
-            for word in re.findall(r"[()]|[^\s()]+", line):
-                if "{" in word:
-                    raise BadGame(number, "a comment is not closed")
-                depth += (word == "(") - (word == ")")
-                if depth == 0 and word not in (")", *_RESULTS) and (word == "--" or not _ANNOTATION.fullmatch(word)):
-                    words.append(word)
-            kept.append((number, " ".join(words)))
-        if depth:
-            raise BadGame(self.line, "a variation's brackets do not match")
-        tags = {name: value for name, value in self.tags.items() if name in ("fen", "variant")}
-        return GameText(self.line, tags, [(number, words) for number, words in kept if words])
+            self.damage = BadGame(self.line, f"the game is past the limit of {MAX_LINE_CHARACTERS:,} characters")
+        elif text.strip():
+            self.moves.append((line, text))
+
+    def words(self) -> list[tuple[int, str]]:
+        """Each move, with its line's number."""
+        numbered = [(line, word) for line, text in self.moves for word in _NOT_A_MOVE.sub(" ", text).split()]
+        return [(line, word) for line, word in numbered if not is_annotation(word)]
+
+    def _start(self) -> chess.Board:
+        variant = re.sub(r"[\W_]", "", self.tags.get("variant", "").lower())
+        try:
+            if variant not in _STANDARD + _CHESS960:
+                raise InputError(f"only chess and Chess960 are supported, not the variant {self.tags['variant']!r}")
+            return parse_fen(self.tags.get("fen") or chess.STARTING_FEN, True if variant in _CHESS960 else None)
+        except InputError as error:
+            raise BadGame(self.line, str(error)) from error
+
+    def _play(self, words: list[tuple[int, str]]) -> chess.Board:
+        board = self._start()
+        for index, (line, word) in enumerate(words, 1):
+            may_be_result = word == _DOUBLE_FORFEIT and index == len(words)
+            if may_be_result and self.tags.get("result") == _DOUBLE_FORFEIT:
+                break
+            try:
+                board.push(parse_move(board, word, null=True))
+            except InputError as error:
+                if not may_be_result:
+                    raise BadGame(line, str(error)) from error
+        return board
 
     def board(self) -> chess.Board:
-        """Plays a `main_line`."""
-        number = self.line
+        """The position at the end of the main line, with the moves that led to it."""
+        if self.damage:
+            raise self.damage
+        words = self.words()
         try:
-            if self.tags.get("variant", "").strip().lower() not in _STANDARD:
-                raise InputError(f"only standard chess is supported, not the variant {self.tags['variant']!r}")
-            board = parse_fen(self.tags["fen"]) if self.tags.get("fen") else chess.Board()
-            for number, words in self.moves:  # noqa: B007
-                for word in words.split():
-                    board.push(parse_move(board, word, null=True))
-        except InputError as error:
-            raise BadGame(number, str(error)) from error
-        return board
+            return self._play(words)
+        except BadGame:
+            for letters in _OTHER_LANGUAGES:
+                with contextlib.suppress(BadGame):
+                    return self._play([(line, word.translate(letters)) for line, word in words])
+            raise
 
 
 def _unglued(lines: Lines) -> Lines:
@@ -83,33 +104,71 @@ def _unglued(lines: Lines) -> Lines:
             yield number, line
 
 
-def split_games(lines: Lines) -> Iterator[GameText]:
-    game, in_comment = None, False
-    for number, line in _unglued(lines):
-        in_comment &= not line.startswith('[Event "')  # one open brace must not swallow the rest of the file
-        if not in_comment and line.startswith(("%", ";", "#", "//")):
-            continue
-        while not in_comment and line.startswith("[") and (tag := TAG.match(line)):
-            if game and (game.moves or tag[1].lower() in game.tags):
-                yield game
-                game = None
-            game = game or GameText(number)
-            game.tags[tag[1].lower()], line = tag[2], line[tag.end() :]
-        if not line:
-            continue
-        between_games = game is None and (in_comment or line.startswith("{"))
-        if "{" in line or "}" in line:
-            code = _COMMENT.sub("", "{" * in_comment + line)
-            in_comment, between_games = "{" in code, between_games and not code.partition("{")[0].strip()
-            line = line if game else code
-        if between_games:
-            continue
-        game = game or GameText(number)
-        game.size += len(line)
-        if game.size <= MAX_LINE_CHARACTERS:
-            game.moves.append((number, line))
-        if not in_comment and line.endswith(_RESULTS) and ";" not in line.rpartition("}")[2]:
+class _Splitter:
+    """Takes a file line by line. A game ends at its result, at the next one's tags, or at the next one's first move."""
+
+    def __init__(self) -> None:
+        self._game: GameText | None = None
+        self._tag_names: set[str] = set()
+        self._comment_line = 0  # where a comment that is still open began
+        self._variation_depth = 0
+
+    def finish_game(self) -> Iterator[GameText]:
+        if game := self._game:
+            if self._comment_line:
+                game.damage = BadGame(self._comment_line, "a comment is not closed")
+            elif self._variation_depth:
+                game.damage = BadGame(game.line, "a variation's brackets do not match")
             yield game
-            game = None
-    if game:
-        yield game
+        self._game = None
+        self._tag_names.clear()
+        self._comment_line = self._variation_depth = 0
+
+    def _add(self, number: int, text: str) -> None:
+        if self._variation_depth == 0 and text.strip():
+            self._game = self._game or GameText(number)
+            self._game.add(number, text)
+
+    def _follows_a_game(self, at_line_start: bool) -> bool:
+        """Whether a move numbered 1 begins the next game, and is not Black's first with a dot too few."""
+        return self._game is not None and len(self._game.words()) > (0 if at_line_start else 1)
+
+    def _take_moves(self, number: int, code: str) -> Iterator[GameText]:
+        done = 0
+        for found in _BOUNDARY.finditer(code):
+            self._add(number, code[done : found.start()])
+            done = found.end()
+            if found[0] in "()":
+                self._variation_depth += 1 if found[0] == "(" else -1
+            elif self._variation_depth == 0 and (found["result"] or self._follows_a_game(found.start() == 0)):
+                yield from self.finish_game()
+        self._add(number, code[done:])
+
+    def take(self, number: int, line: str) -> Iterator[GameText]:
+        if self._comment_line and line.startswith('[Event "'):  # one open brace must not swallow the rest of the file
+            yield from self.finish_game()
+        if self._comment_line:
+            line = "{" + line
+        elif line.startswith(("%", ";", "#", "//")):
+            return
+        while line.startswith("[") and (tag := TAG.match(line)):
+            name = tag[1].lower()
+            if self._game and (self._game.moves or name in self._tag_names):
+                yield from self.finish_game()
+            self._game = self._game or GameText(number)
+            self._tag_names.add(name)
+            if name in _KEPT_TAGS:
+                self._game.tags[name] = tag[2]
+            line = line[tag.end() :]
+        code, opening_brace, _ = _COMMENT.sub(" ", line).partition("{")
+        comment_line = (self._comment_line or number) if opening_brace else 0
+        self._comment_line = 0
+        yield from self._take_moves(number, code)
+        self._comment_line = comment_line
+
+
+def split_games(lines: Lines) -> Iterator[GameText]:
+    splitter = _Splitter()
+    for number, line in _unglued(lines):
+        yield from splitter.take(number, line)
+    yield from splitter.finish_game()

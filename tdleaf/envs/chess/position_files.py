@@ -1,20 +1,23 @@
-"""Users' files of positions and games, for suites, match openings and training starts."""
+"""Users' files of positions and games, for suites, match openings and training's start positions."""
 
 import itertools
 import logging
+import os
 import random
+import re
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
 import chess
 import numpy as np
 
+from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.codec import pack
-from tdleaf.envs.chess.epd import COMMENT_MARKS, EpdLine, looks_like_position, parse_epd
+from tdleaf.envs.chess.epd import COMMENT_MARKS, PUZZLE_HEADER, Entry, looks_like_position, parse_epd
 from tdleaf.envs.chess.game import ending
 from tdleaf.envs.chess.pgn import TAG, BadGame, GameText, split_games
 from tdleaf.errors import InputError
-from tdleaf.nn.weights import Array
 from tdleaf.system.text_files import read_texts
 
 _log = logging.getLogger(__name__)
@@ -23,59 +26,109 @@ MAX_GAMES = 10_000  # of a larger file, a uniform sample is read
 MAX_POSITIONS = 200_000
 _MAX_REPORTS = 1000
 _STARTS_PER_GAME = 20
+_HEAD_LINES = 100
+_UNREAD_FORMATS = {
+    r"\.bin$": "a Polyglot opening book",
+    r"\.abk$": "an Arena opening book",
+    r"\.(ctg|cbh|cbv|cbg|2cbh)$": "a ChessBase file",
+    r"\.(si[45]|sg[45])$": "a Scid database",
+    r"\.rtb[wz]$": "a Syzygy tablebase",
+    r"\.(xlsx?|ods)(/|$)": "a spreadsheet",
+    r"\.(docx?|odt|rtf|pdf)(/|$)": "a document",
+    r"\.(nd)?jsonl?$": "JSON",
+    r"\.html?$": "a web page",
+    r"\.[ct]sv$": "a CSV table whose first column is no FEN",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class _Unparsed:
+    file: str
+    line: int
+    text: str | GameText
+
+    def parse(self) -> Entry:
+        return parse_epd(self.text) if isinstance(self.text, str) else Entry(self.text.board(), {})
+
+
+def _format_of(name: str, head: list[str]) -> str | None:
+    """What a text is that has neither positions nor games, if that can be told."""
+    known = next((kind for pattern, kind in _UNREAD_FORMATS.items() if re.search(pattern, name.lower())), None)
+    return known or ("binary, as a Polyglot opening book is" if any("\0" in line for line in head) else None)
 
 
 class PositionFile:
-    """Reports and counts each entry that cannot be used."""
+    """Reports and counts each entry that cannot be used. Unless it `takes_games`, PGN is refused."""
 
-    def __init__(self, path: str) -> None:
-        self.path, self.skipped = path, 0
+    def __init__(self, path: str, takes_games: bool = True) -> None:
+        self.path = path
+        self.skipped = 0
+        self.entries = 0  # after sampling, and with those skipped
+        self._takes_games = takes_games
+        self._advice = "Give a PGN or EPD file." if takes_games else "Give an EPD file."
 
-    def _skip(self, name: str, line: int, reason: InputError) -> None:
+    def _skip(self, entry: _Unparsed, reason: InputError) -> None:
         self.skipped += 1
         if self.skipped <= _MAX_REPORTS:
-            _log.warning("%s:%d: skipped: %s", name, reason.line if isinstance(reason, BadGame) else line, reason)
+            line = reason.line if isinstance(reason, BadGame) else entry.line
+            _log.warning("%s:%d: skipped: %s", entry.file, line, reason)
 
-    def _entries(self) -> Iterator[tuple[str, int, str | GameText]]:
+    def _split(self) -> Iterator[_Unparsed]:
         for name, lines in read_texts(self.path, (".pgn", ".epd", ".fen")):
-            head = list(itertools.islice((each for each in lines if each[1]), 100))
-            positions = any(looks_like_position(line) for _, line in head)
-            if any(TAG.match(line) or (line.startswith("1.") and not positions) for _, line in head):
-                yield from ((name, game.line, game) for game in split_games(itertools.chain(head, lines)))
-            elif head and not positions and any("\0" in line for _, line in head):
-                raise InputError(f"{name} is not text. Give a PGN or EPD file.")
+            head = list(itertools.islice((each for each in lines if each[1]), _HEAD_LINES))
+            texts, lines = [line for _, line in head], itertools.chain(head, lines)
+            has_positions = any(map(looks_like_position, texts))
+            if any(TAG.match(line) or (line.startswith("1.") and not has_positions) for line in texts):
+                if not self._takes_games:
+                    raise InputError(f"{name} is PGN, whose games have no best moves to score. {self._advice}")
+                yield from (_Unparsed(name, game.line, game) for game in split_games(lines))
+            elif not has_positions and (kind := _format_of(name, texts)):
+                raise InputError(f"{os.fspath(self.path)} is {kind}, and is not read. {self._advice}")
             else:
-                numbered = itertools.chain(head, lines)
-                yield from ((name, at, line) for at, line in numbered if line and not line.startswith(COMMENT_MARKS))
+                for number, line in lines:
+                    if line and not line.startswith(COMMENT_MARKS) and not PUZZLE_HEADER.match(line):
+                        yield _Unparsed(name, number, line)
 
-    def _sample(self, sampled: bool) -> list[tuple[str, int, str | GameText]]:
+    def _sample(self, sampled: bool) -> list[_Unparsed]:
         """Reservoir sampling, in the file's order. The seed is fixed, so a file always gives the same."""
-        kept: list[tuple[int, tuple[str, int, str | GameText]]] = []
+        kept: list[tuple[int, _Unparsed]] = []
         generator, seen = random.Random(0), 0
-        for seen, (name, line, entry) in enumerate(self._entries(), 1):
-            most = MAX_GAMES if isinstance(entry, GameText) else MAX_POSITIONS
-            if len(kept) >= most and not sampled:
+        for seen, entry in enumerate(self._split(), 1):
+            most = MAX_GAMES if isinstance(entry.text, GameText) else MAX_POSITIONS
+            if len(kept) < most:
+                kept.append((seen, entry))
+            elif not sampled:
                 raise InputError(f"{self.path} is past the limit of {most:,} entries. Use a part of it.")
-            if (slot := len(kept) if len(kept) < most else generator.randrange(seen)) < max(most, len(kept)):
-                try:
-                    short = entry.main_line() if isinstance(entry, GameText) else entry
-                    kept[slot : slot + 1] = [(seen, (name, line, short))]
-                except BadGame as error:
-                    self._skip(name, line, error)
-        if seen > len(kept) + self.skipped:
+            elif (slot := generator.randrange(seen)) < len(kept):
+                kept[slot] = seen, entry
+        if seen > len(kept):
             _log.info("Using a random %s of the %s entries in %s.", f"{len(kept):,}", f"{seen:,}", self.path)
         return [entry for _, entry in sorted(kept, key=lambda each: each[0])]
 
-    def read(self, use: Callable[[EpdLine], Item], what: str, sampled: bool = True) -> list[Item]:
-        """`use` makes an item of each entry, or raises InputError. A game's board carries its moves."""
-        items = []
-        for name, line, entry in self._sample(sampled):
+    def read(
+        self,
+        use: Callable[[Entry], Item],
+        what: str,
+        *,
+        sampled: bool = True,
+        most: int | None = None,
+        shuffle: random.Random | None = None,
+    ) -> list[Item]:
+        """`use` makes an item of each entry, or raises InputError. Entries past the `most` needed are not parsed."""
+        entries = self._sample(sampled)
+        self.entries = len(entries)
+        if shuffle:
+            shuffle.shuffle(entries)
+        items: list[Item] = []
+        for entry in entries:
+            if len(items) == most:
+                break
             try:
-                items.append(use(parse_epd(entry) if isinstance(entry, str) else EpdLine(entry.board(), {})))
+                items.append(use(entry.parse()))
             except InputError as error:
-                self._skip(name, line, error)
+                self._skip(entry, error)
         if not items:
-            raise InputError(f"{self.path} has no usable {what} ({self.skipped} skipped). Give a PGN or EPD file.")
+            raise InputError(f"{self.path} has no usable {what} ({self.skipped} skipped). {self._advice}")
         if self.skipped:
             _log.warning("%s: %d used, %d skipped.", self.path, len(items), self.skipped)
         return items
@@ -86,12 +139,13 @@ def require_ongoing(board: chess.Board) -> None:
         raise InputError(f"the game is already over ({reason}): {board.fen()}")
 
 
-def read_starts(path: str) -> Array:
+def read_start_positions(path: str) -> Array:
     """Packed positions from anywhere in the games, without repeats, the fewest pieces first."""
     generator = random.Random(0)
 
-    def starts_of(entry: EpdLine) -> Array:
-        board, plies, found = entry.board, len(entry.board.move_stack), []
+    def positions_of(entry: Entry) -> Array:
+        board, found = entry.board, []
+        plies = len(board.move_stack)
         if not plies:
             require_ongoing(board)
         for ply in sorted(generator.sample(range(plies + 1), min(plies + 1, _STARTS_PER_GAME)), reverse=True):
@@ -103,5 +157,5 @@ def read_starts(path: str) -> Array:
             raise InputError("the game has no position to play on from")
         return np.array(found)
 
-    starts = np.unique(np.concatenate(PositionFile(path).read(starts_of, "start position")), axis=0)
-    return starts[np.argsort(np.bitwise_count(starts[:, 0].view(np.uint64)), kind="stable")]
+    positions = np.unique(np.concatenate(PositionFile(path).read(positions_of, "start position")), axis=0)
+    return positions[np.argsort(np.bitwise_count(positions[:, 0].view(np.uint64)), kind="stable")]

@@ -4,8 +4,8 @@ import chess
 import numpy as np
 
 from tdleaf.engine import constants as c
-from tdleaf.envs.chess.codec import pack, pack_pieces
-from tdleaf.nn.weights import Array
+from tdleaf.engine.memory import Array
+from tdleaf.envs.chess.codec import pack, pack_pieces, piece_codes
 
 STANDARD = pack(chess.Board())
 _BACK_RANK = [c.ROOK, c.KNIGHT, c.BISHOP, c.QUEEN, c.KING, c.BISHOP, c.KNIGHT, c.ROOK]
@@ -17,8 +17,11 @@ def _army(back_rank: list[int], colour: int) -> dict[int, int]:
 
 
 def _shuffled(generator: np.random.Generator) -> Array:
-    white, black = (_army(generator.permutation(_BACK_RANK).tolist(), colour) for colour in (c.WHITE, c.BLACK))
-    return pack_pieces(white | black, c.WHITE)
+    """Double Chess960: each side has a back rank of its own, and may castle."""
+    white, black = (chess.Board.from_chess960_pos(number) for number in generator.integers(960, size=2).tolist())
+    pieces = {square: piece for square, piece in piece_codes(white).items() if piece % 2 == c.WHITE}
+    pieces |= {square: piece for square, piece in piece_codes(black).items() if piece % 2 == c.BLACK}
+    return pack_pieces(pieces, c.WHITE, white.rooks & chess.BB_RANK_1 | black.rooks & chess.BB_RANK_8)
 
 
 def _at_odds(generator: np.random.Generator) -> Array:
@@ -30,8 +33,7 @@ def _at_odds(generator: np.random.Generator) -> Array:
         others = [square for square, piece in army.items() if piece // 2 != c.KING]
         gone = generator.permutation(others)[: missing + generator.integers(2)].tolist()
         pieces |= {square: piece for square, piece in army.items() if square not in gone}
-    corners = {0: c.WHITE_LONG, 7: c.WHITE_SHORT, 56: c.BLACK_LONG, 63: c.BLACK_SHORT}
-    return pack_pieces(pieces, c.WHITE, sum(right for square, right in corners.items() if square in pieces))
+    return pack_pieces(pieces, c.WHITE, chess.BB_CORNERS & sum(1 << square for square in pieces))
 
 
 def _ending(generator: np.random.Generator) -> Array:

@@ -1,0 +1,59 @@
+"""A learning rule from a user's file, and the checks on what it returns."""
+
+import functools
+import traceback
+
+import numpy as np
+
+from tdleaf.agents.episode import Episode, Samples
+from tdleaf.agents.rules import RULES, Rule
+from tdleaf.config.settings import Config
+from tdleaf.engine.constants import EXACT, LOWER, UPPER
+from tdleaf.errors import InputError
+from tdleaf.system import user_code
+
+_ROUNDING = 1e-4
+
+
+def _fault(samples: object, episode: Episode) -> str | None:
+    if not isinstance(samples, Samples):
+        return f"returned {type(samples).__name__}, not tdleaf.Samples"
+    positions, targets, bounds = map(np.asarray, samples.columns())
+    if positions.shape[1:] != episode.roots.shape[1:] or positions.dtype != episode.roots.dtype:
+        return f"returned positions of the shape {positions.shape}, which are not rows of the episode's"
+    if not targets.shape == bounds.shape == (len(positions),):
+        return f"returned {len(positions)} positions, but targets and bounds shaped {targets.shape} and {bounds.shape}"
+    if targets.dtype.kind not in "fiu" or not np.isfinite(targets).all():
+        return "returned targets that are not finite numbers"
+    if len(targets) and np.abs(targets).max() > 1 + _ROUNDING:
+        return f"returned a target of {targets[np.abs(targets).argmax()]:.3g}, outside -1 to 1"
+    if not np.isin(bounds, (EXACT, LOWER, UPPER)).all():
+        return "returned unknown bounds; make samples with Samples.from_values"
+    # The kernels check no bounds, so a position must be one that they have made.
+    known = {row.tobytes() for rows in (episode.roots, episode.leaves) for row in rows}
+    if not all(row.tobytes() in known for row in positions):
+        return "returned a position that is not among the episode's roots and leaves"
+    return None
+
+
+def _run_checked(name: str, rule: Rule, episode: Episode, config: Config) -> Samples:
+    try:
+        samples = rule(episode, config)
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        place = frames[min(1, len(frames) - 1)]
+        raise InputError(
+            f"The rule {name} raised {type(error).__name__} in line {place.lineno}: {error}. "
+            "It is called as rule(episode, config)."
+        ) from error
+    if fault := _fault(samples, episode):
+        raise InputError(f"The rule {name} {fault}. See examples/own_rule.py.")
+    return Samples(np.asarray(samples.positions), np.float32(samples.targets), np.int8(samples.bounds))  # type: ignore[arg-type]
+
+
+@functools.cache
+def load_rule(name: str) -> Rule:
+    """A built-in rule, or a user's `FILE.py:NAME` whose results are checked."""
+    if name in RULES:
+        return RULES[name]
+    return functools.partial(_run_checked, name, user_code.load(name, "rule"))

@@ -1,0 +1,69 @@
+"""`play`."""
+
+import contextlib
+import secrets
+from typing import Any
+
+import chess
+
+from tdleaf.cli.common import limit_of, start_of
+from tdleaf.cli.flags import Call
+from tdleaf.cli.terminal_game import TerminalGame
+from tdleaf.config.settings import DEFAULT_GAME
+from tdleaf.envs.chess.pgn_writer import open_for_adding, pgn_text
+from tdleaf.envs.game import Game, load_game
+from tdleaf.errors import InputError
+from tdleaf.evaluation.match import check_player
+from tdleaf.evaluation.players import PlayerSpec, baseline, bundled, find_player
+from tdleaf.search.chess_search import ChessSearcher
+from tdleaf.search.levels import FULL_STRENGTH, LevelSearcher
+from tdleaf.search.searcher import Limit, Searcher
+from tdleaf.system.console import print_lines
+from tdleaf.system.processes import interrupt_on_stop_signals
+
+
+def _start(call: Call, game: Game, player: PlayerSpec) -> Any:
+    if not player.is_chess and (call["chess960"] or "level" in call.given):
+        raise InputError(
+            f"--level and --chess960 are for chess, not {player.game}. For an easier game, give --depth 1."
+        )
+    if call["chess960"] and "fen" not in call.given:
+        return chess.Board.from_chess960_pos(secrets.randbelow(960))
+    return start_of(call, game)
+
+
+def _opponent(player: PlayerSpec, level: int) -> Searcher:
+    if level == FULL_STRENGTH:
+        return player.searcher()
+    return LevelSearcher(ChessSearcher(player.network("play at a --level with")), level)
+
+
+def _adviser(player: PlayerSpec) -> Searcher:
+    if player.weights or player.command:
+        return player.searcher()
+    return (bundled("default") if player.is_chess else baseline("material", player.game)).searcher()
+
+
+def run(call: Call) -> None:
+    usual = "default" if call["game"] in (None, DEFAULT_GAME) else "material"
+    player = find_player(call.arguments[0] if call.arguments else usual, call["runs_dir"], call["game"])
+    game, limit = load_game(player.game), limit_of(call, Limit(movetime_ms=1000))
+    start, person = _start(call, game, player), 1 if call["second"] else 0
+    check_player(player, limit, player.is_chess and start.chess960)
+    interrupt_on_stop_signals()
+    with contextlib.ExitStack() as stack:
+        opponent = stack.enter_context(contextlib.closing(_opponent(player, call["level"])))
+        adviser = stack.enter_context(contextlib.closing(_adviser(player)))
+        pgn = stack.enter_context(open_for_adding(call["pgn"])) if player.is_chess else None
+        opponent.new_game(secrets.randbits(32))
+        sitting = TerminalGame(game, start, person=person, opponent=opponent, adviser=adviser, limit=limit)
+        sitting.shows_score = bool(call["score"])
+        try:
+            sitting.play()
+        finally:
+            if pgn and len(sitting.states) > 1:
+                name = player.name if call["level"] == FULL_STRENGTH else f"{player.name}, level {call['level']}"
+                white, black = (name, "You") if call["second"] else ("You", name)
+                tags = {"Event": "tdleaf play", "White": white, "Black": black}
+                pgn.write(pgn_text(sitting.states[-1], sitting.result, tags))
+                print_lines([f"The game is saved in {call['pgn']}."])

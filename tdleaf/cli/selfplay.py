@@ -1,0 +1,66 @@
+"""`selfplay`."""
+
+import contextlib
+import logging
+
+from tdleaf.cli.common import output_path, processes_of
+from tdleaf.cli.flags import Call
+from tdleaf.config.settings import Config
+from tdleaf.envs.chess.pgn_writer import open_for_adding
+from tdleaf.envs.chess.position_files import read_start_positions
+from tdleaf.errors import InputError
+from tdleaf.evaluation.players import find_player
+from tdleaf.evaluation.selfplay_games import SelfPlayJob, play_games
+from tdleaf.system.console import ProgressLine, counted, print_lines
+from tdleaf.system.processes import interrupt_on_stop_signals
+
+_log = logging.getLogger(__name__)
+_SETTINGS = ("nodes", "max_plies", "random_plies", "varied_starts", "start_positions", "seed")
+
+
+def _job(call: Call, as_pgn: bool, earlier_bytes: int) -> SelfPlayJob:
+    config = Config(**{name: call[name] for name in _SETTINGS})
+    player = find_player(call.arguments[0], call["runs_dir"])
+    if not player.is_chess:
+        raise InputError(f"selfplay writes chess games, and {player.name} plays {player.game}. Give a chess player.")
+    return SelfPlayJob(
+        name=player.name,
+        weights=player.network("play itself with"),
+        config=config,
+        start_positions=read_start_positions(config.start_positions) if config.start_positions else None,
+        as_pgn=as_pgn,
+        earlier_bytes=earlier_bytes,
+    )
+
+
+def run(call: Call) -> int:
+    path = output_path(call.arguments[1], ".pgn", ".txt")
+    job = _job(call, path.suffix.lower() == ".pgn", path.stat().st_size if path.exists() else 0)
+    games = positions = cut_short = status = 0
+    progress = ProgressLine()
+
+    def so_far() -> str:
+        return f"{games:,} of {call['games']:,} games, {positions:,} positions"
+
+    interrupt_on_stop_signals()
+    with (
+        open_for_adding(str(path), "\n\n" if job.as_pgn else "\n") as file,
+        contextlib.closing(play_games(job, call["games"], processes_of(call))) as played,
+    ):
+        try:
+            for game in played:
+                print(game.text, end="", file=file, flush=True)
+                games += 1
+                positions += game.positions
+                cut_short += not game.is_finished
+                progress.show(so_far)
+        except KeyboardInterrupt:
+            _log.warning("Interrupted. The file has the games so far.")
+            status = 1
+    progress.clear()
+    lines = [f"Added {counted(positions, 'position')} from {counted(games, 'game')} to {path}."]
+    if cut_short:
+        fate = "have the result *" if job.as_pgn else "are left out"
+        lines.append(f"{cut_short:,} of them were cut short at --max_plies, and {fate}.")
+    print_lines(lines)
+    return status

@@ -1,0 +1,36 @@
+"""`suite`."""
+
+import dataclasses
+
+from tdleaf.cli.common import limit_of, print_json, processes_of
+from tdleaf.cli.flags import Call
+from tdleaf.evaluation.match import check_player
+from tdleaf.evaluation.players import find_player
+from tdleaf.evaluation.suites import Suite, score_suite
+from tdleaf.search.searcher import Limit
+from tdleaf.system.console import ProgressLine, print_lines, table
+from tdleaf.system.processes import interrupt_on_stop_signals
+
+
+def run(call: Call) -> None:
+    limit = limit_of(call, Limit(nodes=10_000))
+    player = find_player(call.arguments[0], call["runs_dir"])
+    suite = Suite.read(call.arguments[1])
+    count, progress = len(suite.problems), ProgressLine()
+    interrupt_on_stop_signals()
+    check_player(player, limit)
+
+    def show(done: int) -> None:
+        progress.show(lambda: f"{done} of {count} positions")
+
+    score = score_suite(player, suite, limit, min(processes_of(call), count), show)
+    progress.clear()
+    if call["json"]:
+        print_json(dataclasses.asdict(score))
+        return
+    themes = list(score.themes.items()) if len(score.themes) > 1 else []
+    rows = [
+        [name, own.positions, own.points, own.max_points, f"{own.points / own.max_points:.1%}"]
+        for name, own in [*themes, ("total", score)]
+    ]
+    print_lines([*table(["theme", "positions", "points", "of", "share"], rows), f"{score.skipped} skipped"])

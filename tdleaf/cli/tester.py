@@ -1,0 +1,43 @@
+"""`tester`: for a chief, for a live run on this machine, or for a stopped run's checkpoints."""
+
+from tdleaf.cli.common import is_address
+from tdleaf.cli.flags import Call
+from tdleaf.cli.status import status_lines
+from tdleaf.cli.worker import join_by_address, join_by_token, offer_of
+from tdleaf.cluster.ps.environment import load_tensorflow
+from tdleaf.envs.game import fingerprint
+from tdleaf.errors import InputError
+from tdleaf.evaluation.rating_jobs import RatingRunner
+from tdleaf.evaluation.run_status import stored_status
+from tdleaf.host.claim import claim
+from tdleaf.host.join import join_here
+from tdleaf.runs.description import read_description
+from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.live import is_live
+from tdleaf.system.console import print_lines
+from tdleaf.system.user_code import remembered, trusted
+
+
+def run(call: Call) -> int:
+    if is_address(call.arguments[0], call["runs_dir"]):
+        return join_by_token("tester", call)
+    folder, offer = RunFolder.find(call.arguments[0], call["runs_dir"]), offer_of("tester", call)
+    description = read_description(folder)
+    config = description.config
+    game = trusted("game", config.game, offer.game or remembered(config.game), f"The run {folder.name}")
+    if description.game_fingerprint not in ("", fingerprint(game)):
+        raise InputError(f"{folder.name} was trained on other rules or features than {game} has. Give --game its file.")
+    if is_live(folder):
+        return join_here(offer, folder, config.changed({"game": game}))
+    runner = RatingRunner.for_launch(game, offer.launch)
+    with claim(folder) as claimed, claimed.supervised(offer.launch.wait_seconds) as host, host.interruptible():
+        load_tensorflow()
+        from tdleaf.tester import rate_stored
+
+        rate_stored(claimed.held.run, runner)
+    print_lines(status_lines(stored_status(folder)))
+    return 0
+
+
+def run_classic(call: Call) -> int:
+    return join_by_address("tester", call)

@@ -1,0 +1,39 @@
+"""`worker`, and the way in which every role joins a chief."""
+
+from tdleaf.cli.common import settings_of, token_of
+from tdleaf.cli.flags import Call
+from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.sockets import Address
+from tdleaf.cluster.ps.environment import check_cpu
+from tdleaf.config.settings import Launch
+from tdleaf.errors import InputError
+from tdleaf.host.join import Offer, join
+
+
+def offer_of(role: str, call: Call, run_name: str | None = None) -> Offer:
+    launch = Launch(**settings_of(call)[1])
+    count = {"worker": launch.worker_count(), "trainer": launch.trainers, "tester": 1}[role]
+    if count == 0:
+        raise InputError(f"--{role}s must be at least 1.")
+    check_cpu()
+    return Offer(role=role, count=count, launch=launch, game=call["game"], rule=call.given.get("rule"), run=run_name)
+
+
+def join_by_token(role: str, call: Call) -> int:
+    address, token = Address.parse(call.arguments[0]), token_of(call)
+    if token is None:
+        raise InputError("Joining needs the token that the chief printed. Give --token, or set TDLEAF_TOKEN.")
+    return join(offer_of(role, call), GateClient(address, token))
+
+
+def join_by_address(role: str, call: Call) -> int:
+    run_name, chief, *_ = call.arguments
+    return join(offer_of(role, call, run_name), GateClient(Address.parse(chief), None))
+
+
+def run(call: Call) -> int:
+    return join_by_token("worker", call)
+
+
+def run_classic(call: Call) -> int:
+    return join_by_address("worker", call)

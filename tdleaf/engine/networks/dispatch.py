@@ -1,0 +1,80 @@
+"""The search's way to a network's score, whichever kernel computes it.
+
+A score has two parts. The pieces' part is kept up to date move by move. The patterns' part needs all attacks, and a
+move changes it only a little, so where the score is far from mattering it is guessed from the position before.
+"""
+
+from tdleaf.engine import constants as c
+from tdleaf.engine.constants import LINEAR_SHIFT
+from tdleaf.engine.jit import entry_point, inline
+from tdleaf.engine.networks import attack_states, two_view_screlu
+from tdleaf.engine.state import State
+
+EXACTLY = 1 << 20  # a `caution` that allows no guess
+
+
+@inline
+def _pattern_score(s: State, ply: int) -> int:
+    if s.kernel == c.ATTACK_STATES:
+        return attack_states.pattern_score(s, ply)
+    return two_view_screlu.pattern_score(s, ply)
+
+
+@inline
+def _guess_patterns(s: State, ply: int) -> None:
+    """From the last position that was scored. Each move since adds to the doubt."""
+    frame = s.frames[ply]
+    frame.pattern_score = 0
+    frame.pattern_doubt = c.INFINITE
+    doubt = 0
+    for back in range(1, min(ply, 2) + 1):
+        captures = s.frames[ply - back + 1].captured != c.EMPTY
+        doubt += max(s.params.lazy_capture_margin if captures else s.params.lazy_margin, 1)
+        earlier = s.frames[ply - back]
+        if earlier.score_begun:
+            frame.pattern_score = s.pattern_tempo - earlier.pattern_score if back == 1 else earlier.pattern_score
+            frame.pattern_doubt = earlier.pattern_doubt + doubt
+            return
+
+
+@inline
+def begin_score(s: State, ply: int) -> None:
+    """The part of the work that is done for nearly every node."""
+    _guess_patterns(s, ply)
+    s.frames[ply].piece_score = two_view_screlu.piece_score(s, ply)
+    s.frames[ply].score_begun = True
+
+
+@inline
+def _centipawns(fine: int) -> int:
+    return max(-c.MAX_EVAL, min(c.MAX_EVAL, (fine + (1 << LINEAR_SHIFT - 1)) >> LINEAR_SHIFT))
+
+
+@inline
+def finish_score(s: State, ply: int, known: int, threshold: int, caution: int) -> int:
+    """The score in centipawns, for the side to move. `known` is that score from the table, or NO_SCORE.
+
+    It is a guess where the score is far from `threshold`; the greater `caution`, the further. The frame's
+    `network_score` is set if it is no guess.
+    """
+    frame = s.frames[ply]
+    if not frame.score_begun:
+        begin_score(s, ply)
+    if known != c.NO_SCORE:
+        frame.pattern_score = (known << LINEAR_SHIFT) - frame.piece_score
+        frame.pattern_doubt = 0
+    elif not s.has_patterns:
+        frame.pattern_score = 0
+        frame.pattern_doubt = 0
+    elif 2 * abs(_centipawns(frame.piece_score + frame.pattern_score) - threshold) < frame.pattern_doubt * caution:
+        frame.pattern_score = _pattern_score(s, ply)
+        frame.pattern_doubt = 0
+    score = _centipawns(frame.piece_score + frame.pattern_score)
+    frame.network_score = c.NO_SCORE if frame.pattern_doubt else score
+    return score
+
+
+@entry_point
+def evaluate(s: State, ply: int) -> int:
+    """The exact score."""
+    return finish_score(s, ply, c.NO_SCORE, 0, EXACTLY)

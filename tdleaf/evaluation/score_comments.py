@@ -1,0 +1,37 @@
+"""Each move's score and depth as a PGN comment, in cutechess's form: +0.35/12, or -M3/9 for a mate."""
+
+from collections.abc import Sequence
+
+import chess
+
+from tdleaf.engine.constants import MATE, MATE_BOUND
+from tdleaf.search.chess_search import moves_to_mate
+from tdleaf.search.score_scale import ScoreScale
+
+
+def _comment(board: chess.Board, score: int, depth: int, pawn: float | None) -> str:
+    if not depth:  # a random move
+        return ""
+    if abs(score) >= MATE_BOUND:
+        moves = MATE - abs(score) if pawn is None else abs(moves_to_mate(score) or 0)
+        return f"{'+' if score > 0 else '-'}M{moves}/{depth}"
+    centipawns = score if pawn is None else ScoreScale(pawn, board).normalised(score)
+    return f"{centipawns / 100:+.2f}/{depth}"
+
+
+def play_with_comments(
+    board: chess.Board,
+    moves: Sequence[chess.Move],
+    scores: Sequence[int],
+    depths: Sequence[int],
+    pawns: Sequence[float | None],
+) -> list[str]:
+    """Makes the moves on `board`. Scores are the mover's.
+
+    `pawns` has White's and Black's `pawn_centipawns`, or None for an outside engine, whose scores stand as they are.
+    """
+    comments = []
+    for move, score, depth in zip(moves, scores, depths, strict=True):
+        comments.append(_comment(board, score, depth, pawns[0 if board.turn == chess.WHITE else 1]))
+        board.push(move)
+    return comments

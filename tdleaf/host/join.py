@@ -1,0 +1,108 @@
+"""A host, or a command, that adds workers, trainers or a tester to a run that another leads."""
+
+import contextlib
+import dataclasses
+import logging
+import socket
+import time
+from collections.abc import Sequence
+from functools import partial
+
+from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.tunnel import run_tunnel
+from tdleaf.cluster.protocol import ProcessConfig, RunInfo
+from tdleaf.cluster.trust import trusted_config
+from tdleaf.config.settings import Config, Launch
+from tdleaf.errors import Error, InputError
+from tdleaf.evaluation.rating_jobs import RatingRunner
+from tdleaf.host import isolation, roles
+from tdleaf.host.supervisor import Child, Supervisor
+from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.live import is_live, live_mark
+from tdleaf.runs.s3.staging import working_folder
+from tdleaf.system.console import counted
+
+_log = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Offer:
+    """What a host brings. `game` and `rule` are the code that its user has named, and `run` the name it expects."""
+
+    role: str
+    count: int
+    launch: Launch
+    game: str | None = None
+    rule: str | None = None
+    run: str | None = None
+
+
+def _admitted_run(offer: Offer, gate: GateClient) -> RunInfo:
+    """The chief's run, with this host's names for its game and rule. The chief is told why a host cannot take part."""
+    run = gate.ask_patiently(offer.launch.wait_seconds).run
+    if offer.run not in (None, run.name):
+        raise InputError(f"The chief at {gate.address} trains {run.name!r}, not {offer.run!r}. Give the same name.")
+    try:
+        config = trusted_config(run, offer.role, offer.game, offer.rule, f"The run at {gate.address}")
+    except InputError as error:
+        with contextlib.suppress(Error):
+            gate.ask("nothing", because=f"its {offer.role} cannot take part. {error}")
+        raise
+    return dataclasses.replace(run, config=config)
+
+
+def join(offer: Offer, gate: GateClient) -> int:
+    """Returns the exit status, when the run has ended."""
+    with Supervisor() as supervisor, isolation.isolate() as network:
+        with supervisor.interruptible():
+            run = _admitted_run(offer, gate)
+        network.warn_if_weak()
+        supervisor.start(Child("tunnel", partial(run_tunnel, gate, network.listener), ends_host=True))
+        _log.info("Joining the run %s at %s with %s.", run.name, gate.address, counted(offer.count, offer.role))
+        with supervisor.interruptible():
+            roles.preload(run, None if offer.role == "tester" else offer.role)
+        process = _process_config(
+            offer, run.config, f"127.0.0.1:{network.listener.getsockname()[1]}", str(gate.address)
+        )
+        return _serve(supervisor, offer, process, network.namespaces)
+
+
+def _outlast(place: str) -> None:
+    while is_live(RunFolder(place)):
+        time.sleep(0.5)
+
+
+def join_here(offer: Offer, run: RunFolder, config: Config) -> int:
+    """Joins a live run on this machine, which needs no gate."""
+    local = RunFolder(working_folder(run))
+    mark = live_mark(local) if is_live(local) else None
+    if not mark or mark.host != socket.gethostname():
+        raise InputError(f"{run.name} is being trained elsewhere. Join its chief: tdleaf tester HOST:PORT")
+    with Supervisor() as supervisor, isolation.opened(mark.namespaces) as namespaces:
+        supervisor.start(Child("watcher", partial(_outlast, local.root), ends_host=True))
+        return _serve(supervisor, offer, _process_config(offer, config, mark.ps, mark.ps), namespaces)
+
+
+def _process_config(offer: Offer, config: Config, ps_address: str, shown_address: str) -> ProcessConfig:
+    process = roles.process_config(
+        config,
+        ps_address=ps_address,
+        shown_address=shown_address,
+        wait_seconds=offer.launch.wait_seconds,
+        learners=offer.count,
+        is_local=False,
+    )
+    return dataclasses.replace(process, rule=offer.rule)  # never the chief's own word for it
+
+
+def _serve(supervisor: Supervisor, offer: Offer, process: ProcessConfig, namespaces: Sequence[int]) -> int:
+    with supervisor.interruptible():
+        arguments = [RatingRunner.for_launch(process.game, offer.launch)] if offer.role == "tester" else []
+    enter = partial(isolation.enter, namespaces)
+    for child in roles.members(offer.role, offer.count, process, *arguments, prepare=enter, ends_host=True):
+        supervisor.start(child)
+    while (status := supervisor.poll()) is None and not supervisor.signals:
+        pass
+    if status == 0:
+        _log.info("The run has ended.")
+    return status or 0

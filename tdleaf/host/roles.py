@@ -1,0 +1,90 @@
+"""The roles as child processes.
+
+The parent loads TensorFlow and the compiled engine once, and forks, so that a child starts at once and shares
+that memory. It opens no session itself: forking a process that has one can hang.
+"""
+
+import dataclasses
+import gc
+import importlib
+import secrets
+import socket
+from functools import partial
+from typing import Any
+
+from tdleaf.agents.networks import parameters_of
+from tdleaf.cluster.protocol import Layout, ProcessConfig, RunInfo
+from tdleaf.cluster.ps.environment import load_tensorflow, release_memory
+from tdleaf.config.settings import Config
+from tdleaf.envs.defaults import defaults_of
+from tdleaf.host.supervisor import Child
+from tdleaf.system.processes import raise_file_limit, usable_cores
+from tdleaf.system.user_code import is_user_code
+
+_ENTRY_POINTS = {
+    "ps": "tdleaf.cluster.ps.server:serve",
+    "chief": "tdleaf.chief:run_chief",
+    "worker": "tdleaf.worker_train_distributed:run_worker",
+    "trainer": "tdleaf.trainer:run_trainer",
+    "tester": "tdleaf.tester:run_tester",
+}
+
+
+def _entry_point(role: str) -> Any:
+    load_tensorflow()
+    module, _, function = _ENTRY_POINTS[role].partition(":")
+    return getattr(importlib.import_module(module), function)
+
+
+def run_role(role: str, *arguments: Any) -> None:
+    _entry_point(role)(*arguments)
+
+
+def preload(run: RunInfo, learner: str | None) -> None:
+    """`learner` is the role of which there may be many."""
+    for role in _ENTRY_POINTS:
+        _entry_point(role)
+    from tdleaf.cluster.ps.session import RoleGraph
+    from tdleaf.engine import embedding, facade
+    from tdleaf.value_model import loss_graph
+
+    if defaults_of(run.config.game).is_compiled:
+        facade.prepare()
+    embedding.prepare()
+    if learner:
+        parameters = parameters_of(run.config)
+        RoleGraph(Layout.of(run), learner)
+        loss_graph(parameters.architecture, parameters.shape)
+    raise_file_limit()
+    gc.collect()
+    release_memory()
+    gc.freeze()  # else each child's collector writes to, and so copies, every page of objects
+
+
+def process_config(
+    config: Config, *, ps_address: str, shown_address: str, wait_seconds: float, learners: int, is_local: bool
+) -> ProcessConfig:
+    """`config` names the game and the rule as this host may load them."""
+    # Workers that share a core wait for each other, not for the ps. A lone local one must be repeatable.
+    may_grow_batches = learners <= usable_cores() and not (is_local and learners == 1)
+    return ProcessConfig(
+        ps_address=ps_address,
+        shown_address=shown_address,
+        host=socket.gethostname(),
+        launch_id=secrets.token_hex(6),
+        is_local=is_local,
+        wait_seconds=wait_seconds,
+        game=config.game,
+        rule=config.rule if is_user_code(config.rule) else None,
+        may_grow_batches=may_grow_batches,
+        is_crowded=learners > 2 * usable_cores(),
+    )
+
+
+def members(role: str, count: int, process: ProcessConfig, *arguments: Any, **traits: Any) -> list[Child]:
+    """Workers, trainers or testers. Only the first speaks of waits. `traits` are fields of `Child`."""
+    configs = [dataclasses.replace(process, speaks=process.speaks and index == 0) for index in range(count)]
+    return [
+        Child(f"{role} {index}", partial(run_role, role, own, *arguments), **traits)
+        for index, own in enumerate(configs)
+    ]

@@ -1,0 +1,113 @@
+"""What the report reads of one run."""
+
+import contextlib
+import dataclasses
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+from tdleaf.agents import schedule
+from tdleaf.envs.defaults import defaults_of
+from tdleaf.evaluation.ratings import read_ratings
+from tdleaf.evaluation.run_status import stored_status
+from tdleaf.nn.weights import Weights
+from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.description import read_description
+from tdleaf.runs.folder import Damaged, RunFolder
+from tdleaf.runs.metrics import read_metrics, typed
+from tdleaf.runs.snapshots import Snapshot, scale_name
+
+_MAX_STAGES = 6
+
+
+@dataclass(frozen=True)
+class Stage:
+    """A network at one of its checkpoints."""
+
+    counters: Counters
+    weights: Weights
+
+
+@dataclass(frozen=True)
+class Change:
+    """Of settings. `core_seconds` are of one network, as the charts count them."""
+
+    updates: int
+    core_seconds: float | None
+    text: str
+
+
+class ReportedRun:
+    def __init__(self, folder: RunFolder, name: str) -> None:
+        self.name = name
+        self.description = read_description(folder)
+        self.config = self.description.config
+        self.has_reference = defaults_of(self.config.game).is_compiled
+        self.scale = scale_name(self.has_reference)
+        found = stored_status(folder)
+        self.status = found.status
+        self.is_live = found.live
+        self.records = read_metrics(folder)
+        self._folder = folder
+        self._ratings = read_ratings(folder)
+
+    def records_of(self, kind: str) -> list[Any]:
+        return [typed(record) for record in self.records if record["kind"] == kind]
+
+    def label(self, network: str) -> str:
+        return self.name if self.config.population == 1 else f"{self.name}@{network}"
+
+    @functools.cached_property
+    def snapshots(self) -> dict[str, list[Snapshot]]:
+        """By each network's label, the oldest first."""
+        return {
+            self.label(network): [self._ratings.fitted(name) for name in self._ratings.history(network)]
+            for network in self.config.network_names()
+        }
+
+    @property
+    def leader(self) -> str:
+        """The network whose insides are shown."""
+        return max(self.status.networks, key=lambda own: (own.elo is not None, own.elo or 0)).name
+
+    @functools.cached_property
+    def stages(self) -> list[Stage]:
+        """The leader at its first and last checkpoints, and some between."""
+        updates, found = stored_updates(self._folder), []
+        count = min(len(updates), _MAX_STAGES)
+        for place in sorted({round(step * (len(updates) - 1) / max(count - 1, 1)) for step in range(count)}):
+            with contextlib.suppress(Damaged):  # also one that a live run has just thinned away
+                checkpoint = read_checkpoint(self._folder, updates[place])
+                found.append(Stage(checkpoint.state.counters[self.leader], checkpoint.weights[self.leader]))
+        return found
+
+    @functools.cached_property
+    def changes(self) -> list[Change]:
+        found = []
+        for record in self.records:
+            changed = {"hidden": record["hidden"]} if record["kind"] == "widen" else record.get("changes")
+            if changed:
+                text = ", ".join(
+                    f"{name} = {'automatic' if value is None else value}" for name, value in changed.items()
+                )
+                seconds = record.get("core_seconds")
+                found.append(Change(record["updates"], seconds and seconds / self.config.population, text))
+        return found
+
+    def settings(self) -> dict[str, str]:
+        """As text. One that follows the schedule has the value that it has now."""
+        positions = self.stages[-1].counters.experience if self.stages else 0
+        now = dataclasses.asdict(schedule.scheduled(self.config, positions))
+        now["average_updates"] = round(
+            1 / schedule.averaging_step(schedule.scheduled(self.config, positions), positions)
+        )
+        texts = {}
+        for name, value in dataclasses.asdict(self.config).items():
+            if value is None and now[name] is not None:
+                texts[name] = (
+                    f"automatic, now {now[name]:,.4g}" if now[name] < 1000 else f"automatic, now {now[name]:,}"
+                )
+            else:
+                texts[name] = "none" if value in (None, "", ()) else str(value)
+        return texts

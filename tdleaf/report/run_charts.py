@@ -1,0 +1,131 @@
+"""The charts of runs. Curves share an axis only if they share a scale."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+
+from tdleaf.report.charts import Chart, Series
+from tdleaf.report.reported_run import ReportedRun
+from tdleaf.runs.snapshots import Elo, Snapshot
+
+_Point = Sequence[float | None]
+_REFERENCE_NOTE = (
+    "Each snapshot plays the frozen network `reference`, so a rating means the same in every run. "
+    "Snapshots with too few games are left out."
+)
+_OWN_SCALE_NOTE = (
+    "This run's snapshots play each other and the baselines, so the scale is this run's own. 0 is {zero}. "
+    "Most of an interval is shared by the whole curve: its shape is surer than its height."
+)
+_TD_ERROR_NOTE = (
+    "TD error is how much the value changes from one move to the next. It is no measure of strength, and it can rise "
+    "as the network learns: a new network sees little and seldom changes its mind, while a trained one tells more "
+    "positions apart, and is surer of each."
+)
+
+
+def _with_interval(elo: Elo | None) -> _Point:
+    return dataclasses.astuple(elo) if elo else (None,)
+
+
+class RunCharts:
+    def __init__(self, runs: Sequence[ReportedRun]) -> None:
+        self._runs = runs
+        is_long = max(own.core_seconds for run in runs for own in run.status.networks) > 2 * 3600
+        self.time_label = "core-hours" if is_long else "core-minutes"
+        self.time_unit = 3600 if is_long else 60
+
+    def _by_snapshot(self, runs: Sequence[ReportedRun], point: Callable[[Snapshot], _Point]) -> list[Series]:
+        return [
+            Series(label, [(each.core_seconds / self.time_unit, *point(each)) for each in snapshots])
+            for run in runs
+            for label, snapshots in run.snapshots.items()
+        ]
+
+    def _marks(self, runs: Sequence[ReportedRun]) -> list[tuple[float, str]]:
+        return [
+            (change.core_seconds / self.time_unit, change.text if len(runs) == 1 else f"{run.name}: {change.text}")
+            for run in runs
+            for change in run.changes
+            if change.core_seconds is not None
+        ]
+
+    def _elo_chart(
+        self, runs: Sequence[ReportedRun], title: str, y_label: str, elo: Callable[[Snapshot], Elo | None], note: str
+    ) -> Chart:
+        series = self._by_snapshot(runs, lambda each: _with_interval(elo(each)))
+        title = f"{title}, with 95% intervals"
+        return Chart(title, self.time_label, y_label, series, wide=True, marks=self._marks(runs), note=note)
+
+    def strength(self) -> list[Chart]:
+        def is_rated(run: ReportedRun) -> bool:
+            return any(each.against_reference for snapshots in run.snapshots.values() for each in snapshots)
+
+        charts = []
+        if rated := [run for run in self._runs if is_rated(run)]:
+            label = "Elo against reference"
+            charts.append(self._elo_chart(rated, label, label, lambda each: each.against_reference, _REFERENCE_NOTE))
+        for run in self._runs:
+            if run not in rated:
+                zero = "the same search counting only material" if run.has_reference else "a search with no network"
+                note = _OWN_SCALE_NOTE.format(zero=zero)
+                label = "Elo over material" if run.has_reference else f"Elo {run.scale}"
+                charts.append(
+                    self._elo_chart([run], f"Elo of {run.name}", label, lambda each: each.over_material, note)
+                )
+        return [chart for chart in charts if not chart.is_empty]
+
+    def _td_errors(self, game: str) -> Chart:
+        points: dict[str, list[_Point]] = {}
+        runs = [run for run in self._runs if run.config.game == game]
+        for run in runs:
+            for own in (own for progress in run.records_of("progress") for own in progress.networks):
+                points.setdefault(run.label(own.name), []).append((own.core_seconds / self.time_unit, own.td_error))
+        title = "TD error" if len(runs) == len(self._runs) else f"TD error in {game}"
+        series = [Series(label, own) for label, own in points.items()]
+        return Chart(
+            title, self.time_label, "mean absolute error", series, marks=self._marks(runs), note=_TD_ERROR_NOTE
+        )
+
+    def _by_host(self, key: str) -> list[Series]:
+        """Against minutes of training, leaving out the time between starts."""
+        points: dict[str, list[_Point]] = {}
+        for run in self._runs:
+            minutes, last_time = 0.0, None
+            for record in run.records:
+                if last_time and record["kind"] != "start":
+                    minutes += (record["time"] - last_time) / 60
+                last_time = record["time"]
+                for host in record.get("hosts") or ():
+                    if host["workers"] or host["trainers"]:
+                        label = host["host"] if len(self._runs) == 1 else f"{run.name}: {host['host']}"
+                        points.setdefault(label, []).append((minutes, host[key]))
+        return [Series(label, own) for label, own in points.items()]
+
+    def learning(self) -> list[Chart]:
+        snapshots = [each for run in self._runs for own in run.snapshots.values() for each in own]
+        true_errors = self._by_snapshot(self._runs, lambda each: [each.true_error])
+        charts = [
+            *map(self._td_errors, dict.fromkeys(run.config.game for run in self._runs)),
+            Chart("Throughput by host", "minutes", "positions a second", self._by_host("positions_per_second")),
+            Chart("Gradient staleness by host", "minutes", "updates", self._by_host("staleness")),
+            Chart("Error against the solved game", self.time_label, "RMS error", true_errors),
+        ]
+        for name in sorted({name for each in snapshots for name in each.suites}):
+            points = self._by_snapshot(self._runs, functools.partial(_suite_points, name))
+            charts.append(Chart(f"Suite {name}", self.time_label, "points", points))
+        for name, limit in sorted({(name, own.limit) for each in snapshots for name, own in each.engines.items()}):
+            shares = self._by_snapshot(self._runs, functools.partial(_engine_share, name, limit))
+            charts.append(Chart(f"Against {name}, at {limit}", self.time_label, "% of the points", shares))
+        return [chart for chart in charts if not chart.is_empty]
+
+
+def _suite_points(name: str, snapshot: Snapshot) -> _Point:
+    return [snapshot.suites[name].points if name in snapshot.suites else None]
+
+
+def _engine_share(name: str, limit: str, snapshot: Snapshot) -> _Point:
+    score = snapshot.engines.get(name)
+    if not score or score.limit != limit:
+        return [None]
+    return [100 * (score.wins + score.draws / 2) / (score.wins + score.draws + score.losses)]

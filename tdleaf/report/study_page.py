@@ -1,0 +1,27 @@
+"""A study's page, and its curves."""
+
+from pathlib import Path
+
+from tdleaf.report.charts import Chart, Series
+from tdleaf.report.templates import write_page
+from tdleaf.study.results import StudyResults
+
+
+def study_charts(study: StudyResults) -> dict[str, Chart]:
+    """By what they are drawn against."""
+
+    def chart(x_label: str, field: str) -> Chart:
+        series = [
+            Series(
+                arm.label,
+                [(getattr(at, field), at.rating.elo, at.rating.elo_low, at.rating.elo_high) for at in arm.curve],
+            )
+            for arm in study.arms
+        ]
+        return Chart(f"Elo by {x_label}, with 95% intervals", x_label, "Elo on the study's scale", series, wide=True)
+
+    return {"positions": chart("positions", "positions"), "core-hours": chart("core-hours", "core_hours")}
+
+
+def write_study_report(study: StudyResults, path: Path) -> None:
+    write_page("study.html", path, title=study.name, study=study, charts=list(study_charts(study).values()))

@@ -1,0 +1,64 @@
+"""What a run counts of each network. The ps holds them as rows of a table, and checkpoints keep them."""
+
+import dataclasses
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+@dataclass(kw_only=True)
+class Counters:
+    """Times are in microseconds, and sums of errors in millionths."""
+
+    updates: int = 0
+    episodes: int = 0
+    positions: int = 0
+    samples: int = 0
+    pushes: int = 0
+    staleness: int = 0
+    refused_stale: int = 0
+    refused_not_finite: int = 0
+    refused_superseded: int = 0
+    repeated_messages: int = 0
+    cpu_us: int = 0
+    search_us: int = 0
+    gradient_us: int = 0
+    td_error_ppm: int = 0
+    loss_ppm: int = 0
+    bytes: int = 0
+    episodes_queued: int = 0
+    episodes_taken: int = 0
+    episodes_received: int = 0
+    dropped_old: int = 0
+    dropped_at_restart: int = 0
+    copies: int = 0  # times that population-based training has overwritten the network
+    generation: int = 0  # changes with each copy or restore, so that earlier gradients can be told apart
+    pending: int = 0  # pushes summed toward the next update
+    inherited_positions: int = 0  # of a fork: what its parent had learned from
+    inherited_updates: int = 0  # and the steps that its optimiser had made
+
+    @classmethod
+    def from_row(cls, row: Iterable[int]) -> "Counters":
+        return cls(**dict(zip(COUNTER_NAMES, row, strict=True)))
+
+    @classmethod
+    def total(cls, parts: Iterable["Counters"]) -> "Counters":
+        rows = [cls().row(), *(part.row() for part in parts)]
+        return cls.from_row(map(sum, zip(*rows, strict=True)))
+
+    def row(self) -> list[int]:
+        return [getattr(self, name) for name in COUNTER_NAMES]
+
+    def since(self, earlier: "Counters") -> "Counters":
+        return Counters.from_row(now - then for now, then in zip(self.row(), earlier.row(), strict=True))
+
+    @property
+    def experience(self) -> int:
+        """The positions by which the schedules go."""
+        return self.inherited_positions + self.positions
+
+    @property
+    def core_hours(self) -> float:
+        return self.cpu_us / 3.6e9
+
+
+COUNTER_NAMES = tuple(field.name for field in dataclasses.fields(Counters))

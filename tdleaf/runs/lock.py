@@ -1,0 +1,72 @@
+"""A run has one writer, who notices when it no longer is."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import filelock
+
+from tdleaf.errors import InputError
+from tdleaf.runs.folder import RunFolder
+
+LOCK_FILE = "lock"
+_LOCK_SECONDS = 3  # a trainer that was just killed takes a moment to let go
+
+
+@dataclass(frozen=True)
+class HeldFolder:
+    """A locked folder. `place` is where it was when it was locked.
+
+    On Linux `path` leads through an open descriptor, which forked children inherit. Writes then follow a folder that
+    is moved, fail in one that is deleted, and never land in a new folder of the same name.
+    """
+
+    place: Path
+    path: Path
+    identity: tuple[int, int]  # device and inode
+
+    @property
+    def run(self) -> RunFolder:
+        return RunFolder(self.path, shown_as=str(self.place))
+
+    def is_in_place(self) -> bool:
+        try:
+            found = self.place.stat()
+        except OSError:
+            return False
+        return (found.st_dev, found.st_ino) == self.identity
+
+
+@contextlib.contextmanager
+def hold(folder: Path) -> Iterator[HeldFolder]:
+    """Child processes inherit the lock, so it lasts until the last of them has gone."""
+    with contextlib.ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            path = folder
+            if os.path.isdir("/proc/self/fd"):
+                descriptor = os.open(folder, os.O_RDONLY)
+                stack.callback(os.close, descriptor)
+                path = Path(f"/proc/self/fd/{descriptor}")
+            stack.enter_context(filelock.FileLock(path / LOCK_FILE, timeout=_LOCK_SECONDS))
+        except filelock.Timeout as error:
+            raise InputError(
+                f"The run {folder.name} is already being trained. Stop that, or use another name."
+            ) from error
+        except OSError as error:
+            raise InputError(f"Cannot write to {folder}: {error.strerror}. Give another --runs_dir.") from error
+        yield HeldFolder(folder, path, (path.stat().st_dev, path.stat().st_ino))
+
+
+def has_writer(folder: Path) -> bool:
+    if not (folder / LOCK_FILE).exists():
+        return False
+    try:
+        with filelock.FileLock(folder / LOCK_FILE, timeout=0):
+            return False
+    except filelock.Timeout:
+        return True
+    except OSError:
+        return False

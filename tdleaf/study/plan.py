@@ -1,0 +1,140 @@
+"""Which runs a study has. An arm is one choice of the varied settings, and has a run for each seed."""
+
+import hashlib
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tdleaf.config.settings import Config, Launch, split_settings
+from tdleaf.errors import InputError
+from tdleaf.host.open_run import check_new_run
+from tdleaf.runs.files import json_bytes, write_whole
+from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
+
+PLAN_FILE = "study.json"
+JOB = "study"  # so that a run which is resumed gets only the rest of its budget
+_MAX_ARMS = 64
+_CHECKPOINT_SECONDS = 3.0  # checkpoints are the points of the curves
+_SAME_FOR_ALL = {
+    "game": "Games have no common scale. Make a study for each.",
+    "seed": "Give --seeds.",
+    "minutes": "Arms get equal budgets, and the curves show shorter ones.",
+    "positions": "Arms get equal budgets, and the curves show shorter ones.",
+}
+_NO_BEARING = ("runs_dir", "job", "verbose", "wait_seconds", "checkpoint_seconds", "suites", "engines", "testers")
+
+
+@dataclass(frozen=True)
+class Arm:
+    settings: dict[str, Any]
+
+    @property
+    def label(self) -> str:
+        return ", ".join(f"{name}={value}" for name, value in self.settings.items())
+
+    def run_name(self, seed: int) -> str:
+        spelled = self.label.replace(", ", ",")
+        plain = re.sub(r"[^\w=,.+-]", "-", spelled, flags=re.ASCII)[:100]
+        digest = "" if plain == spelled else f",{hashlib.sha256(spelled.encode()).hexdigest()[:6]}"
+        return f"{plain}{digest},seed={seed}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """`settings` are those that the user gave for every run."""
+
+    folder: RunFolder
+    settings: dict[str, Any]
+    arms: list[Arm]
+    seeds: range
+
+    @property
+    def runs(self) -> list[tuple[Arm, int]]:
+        """In the order of training: every arm gets its first seed before any gets a second."""
+        return [(arm, seed) for seed in self.seeds for arm in self.arms]
+
+    def run_folder(self, arm: Arm, seed: int) -> RunFolder:
+        return RunFolder.named(arm.run_name(seed), self.folder.place)
+
+    def settings_of(self, arm: Arm, seed: int) -> dict[str, Any]:
+        shared = dict(self.settings)
+        if arm.settings.keys() & {"nodes", "depth"}:
+            shared = {name: value for name, value in shared.items() if name not in ("nodes", "depth")}
+        return shared | arm.settings | {"seed": seed}
+
+    def training_settings(self, arm: Arm, seed: int) -> dict[str, Any]:
+        settings = self.settings_of(arm, seed)
+        learned, where = split_settings(settings)
+        needs_tester = Config(**learned).population > 1 or bool(where.get("suites") or where.get("engines"))
+        usual = {"testers": int(needs_tester), "checkpoint_seconds": _CHECKPOINT_SECONDS}
+        if parent := where.get("init_from"):
+            beside = RunFolder(f"{where.get('runs_dir', Launch.runs_dir)}/{parent.partition('@')[0]}")
+            if beside.exists(DESCRIPTION_FILE):
+                settings["init_from"] = beside.place + "".join(parent.partition("@")[1:])
+        return usual | settings | {"runs_dir": self.folder.place, "job": JOB}
+
+
+def _arms(varied: Mapping[str, Sequence[Any]]) -> list[Arm]:
+    if not varied:
+        raise InputError(
+            "A study needs something to compare. Give --vary SETTING=A,B, such as --vary td_lambda=0.5,0.9."
+        )
+    for name, values in varied.items():
+        if name in _SAME_FOR_ALL or name in _NO_BEARING:
+            raise InputError(
+                f"{name} cannot be varied. {_SAME_FOR_ALL.get(name, 'It has no bearing on what is learned.')}"
+            )
+        if len(values) < 2 or len(set(values)) < len(values):
+            raise InputError(f"--vary {name} needs two or more values, all different, with commas between them.")
+    if (count := math.prod(map(len, varied.values()))) > _MAX_ARMS:
+        raise InputError(f"That makes {count:,} arms, past the limit of {_MAX_ARMS}. Vary less.")
+    return [Arm(dict(zip(varied, values, strict=True))) for values in itertools.product(*varied.values())]
+
+
+def plan_study(name: str, settings: Mapping[str, Any], varied: Mapping[str, Sequence[Any]], seeds: int) -> Study:
+    """Raises whatever the training of any arm would at its start. Nothing is stored."""
+    launch = Launch(**split_settings(settings)[1])
+    folder = RunFolder.named(name, launch.runs_dir)
+    if folder.is_remote:
+        raise InputError("A study is kept in a folder on this machine. Give another --runs_dir.")
+    if folder.exists(DESCRIPTION_FILE):
+        raise InputError(f"{folder.place} is a run. Give the study another name.")
+    if launch.minutes == math.inf and launch.positions is None:
+        raise InputError("Arms need an equal budget, so --minutes cannot be inf. Give a number, or --positions.")
+    first_seed = settings.get("seed", 0)
+    shared = {key: value for key, value in settings.items() if key not in varied}
+    study = Study(folder=folder, settings=shared, arms=_arms(varied), seeds=range(first_seed, first_seed + seeds))
+    games = set()
+    for arm in study.arms:
+        try:
+            learned, where = split_settings(study.settings_of(arm, first_seed))
+            games.add(check_new_run(arm.run_name(first_seed), learned, Launch(**where)).game)
+        except InputError as error:
+            raise InputError(f"With {arm.label}: {error}") from error
+    if len(games) > 1:
+        raise InputError(f"The arms play different games. {_SAME_FOR_ALL['game']}")
+    return study
+
+
+def shared_settings(study: Study) -> dict[str, Any]:
+    """Those that bear on the results, as JSON has them."""
+    bearing = {name: value for name, value in study.settings.items() if name not in (*_NO_BEARING, "seed")}
+    return msgspec.json.decode(msgspec.json.encode(bearing))
+
+
+def store_plan(study: Study) -> None:
+    """A study may be resumed with more seeds or values, but its runs must have had the same settings otherwise."""
+    settings, earlier = shared_settings(study), study.folder.read_json(PLAN_FILE, dict[str, Any])
+    if earlier is None:
+        write_whole(Path(study.folder.root) / PLAN_FILE, json_bytes(settings))
+        return
+    for name in earlier.keys() | settings.keys():
+        if earlier.get(name) != settings.get(name):
+            was = f"with {name} = {earlier[name]!r}" if name in earlier else f"without {name}"
+            raise InputError(f"The study {study.folder.name} was begun {was}. Keep that, or give it another name.")

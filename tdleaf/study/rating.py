@@ -1,0 +1,126 @@
+"""Rates all of a study's runs, at their ends and along the way, on one scale. Its 0 is the mean of their ends."""
+
+import collections
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdleaf.evaluation.bradley_terry import EloScale
+from tdleaf.evaluation.players import PlayerSpec, baseline, bundled, checked_game
+from tdleaf.evaluation.ratings import read_ratings
+from tdleaf.runs.checkpoints import MANIFEST, RunState, read_checkpoint, stored_updates
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.snapshots import Elo
+from tdleaf.search.searcher import Limit
+from tdleaf.study.games import Pairing, play_study
+from tdleaf.study.plan import Study, shared_settings
+from tdleaf.study.results import ArmResult, Point, StudyResults
+from tdleaf.study.statistics import arm_ratings
+
+_SHARES = (1 / 8, 1 / 4, 1 / 2, 1)  # of a run's positions, at which it is rated
+_MAX_STEPS = 6  # a run's last network meets those this many places before and after it
+_CURVE_SHARE = 1 / 8  # of the games, for each of an earlier network's pairings
+_OTHER_LIMIT = Limit(depth=1)
+
+
+@dataclass(frozen=True)
+class _Stage:
+    player: PlayerSpec
+    counters: Counters
+
+
+def _stages(run: RunFolder, game: str | None) -> list[_Stage]:
+    """The checkpoints nearest to the shares. Of a population, the network that ends strongest."""
+    states = {update: run.read_json(f"checkpoints/{update}/state.json", RunState) for update in stored_updates(run)}
+    positions = {update: state.total.positions for update, state in states.items() if state}
+    ratings, end, stages = read_ratings(run), max(positions), []
+    for share in _SHARES:
+        update = min(reversed(positions), key=lambda update: abs(positions[update] - share * positions[end]))
+        checkpoint = read_checkpoint(run, update)
+        network = next(iter(checkpoint.weights))
+        if ratings.snapshots:
+            network = ratings.snapshots[ratings.strongest(ratings.newest().values())].network
+        weights = checkpoint.weights[network]
+        # The digest tells this network from that of a run which was deleted and trained anew.
+        digest = (run.read_json(f"checkpoints/{update}/{MANIFEST}", dict[str, str]) or {})[f"{network}.safetensors"]
+        name = f"{run.name}@{update} {digest[:8]}"
+        stages.append(_Stage(PlayerSpec(name, checked_game(weights, game, run.name), weights), checkpoint.state.total))
+    return stages
+
+
+def _pairings(runs: Sequence[Sequence[_Stage]], landmark: str, games: int) -> dict[Pairing, float]:
+    """How many games each two networks play."""
+    wanted: dict[Pairing, float] = collections.defaultdict(float)
+
+    def add(one: str, other: str, count: float) -> None:
+        if one != other:
+            pairing = min(one, other), max(one, other)
+            wanted[pairing] = max(wanted[pairing], count)
+
+    opponents = min(len(runs) - 1, 2 * _MAX_STEPS)
+    for index, stages in enumerate(runs):
+        last, following = stages[-1].player.name, runs[(index + 1) % len(runs)]
+        add(last, landmark, games / len(runs))
+        for step in range(1, _MAX_STEPS + 1):
+            add(last, runs[(index + step) % len(runs)][-1].player.name, games / opponents)
+        for at, stage in enumerate(stages[:-1]):
+            add(stage.player.name, stages[at + 1].player.name, games * _CURVE_SHARE)
+            add(stage.player.name, following[at + 1].player.name, games * _CURVE_SHARE)
+    return wanted
+
+
+def _mean_lead(scale: EloScale, names: Sequence[str], zero: Sequence[str]) -> Elo:
+    weights: dict[str, float] = collections.defaultdict(float)
+    for name in names:
+        weights[name] += 1 / len(names)
+    for name in zero:
+        weights[name] -= 1 / len(zero)
+    return scale.combination(weights)
+
+
+def _points(scale: EloScale, arms: Sequence[Sequence[_Stage]], zero: Sequence[str]) -> list[Point]:
+    """Each arm's point at one share. `arms` has that stage of each of its seeds."""
+    names = [[stage.player.name for stage in stages] for stages in arms]
+    seed_elos = [[_mean_lead(scale, [name], zero).elo for name in own] for own in names]
+    ratings = arm_ratings(seed_elos, [_mean_lead(scale, own, zero).margin for own in names])
+    return [
+        Point(
+            positions=round(np.mean([stage.counters.positions for stage in stages])),
+            core_hours=float(np.mean([stage.counters.core_hours for stage in stages])),
+            rating=rating,
+            seed_elos=elos,
+        )
+        for stages, rating, elos in zip(arms, ratings, seed_elos, strict=True)
+    ]
+
+
+def rate_study(study: Study, games: int, nodes: int) -> StudyResults:
+    stages: Mapping[tuple[str, int], list[_Stage]] = {
+        (arm.label, seed): _stages(study.run_folder(arm, seed), study.settings.get("game")) for arm, seed in study.runs
+    }
+    runs = list(stages.values())
+    example = runs[0][0].player
+    landmark = bundled("reference") if example.is_chess else baseline("material", example.game)
+    limit = Limit(nodes=nodes) if example.is_chess else _OTHER_LIMIT
+    players = {stage.player.name: stage.player for own in runs for stage in own} | {landmark.name: landmark}
+    results = play_study(study.folder, players, _pairings(runs, landmark.name, games), limit)
+
+    ends = [own[-1].player.name for own in runs]
+    scale = EloScale(results, {ends[0]: 0})
+    by_share = [
+        _points(scale, [[stages[arm.label, seed][at] for seed in study.seeds] for arm in study.arms], ends)
+        for at in range(len(_SHARES))
+    ]
+    return StudyResults(
+        name=study.folder.name,
+        settings=shared_settings(study),
+        arms=[
+            ArmResult(label=arm.label, settings=arm.settings, curve=list(curve))
+            for arm, curve in zip(study.arms, zip(*by_share, strict=True), strict=True)
+        ],
+        limit=str(limit),
+        landmark=landmark.name,
+        landmark_rating=_mean_lead(scale, [landmark.name], ends),
+    )
