@@ -7,6 +7,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from tdleaf.runs.checkpoints import newest_checkpoint
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.folder import RunFolder
+
 TDLEAF = [sys.executable, "-m", "tdleaf"]
 
 
@@ -35,14 +39,21 @@ def report_match(first: str, second: str, *flags: object) -> Any:
     print(
         f"{first} against {second} ({' '.join(map(str, flags))}): "
         f"+{result['wins']} ={result['draws']} -{result['losses']}, "
-        f"{score:.1%}, {result['elo']:+.0f} Elo [{result['elo_low']:+.0f}, {result['elo_high']:+.0f}], "
+        f"{score:.1%}, {elo_text(result)}, "
         f"forfeits: {result['forfeits'] or 'none'}",
         flush=True,
     )
     return result
 
 
-def counters(run: str) -> dict[str, int]:
-    """Of the first network, at the run's newest checkpoint."""
-    newest = max(Path(run, "checkpoints").glob("[0-9]*[0-9]"), key=lambda path: int(path.name))
-    return next(iter(json.loads((newest / "state.json").read_text())["counters"].values()))
+def counters(run: str) -> Counters:
+    """At the run's newest checkpoint."""
+    checkpoint = newest_checkpoint(RunFolder(run))
+    assert checkpoint
+    return checkpoint.state.total
+
+
+def elo_text(result: Any) -> str:
+    if result["elo"] is None:
+        return "no Elo"
+    return f"{result['elo']:+.0f} Elo [{result['elo_low']:+.0f}, {result['elo_high']:+.0f}]"

@@ -9,7 +9,7 @@ def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("rival", choices=RIVALS)
     options = flags.parse_args()
-    same = ["--positions", 10_000_000, "--nodes", 10, "--hidden", 64, "--samples_per_position", 3, "--testers", 0]
+    same = ["--positions", 10_000_000, "--testers", 0]
     runs = [
         trained(options.runs_dir, name, *same, *own)
         for name, own in [(options.rival, RIVALS[options.rival]), ("two", ["--workers", 2])]
@@ -17,9 +17,9 @@ def main() -> None:
     for run in runs:
         own = counters(run)
         print(
-            f"{run}: {own['updates']} updates, staleness {own['staleness'] / own['pushes']:.2f}, "
-            f"{own['refused_stale']} refused, {own['bytes'] / own['positions']:.0f} bytes a position, "
-            f"{own['search_us'] / own['positions']:.0f} µs of search a position, {own['cpu_us'] / 1e6:.0f} core-seconds"
+            f"{run}: {own.updates} updates, staleness {own.staleness / own.pushes:.2f}, "
+            f"{own.refused_stale} refused, {own.bytes / own.positions:.0f} bytes a position, "
+            f"{own.search_us / own.positions:.0f} µs of search a position, {own.cpu_us / 1e6:.0f} core-seconds"
         )
     report_match(*runs, "--nodes", 1000, "--games", 800)
 

@@ -1,36 +1,51 @@
-"""Compares ways of learning, each by the same budget."""
+"""Checks on learning that are not comparisons of settings. For those, use `tdleaf compare`."""
 
+import signal
 import statistics
+import subprocess
+import sys
+import time
 from pathlib import Path
 
-from common import counters, parser, report_match, tdleaf_json, trained
+from common import TDLEAF, counters, parser, report_match, tdleaf_json, trained
 
-PLAIN = ["--workers", 1, "--testers", 0]
-GAMES = ["--nodes", 500, "--games", 400]
+from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.metrics import last_progress
 
-
-def rules(runs_dir: str) -> None:
-    def run(name: str, *flags: object) -> str:
-        return trained(runs_dir, f"rule-{name}", "--minutes", 1, *PLAIN, *flags)
-
-    default = run("td_leaf")
-    for rule in ("td", "root_strap", "tree_strap"):
-        report_match(run(rule, "--rule", rule), default, *GAMES)
-    report_match(run("leaves", "--noroot_targets"), default, *GAMES)
+NIGHTS, POSITIONS = 4, 20_000_000
+GAMES = ["--nodes", 2000, "--games", 1000]
 
 
-def patterns(runs_dir: str) -> None:
-    default = trained(runs_dir, "rule-td_leaf", "--minutes", 1, *PLAIN)
-    without = trained(runs_dir, "nopatterns", "--minutes", 1, "--nopatterns", *PLAIN)
-    report_match(default, without, "--movetime_ms", 5, "--games", 100)
-    print([tdleaf_json("bench", each) for each in (default, without)])
+def fork(runs_dir: str) -> None:
+    """Does a fork of the bundled network first get weaker?"""
+    report_match(trained(runs_dir, "fork", "--init_from", "default", "--minutes", 5) + "@latest", "default", *GAMES)
 
 
-def resuming(runs_dir: str) -> None:
-    run = trained(runs_dir, "rule-td_leaf", "--minutes", 1, *PLAIN)
-    before = f"{run}@{counters(run)['updates']}"
-    Path(run, "report.html").unlink()
-    report_match(trained(runs_dir, "rule-td_leaf", "--minutes", 1, *PLAIN), before, *GAMES)
+def nights(runs_dir: str) -> None:
+    """Does a run that is stopped and resumed learn as much as one that is not?"""
+    folder = RunFolder(f"{runs_dir}/nights")
+
+    def positions() -> int:
+        progress = last_progress(folder)
+        return progress.positions if progress else 0
+
+    for night in range(1, NIGHTS + 1):
+        if positions() < night * POSITIONS / NIGHTS:
+            command = [*TDLEAF, "train", "nights", "--runs_dir", runs_dir, "--minutes", "inf", "--testers", "0"]
+            with subprocess.Popen(command, stdout=sys.stderr) as trainer:
+                while trainer.poll() is None and positions() < night * POSITIONS / NIGHTS:
+                    time.sleep(1)
+                trainer.send_signal(signal.SIGTERM)
+    unbroken = trained(runs_dir, "unbroken", "--positions", counters(folder.place).positions, "--testers", 0)
+    report_match(folder.place, unbroken, *GAMES)
+
+
+def rating(runs_dir: str) -> None:
+    """Does the tester's last rating of the default run agree with a match?"""
+    run = trained(runs_dir, "ten")
+    status = tdleaf_json("status", run)
+    print(f"The tester: {status['rating']:+.0f} [{status['rating_low']:+.0f}, {status['rating_high']:+.0f}]")
+    report_match(run, "reference", "--nodes", 1000, "--games", 1000, "--seed", 1)
 
 
 def population(runs_dir: str) -> None:
@@ -55,7 +70,7 @@ def small_games(runs_dir: str) -> None:
 
 
 if __name__ == "__main__":
-    tests = {each.__name__: each for each in (rules, patterns, resuming, population, small_games)}
+    tests = {each.__name__: each for each in (fork, nights, rating, population, small_games)}
     flags = parser(__doc__)
     flags.add_argument("test", choices=tests)
     options = flags.parse_args()

@@ -1,4 +1,4 @@
-"""What is spent around the search: in a match, in answering UCI, and in reading a large PGN file."""
+"""What is spent around the search: in a match, in `selfplay`, in answering UCI, and in reading a large PGN file."""
 
 import os
 import random
@@ -6,31 +6,49 @@ import resource
 import subprocess
 import tempfile
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 import chess
 from common import TDLEAF, parser
 
+from tdleaf.config.settings import Config
 from tdleaf.engine import games
-from tdleaf.envs.chess.notation import pgn_text
-from tdleaf.envs.chess.position_files import read_starts
+from tdleaf.envs.chess.pgn_writer import pgn_text
+from tdleaf.envs.chess.position_files import read_start_positions
 from tdleaf.evaluation.match import Match, play_pairs
-from tdleaf.evaluation.players import find_players
+from tdleaf.evaluation.players import bundled
+from tdleaf.evaluation.selfplay_games import SelfPlayJob, play_games
 from tdleaf.search.searcher import Limit
 
 
-def match() -> None:
+def search_share(work: Iterable[object]) -> float:
+    """Of the CPU that going through `work` takes in this process."""
     searching, play_game = [], games.play_game
 
     def timed(*arguments: object) -> int:
-        started, plies = time.thread_time(), play_game(*arguments)
+        started = time.thread_time()
+        plies = play_game(*arguments)
         searching.append(time.thread_time() - started)
         return plies
 
-    pairs = play_pairs(Match(find_players(["default", "default"], ""), Limit(nodes=2000), wants_pgn=True), 20)
-    games.play_game, started = timed, time.process_time()
-    list(pairs)
-    print(f"Search is {sum(searching) / (time.process_time() - started):.1%} of a match at 2,000 nodes, with PGN")
+    games.play_game = timed
+    started = time.process_time()
+    list(work)
+    games.play_game = play_game
+    return sum(searching) / (time.process_time() - started)
+
+
+def match() -> None:
+    contest = Match(players=[bundled("default")] * 2, paces=[Limit(nodes=2000)] * 2, wants_pgn=True)
+    print(f"Search is {search_share(play_pairs(contest, 20)):.1%} of a match at 2,000 nodes, with PGN")
+
+
+def selfplay() -> None:
+    config = Config(nodes=5000, max_plies=600)
+    for as_pgn in (True, False):
+        job = SelfPlayJob(name="default", weights=bundled("default").network("play"), config=config, as_pgn=as_pgn)
+        print(f"Search is {search_share(play_games(job, 20, 1)):.1%} of selfplay to {'PGN' if as_pgn else 'lines'}")
 
 
 def uci() -> None:
@@ -65,13 +83,13 @@ def pgn() -> None:
         with open(path := Path(folder, "large.pgn"), "w") as file:
             while file.tell() < 500e6:
                 file.writelines(texts)
-        started, starts = time.process_time(), read_starts(str(path))
+        started, starts = time.process_time(), read_start_positions(str(path))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     print(f"500 MB of PGN gave {len(starts):,} starts in {time.process_time() - started:.0f} s of CPU, and {peak} MB")
 
 
 if __name__ == "__main__":
-    tests = {each.__name__: each for each in (match, uci, pgn)}
+    tests = {each.__name__: each for each in (match, selfplay, uci, pgn)}
     flags = parser(__doc__)
     flags.add_argument("test", choices=tests)
     tests[flags.parse_args().test]()

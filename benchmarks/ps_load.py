@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 from common import parser
 
-from tdleaf.agents.schedule import sized_for
+from tdleaf.agents.schedule import for_new_run
 from tdleaf.cluster.gate import sockets
-from tdleaf.cluster.gate.client import GateClient, run_tunnel
-from tdleaf.cluster.protocol import ProcessConfig
-from tdleaf.cluster.ps.environment import load_tensorflow
+from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.tunnel import run_tunnel
+from tdleaf.cluster.protocol import RunInfo
 from tdleaf.config.settings import Config
+from tdleaf.host import roles
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support import TOKEN, Process, eventually, free_port
@@ -30,12 +31,13 @@ def client(address: str, pushes: Any) -> None:
     from tdleaf.cluster.client.cluster_client import ClusterClient
     from tdleaf.cluster.client.network_client import NetworkClient, Tally
 
-    remote = NetworkClient(
-        ClusterClient(ProcessConfig(address, address, "client", "client", False, 60, "chess"), "worker"), 0
+    process = roles.process_config(
+        Config(), ps_address=address, shown_address=address, wait_seconds=60, learners=1, is_local=False
     )
-    gradient, rates = np.full(remote.plan.layout.size, 1e-3, np.float32), np.float32([1e-9, 0, 0.01])
+    network = NetworkClient(ClusterClient(process, "worker"), 0)
+    gradient, rates = np.full(network.cluster.plan.layout.size, 1e-3, np.float32), np.float32([1e-9, 0, 0.01])
     while True:
-        remote._send("push", Tally(), remote._take_turn()[1], gradient=gradient, rates=rates)
+        network.push(network.take_turn(), gradient, rates, Tally())
         pushes.value += 1
 
 
@@ -87,10 +89,7 @@ def main() -> None:
         chief = Process([*words, "--hidden", options.hidden], folder)
         stack.callback(chief.end)
         FORK.Process(target=run_tunnel, args=(GateClient(gate, TOKEN), listener), daemon=True).start()
-        load_tensorflow()
-        from tdleaf.cluster import keeping, remote, session  # noqa: F401 (once, for all the forked clients)
-
-        session.RoleGraph(keeping.layout_of(sized_for(Config(hidden=options.hidden), 1), 1), "worker")
+        roles.preload(RunInfo(name="r", id="", config=for_new_run(Config(hidden=options.hidden)), shards=1), "worker")
         {"throughput": throughput, "churn": churn}[options.test](chief, f"127.0.0.1:{listener.getsockname()[1]}")
 
 

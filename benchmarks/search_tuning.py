@@ -1,47 +1,81 @@
-"""Plays the search with changed margins against the present one, at equal nodes: NAME=VALUE,NAME=VALUE ..."""
+"""Tunes the search at equal nodes: tries NAME=VALUE,NAME=VALUE against the present one, or moves all by SPSA."""
 
+import argparse
 import dataclasses
-from typing import Any
+import json
+from pathlib import Path
 
+import numpy as np
 from common import parser
 
-from tdleaf.engine.constants import Tuning
+from tdleaf.engine.memory import new_table
+from tdleaf.engine.search_params import PLAY, SearchParams
 from tdleaf.evaluation.elo import Sprt
-from tdleaf.evaluation.match import Match, Score, play_pairs
+from tdleaf.evaluation.match import Match
+from tdleaf.evaluation.match_result import MatchResult
 from tdleaf.evaluation.players import PlayerSpec, find_player
+from tdleaf.evaluation.tournament import play_matches
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.searcher import Limit, Searcher
 from tdleaf.system.processes import usable_cores
 
+TUNED = [field.name for field in dataclasses.fields(SearchParams) if "switch" not in field.metadata]
+PROBE, RATE = 0.25, 0.006  # of a parameter's logarithm: how far it is tried, and how far a won game moves it
+PAIRS_IN_A_STEP = 16
+
 
 @dataclasses.dataclass(frozen=True)
 class Tuned(PlayerSpec):
-    changes: dict[str, Any] = dataclasses.field(default_factory=dict)
+    params: SearchParams = PLAY
 
     def searcher(self, megabytes: float = 16) -> Searcher:
-        return ChessSearcher(self.network("search"), megabytes, tuning=Tuning(**self.changes))
+        return ChessSearcher(self.network("search"), new_table(megabytes), params=self.params)
+
+
+def match_of(player: PlayerSpec, nodes: int, seed: int, *params: SearchParams) -> Match:
+    players = [Tuned(player.name, player.game, player.weights, params=each) for each in params]
+    return Match(players=players, paces=[Limit(nodes=nodes)] * 2, seed=seed, decisive=700)
+
+
+def scaled(logarithms: np.ndarray) -> dict[str, int]:
+    return {name: max(round(getattr(PLAY, name) * np.exp(own)), 1) for name, own in zip(TUNED, logarithms, strict=True)}
+
+
+def spsa(player: PlayerSpec, options: argparse.Namespace) -> None:
+    """Each pair of games tries all parameters at once, a random way and the opposite. It goes on from its file."""
+    path = Path(options.spsa)
+    state = json.loads(path.read_text()) if path.exists() else {"pairs": 0, "logarithms": [0.0] * len(TUNED)}
+    logarithms = np.array(state["logarithms"])
+    for first in range(state["pairs"], options.games // 2, PAIRS_IN_A_STEP):
+        ways = np.random.default_rng(first).choice([-1, 1], (PAIRS_IN_A_STEP, len(TUNED)))
+        tried = [
+            [dataclasses.replace(PLAY, **scaled(logarithms + sign * PROBE * way)) for sign in (1, -1)] for way in ways
+        ]
+        matches = [match_of(player, options.nodes, first + index, *two) for index, two in enumerate(tried)]
+        for index, pair in play_matches(matches, 1, usable_cores()):
+            logarithms += RATE * sum(pair.results) * ways[index]
+        path.write_text(json.dumps({"pairs": first + PAIRS_IN_A_STEP, "logarithms": logarithms.tolist()}))
+    print(",".join(f"{name}={value}" for name, value in scaled(logarithms).items()))
 
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("changes", nargs="+")
+    flags.add_argument("changes", nargs="*")
+    flags.add_argument("--spsa", metavar="FILE", help="where SPSA keeps its state")
     flags.add_argument("--player", default="default")
-    flags.add_argument("--nodes", type=int, default=3000)
+    flags.add_argument("--nodes", type=int, default=20_000)
     flags.add_argument("--games", type=int, default=2000, help="at most")
     flags.add_argument("--sprt", default="0,20")
     options = flags.parse_args()
-    present, sprt = find_player(options.player, options.runs_dir), Sprt.parse(options.sprt)
+    player = find_player(options.player, options.runs_dir)
+    if options.spsa:
+        spsa(player, options)
     for text in options.changes:
         changes = {name: int(value) for name, value in (each.split("=") for each in text.split(","))}
-        match = Match(
-            [Tuned(text, "chess", present.weights, None, changes), present], Limit(options.nodes), decisive=1000
-        )
-        score = Score()
-        for pair in play_pairs(match, options.games // 2, usable_cores()):
-            score.add(pair)
-            if sprt.verdict(score.pairs):
-                break
-        print(text, score.summary(), sprt.verdict(score.pairs), flush=True)
+        match = match_of(player, options.nodes, 10**9, dataclasses.replace(PLAY, **changes), PLAY)
+        result = MatchResult(match, sprt=Sprt.parse(options.sprt))
+        list(result.play(options.games // 2, usable_cores()))
+        print(text, result.as_json(), flush=True)
 
 
 if __name__ == "__main__":

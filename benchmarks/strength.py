@@ -1,37 +1,47 @@
-"""Measures strength, one line at a time. Runs that are needed and missing are trained with the defaults."""
+"""Measures strength on the clock, one line at a time. Run it on quiet cores: each engine has one thread."""
 
+import shutil
 import statistics
+import sys
+from pathlib import Path
 
 from common import parser, report_match, tdleaf_json, trained
 
-MINUTES = {"three": 3, "ten": 10, "sixty": 60}
 SPEED_ROUNDS = 9  # on a virtual machine, one round can be off by a quarter
+OURS = f"uci:{Path(sys.executable).with_name('tdleaf-uci')}"
+LINES = ("search", "search_300", "release", "ten_ethereal", "ethereal", "stockfish", "threads", "clock", "chess960")
 
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("player", help=f"{', '.join(MINUTES)}, or any PLAYER")
-    flags.add_argument("test", choices=["material", "ten", "sts", "stockfish", "clock", "speed"])
-    flags.add_argument("--sts", help="the Strategic Test Suite, as EPD")
-    flags.add_argument("--elo", type=int, default=2300, help="Stockfish's UCI_Elo")
+    flags.add_argument("line", choices=[*LINES, "speed"])
+    flags.add_argument("--player", default="default")
+    flags.add_argument("--release", help="the tdleaf-uci of an install of the last release")
     options, rest = flags.parse_known_args()
+    if options.line == "speed":
+        ratios = sorted(tdleaf_json("bench", options.player)["ratio"] for _ in range(SPEED_ROUNDS))
+        print(f"{statistics.median(ratios)} times Stockfish's nodes a second, the median of {ratios}")
+        return
+    if options.line in ("search", "search_300", "release") and not shutil.which(options.release or ""):
+        flags.error("this line needs --release")
 
-    def player(name: str) -> str:
-        return trained(options.runs_dir, name, "--minutes", MINUTES[name]) if name in MINUTES else name
-
-    subject, stockfish = player(options.player), f"uci:stockfish option.UCI_Elo={options.elo}"
-    if options.test == "sts":
-        print(subject, tdleaf_json("suite", subject, options.sts, "--movetime_ms", 100, *rest)["points"], "on STS")
-    elif options.test == "speed":
-        ratios = sorted(tdleaf_json("bench", subject)["ratio"] for _ in range(SPEED_ROUNDS))
-        print(f"{subject}: {statistics.median(ratios)} times Stockfish's nodes a second, the median of {ratios}")
-    elif options.test == "clock":  # through UCI, as a GUI would run it
-        careful = f"{stockfish} 'option.Move Overhead=100'"  # with its usual 10 ms, it loses on time on busy cores
-        report_match(f"uci:tdleaf-uci {subject}", careful, "--tc", "5+0.05", "--games", 200, *rest)
-    elif options.test == "stockfish":
-        report_match(subject, stockfish, "--movetime_ms", 100, "--games", 200, *rest)
-    else:
-        report_match(subject, player(options.test), "--nodes", 2000, "--games", 400, *rest)
+    ours, release = f"{OURS} {options.player}", f"uci:{options.release}"
+    if options.line == "ten_ethereal":
+        ours = f"{OURS} {trained(options.runs_dir, 'ten')}"
+    # With its usual overhead of 10 ms, Stockfish loses on time on busy cores.
+    careful_stockfish = "uci:stockfish 'option.Move Overhead=100'"
+    first, second, games, *pace = {
+        "search": (f"{OURS} reference", release, 400, "--movetime_ms", 100),
+        "search_300": (f"{OURS} reference", release, 200, "--movetime_ms", 300),
+        "release": (ours, release, 400, "--movetime_ms", 100),
+        "ten_ethereal": (ours, "uci:ethereal-chess", 200, "--movetime_ms", 100),
+        "ethereal": (ours, "uci:ethereal-chess", 200, "--movetime_ms", 100),
+        "stockfish": (ours, "uci:stockfish", 400, "--movetime_ms", 100),
+        "threads": (f"{ours} option.Threads=2", ours, 200, "--movetime_ms", 50, "--concurrency", 1),
+        "clock": (ours, careful_stockfish, 100, "--tc", "2+0.02"),
+        "chess960": (ours, "uci:stockfish", 100, "--nodes", 5000, "--chess960"),
+    }[options.line]
+    report_match(first, second, "--games", games, *pace, *rest)
 
 
 if __name__ == "__main__":

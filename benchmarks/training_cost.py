@@ -19,7 +19,7 @@ def main() -> None:
     memory, measured = [], 0.0
     while trainer.poll() is None:
         with contextlib.suppress(psutil.Error, IndexError):
-            children = trainer.children()
+            children = [child for child in trainer.children() if child.cmdline()[:1] != trainer.cmdline()[:1]]
             seconds |= {
                 child.pid: (" ".join(child.cmdline()).split()[1], sum(child.cpu_times()[:2])) for child in children
             }
@@ -35,7 +35,7 @@ def main() -> None:
         by_role[role] += used
     work, cluster = counters(f"{options.runs_dir}/{options.run}"), by_role.total() - by_role["tester"]
     print("CPU seconds:", {role: round(used, 1) for role, used in by_role.items()})
-    search, gradients = (work[name] / 1e6 / cluster for name in ("search_us", "gradient_us"))
+    search, gradients = (used / 1e6 / cluster for used in (work.search_us, work.gradient_us))
     print(f"Of all but the tester's: search {search:.1%}, gradients {gradients:.1%}, together {search + gradients:.1%}")
     print(f"The tester's share of all: {by_role['tester'] / by_role.total():.1%}")
     print(

@@ -1,4 +1,5 @@
 import os
+import sys
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
@@ -8,17 +9,17 @@ import hypothesis
 import pytest
 from support import Process
 
-from tdleaf.cluster.ps.environment import load_tensorflow
-from tdleaf.engine import facade
-
-load_tensorflow()
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 hypothesis.settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def compiled():
-    facade.prepare()
+@pytest.fixture(scope="session")
+def tensorflow():
+    """For the few tests that need it in their own process."""
+    from tdleaf.cluster.ps.environment import load_tensorflow
+
+    load_tensorflow()
+    return sys.modules["tensorflow"]
 
 
 @pytest.fixture(autouse=True)
@@ -49,7 +50,7 @@ def run(start):
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that none is left to run alone at the end."""
-    slow = ["hosts", "faults", "compiling", "train", "trainers", "object_storage", "docs"]
+    slow = ["hosts", "faults", "compiling", "train", "object_storage", "docs", "stopping", "trainers", "compare", "api"]
     order = {f"test_{name}": place for place, name in enumerate(slow)}
     items.sort(key=lambda item: order.get(item.path.stem, len(slow)))
 
@@ -57,6 +58,6 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("TDLEAF_ALLOW_NO_SKIP"):
+    if report.skipped and os.environ.get("TDLEAF_ALLOW_NO_SKIP") and "TDLEAF_TEST_SYZYGY" not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"No test may be skipped here: {report.longrepr}"
     return report

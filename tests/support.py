@@ -6,22 +6,30 @@ import os
 import random
 import shutil
 import socket
+import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import chess
+import chess.pgn
 import numpy as np
 import psutil
 import pytest
 
-from tdleaf.nn.weights import Shape, Weights
+from tdleaf.envs.chess.game import material_logits
+from tdleaf.nn.architecture import Shape
+from tdleaf.nn.architectures import architecture_named
+from tdleaf.nn.weights import Weights
+from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import read_metrics
 
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
+INPUTS = FIXTURES / "inputs"
+ARCHITECTURES = ["two-view-screlu", "attack-states"]
 TDLEAF = [sys.executable, "-m", "tdleaf"]
 TOKEN = "a-token-for-these-tests"
 # A run that learns little and costs little, for tests of the cluster.
@@ -129,20 +137,40 @@ def updates_seen(folder):
     return ([0] + [record["updates"] for record in records(folder, "progress")])[-1]
 
 
-def random_weights(hidden=48, buckets=4, seed=0):
-    from tdleaf.envs.chess.game import material_logits
+def newest(tmp_path, name="r"):
+    return newest_checkpoint(RunFolder(tmp_path / "log" / name))
 
-    shape, generator = Shape(768, 32, hidden, buckets, 64), np.random.default_rng(seed)
-    tensors = {name: generator.normal(0, 0.1, size).astype(np.float32) for name, size in shape.tensors().items()}
-    tensors["hidden_bias"] += 0.3
-    tensors["pattern"] /= 8
+
+def games_in(path):
+    with open(path) as file:
+        return list(iter(lambda: chess.pgn.read_game(file), None))
+
+
+def pgn_complaints(path):
+    return subprocess.run([program("pgn-extract"), "-s", path], capture_output=True, text=True).stderr
+
+
+def syzygy_folder():
+    """It must have the tables of three men, KBNvK and KNNvK."""
+    return os.environ.get("TDLEAF_TEST_SYZYGY") or pytest.skip("TDLEAF_TEST_SYZYGY names no folder of tables")
+
+
+def random_weights(hidden=48, buckets=4, seed=0, architecture="two-view-screlu"):
+    kind, shape = architecture_named(architecture), Shape(768, 32, hidden, buckets, 64)
+    generator = np.random.default_rng(seed)
+    tensors = {name: generator.normal(0, 0.1, size).astype(np.float32) for name, size in kind.tensors(shape).items()}
+    for name, tensor in tensors.items():
+        if name.endswith("pattern"):
+            tensor /= 8
+        elif name.endswith("_bias") and name != "output_bias":
+            tensor += 0.3
     tensors["linear"] += material_logits().astype(np.float32)
-    return Weights("chess", shape, tensors)
+    return Weights(game="chess", architecture=kind, shape=shape, tensors=tensors)
 
 
-def random_game(seed, plies=200, fen=chess.STARTING_FEN):
+def random_game(seed, plies=200, fen=chess.STARTING_FEN, chess960=False):
     """Yields the board, which it then changes, before each move and at the end."""
-    board, generator = chess.Board(fen), random.Random(seed)
+    board, generator = chess.Board(fen, chess960=chess960), random.Random(seed)
     yield board
     while board.ply() < plies and (moves := list(board.legal_moves)):
         board.push(generator.choice(moves))

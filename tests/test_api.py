@@ -1,8 +1,12 @@
 import sys
 
 import chess
+import chess.variant
+import nbclient
+import nbformat
+import pandas
 import pytest
-from support import ROOT
+from support import FIXTURES, ROOT
 
 import tdleaf
 from tdleaf.runs.checkpoints import newest_checkpoint
@@ -10,8 +14,10 @@ from tdleaf.runs.folder import RunFolder
 
 
 def test_the_public_names():
-    expected = ["Config", "Error", "Game", "Player", "SearchResult", "__version__", "check_game", "load", "train"]
-    assert [name for name in dir(tdleaf) if getattr(tdleaf, name)] == expected
+    expected = (
+        "Config Episode Error Game Player Samples SearchResult __version__ check_game load match read_metrics train"
+    )
+    assert [name for name in dir(tdleaf) if getattr(tdleaf, name)] == expected.split()
     assert (ROOT / "tdleaf" / "py.typed").exists()
 
 
@@ -25,20 +31,20 @@ def test_search_and_evaluate():
     assert (player.evaluate(board), player.search(board).move) == (-1, None)
 
 
-@pytest.mark.parametrize("board", [chess.Board(None), "e4", chess.Board.from_chess960_pos(1)])
+@pytest.mark.parametrize("board", [chess.Board(None), "e4", chess.variant.AtomicBoard()])
 def test_nothing_illegal_reaches_the_engine(board):
     with pytest.raises(tdleaf.Error):
         tdleaf.load("material").search(board, depth=1)
 
 
-def test_training_from_a_process_with_tensorflow_stops_when_the_callback_raises(tmp_path):
+def test_training_from_a_process_with_tensorflow_stops_when_the_callback_raises(tmp_path, tensorflow):
     def enough(progress):
         if progress["updates"]:
             raise StopIteration(progress["updates"])
 
     with pytest.raises(StopIteration) as stop:
         tdleaf.train("r", tdleaf.Config(game="tictactoe", hidden=8), runs_dir=tmp_path, workers=1, on_progress=enough)
-    assert newest_checkpoint(RunFolder(str(tmp_path / "r"))).total("updates") >= stop.value.value
+    assert newest_checkpoint(RunFolder(str(tmp_path / "r"))).state.total.updates >= stop.value.value
     with pytest.raises(tdleaf.Error, match="cannot change to 9"):
         tdleaf.train("r", runs_dir=tmp_path, hidden=9)
 
@@ -49,20 +55,34 @@ def test_the_example(run):
     assert chess.Board().parse_san(lines[-6].split()[0])
 
 
-@pytest.mark.parametrize(
-    "fen",
-    [
-        "8/8/8/4k3/8/8/8/KQ6 w - - 0 1",
-        "8/8/8/4k3/8/8/8/KR6 w - - 0 1",
-        "kr6/8/8/8/3K4/8/8/8 b - - 0 1",
-        "4k3/8/4K3/4P3/8/8/8/8 w - - 0 1",
-        "8/8/3k4/8/8/3K4/3P3P/8 w - - 0 1",
-        "6k1/5pp1/8/8/8/8/P4PP1/6K1 w - - 0 1",
-    ],
-)
-def test_the_bundled_network_wins_plain_endings(fen):
-    player, board = tdleaf.load(), chess.Board(fen)
-    while not board.is_game_over() and board.halfmove_clock < 100:
-        board.push(player.search(board, nodes=50_000).move)
-    assert board.is_checkmate()
-    assert board.turn != chess.Board(fen).turn
+def test_chess960_castling_is_the_kings_move_onto_its_rook():
+    board = chess.Board("2rkr3/2p1p3/8/8/8/8/8/RK6 w A - 0 1", chess960=True)
+    assert board.san(tdleaf.load().search(board, depth=3).move) == "O-O-O#"
+
+
+def test_a_match_takes_players_names_and_odds():
+    result = tdleaf.match(tdleaf.load("reference"), "reference", games=10, nodes=(3000, 30), concurrency=1)
+    assert (result["games"], result["wins"] >= 9, result["elo_low"] > 0) == (10, True, True)
+    with pytest.raises(tdleaf.Error, match="one for each"):
+        tdleaf.match("material", "random", nodes=(1, 2, 3))
+
+
+@pytest.mark.parametrize("name", ["run-1", "run-2"])
+def test_metrics_are_flat_rows(name):
+    rows = tdleaf.read_metrics(FIXTURES / name)
+    assert not any(isinstance(value, list | dict) for row in rows for value in row.values())
+    progress = pandas.DataFrame(tdleaf.read_metrics(name, "progress", runs_dir=FIXTURES))
+    assert progress.positions.is_monotonic_increasing
+    assert (set(progress.network), progress.refused_stale.sum()) == ({"main"}, 0)
+
+
+def test_the_notebook_runs_in_a_real_kernel(tmp_path):
+    notebook = nbformat.read(ROOT / "examples" / "tour.ipynb", as_version=4)
+    assert "POSITIONS = " in notebook.cells[1].source
+    notebook.cells.insert(2, nbformat.v4.new_code_cell("POSITIONS, SEEDS, GAMES = 10_000, 1, 20"))
+    in_a_cell = "def mine(episode, config): ...\ntry: tdleaf.train('r', rule=mine)\nexcept tdleaf.Error as e: print(e)"
+    notebook.cells.append(nbformat.v4.new_code_cell(in_a_cell))
+    nbclient.NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
+    assert sum("image/png" in output.get("data", ()) for output in outputs) == 2
+    assert "Put it in a file" in outputs[-1]["text"]

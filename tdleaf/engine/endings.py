@@ -5,7 +5,7 @@ Self-play is too shallow to mate with bishop and knight, and a young network tak
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.bitboards import DISTANCE, FILE_A, FILE_H, FROM_CENTRE, LIGHT_SQUARES, bit
-from tdleaf.engine.intrinsics import popcount
+from tdleaf.engine.intrinsics import lowest_square, popcount
 from tdleaf.engine.jit import inline, kernel
 from tdleaf.engine.position import king_square
 from tdleaf.engine.state import Position
@@ -42,7 +42,8 @@ def _mating_score(p: Position, side: int) -> int:
     score = _CERTAIN_WIN + 200 * _piece_material(p, side) + 30 * (7 - DISTANCE[own, bare])
     if _piece_material(p, side) == 2 * _MINOR and _men(p, c.KNIGHT, side):
         file = bare & 7 if _men(p, c.BISHOP, side) & ~LIGHT_SQUARES else 7 - (bare & 7)
-        return score + 120 * abs(7 - file - (bare >> 3)) + 10 * FROM_CENTRE[bare]
+        knight_nearness = 7 - DISTANCE[lowest_square(_men(p, c.KNIGHT, side)), bare]
+        return score + 200 * abs(7 - file - (bare >> 3)) + 20 * FROM_CENTRE[bare] + 10 * knight_nearness
     return score + 40 * FROM_CENTRE[bare]
 
 

@@ -2,12 +2,13 @@
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.exchange import PIECE_VALUES, exchange_gains, victim
-from tdleaf.engine.intrinsics import load_word
+from tdleaf.engine.intrinsics import load_word, popcount
 from tdleaf.engine.jit import inline, kernel
 from tdleaf.engine.movegen import is_legal, list_legal_moves
 from tdleaf.engine.moves import is_promotion, target
 from tdleaf.engine.networks.dispatch import begin_score
 from tdleaf.engine.picker import BAD_NOISY, next_move, start_picking
+from tdleaf.engine.position import occupancy
 from tdleaf.engine.principal_variation import end_line, extend_line
 from tdleaf.engine.stack import can_repeat, descend, is_draw
 from tdleaf.engine.state import Frame, State
@@ -26,6 +27,7 @@ from tdleaf.engine.transposition import (
 
 _FIRST_ITERATION_NODES = 2000
 _HURRIED_LAST_PLY = 2
+_FEW_MEN = 7  # with no more, one capture can turn a known win into a known draw
 
 
 @kernel
@@ -109,7 +111,7 @@ def quiesce(s: State, ply: int, alpha: int, beta: int, on_pv: bool) -> int:
             frame.skip_quiets = True  # one evasion has shown that this is no mate
             if frame.stage == BAD_NOISY:
                 break
-            if not p.checkers and not is_promotion(move):
+            if not p.checkers and not is_promotion(move) and popcount(occupancy(p)) > _FEW_MEN:
                 if searched >= s.params.quiescence_moves and not _is_recapture(frame, move):
                     continue
                 ceiling = _capture_ceiling(s, frame, move, alpha)

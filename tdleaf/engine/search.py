@@ -19,7 +19,7 @@ from tdleaf.engine.history import (
 from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.movegen import is_legal, is_pseudo_legal
 from tdleaf.engine.picker import GOOD_NOISY, next_move, start_picking
-from tdleaf.engine.position import is_noisy
+from tdleaf.engine.position import has_pieces, is_noisy
 from tdleaf.engine.principal_variation import end_line, extend_line, log_tree_node, publish_root
 from tdleaf.engine.pruning import (
     PROBCUT_REDUCTION,
@@ -212,7 +212,8 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
 
     best, best_move = -c.INFINITE, c.NO_MOVE
     seen = 0  # legal moves before this one, searched or pruned
-    prunes_moves = selective and ply > 0 and not (on_pv and s.careful)
+    # With only king and pawns there are few moves, and often just one that holds.
+    prunes_moves = selective and ply > 0 and not (on_pv and s.careful) and has_pieces(p)
     start_picking(frame, table_move, False)
     while True:
         move = next_move(s, frame)

@@ -18,7 +18,7 @@ from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
 MAX_RESTARTS = 5
-_RESTART_WINDOW_SECONDS = 300
+RESTART_WINDOW_SECONDS = 300
 _SUSPENDED = (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP)
 
 
@@ -139,13 +139,13 @@ class Supervisor:
 
     def _restart(self, child: Child, status: int) -> None:
         now = time.monotonic()
-        child.deaths = [*(death for death in child.deaths if now - death < _RESTART_WINDOW_SECONDS), now]
+        child.deaths = [*(death for death in child.deaths if now - death < RESTART_WINDOW_SECONDS), now]
         how = f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
         if len(child.deaths) <= MAX_RESTARTS:
             _log.warning("The %s %s. Starting it again.", child.name, how)
             self.start(child)
             return
-        problem = f"The {child.name} {how}, and has died {len(child.deaths)} times in {_RESTART_WINDOW_SECONDS} s."
+        problem = f"The {child.name} {how}, and has died {len(child.deaths)} times in {RESTART_WINDOW_SECONDS} s."
         if child.vital:
             raise Error(f"{problem} See its errors above, or check this machine's memory.")
         _log.warning("%s Going on without it.", problem)

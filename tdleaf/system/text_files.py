@@ -22,6 +22,7 @@ _PROGRESS_BYTES = 4 << 20
 _SAMPLE_BYTES = 1 << 18
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _INVISIBLE = str.maketrans({"\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " "})
+_PARALLEL_ZSTD = b"\x50\x2a\x4d\x18"  # as Lichess packs its games; xopen does not know it
 _UNREAD_ARCHIVES = {b"7z\xbc\xaf": "7z", b"Rar!": "RAR"}
 
 
@@ -48,9 +49,9 @@ def _reading(path: str) -> Iterator[None]:
         raise InputError(f"Cannot unpack {path}: {error}. Copy it again, or unpack it first.") from error
 
 
-def _lines(stream: Any, name: str) -> Lines:
+def _lines(stream: Any, name: str, packing: str | None = None) -> Lines:
     with _reading(name):
-        buffered = io.BufferedReader(xopen.xopen(stream, "rb", threads=0), _SAMPLE_BYTES)  # type: ignore[type-var]
+        buffered = io.BufferedReader(xopen.xopen(stream, "rb", threads=0, format=packing), _SAMPLE_BYTES)  # type: ignore[type-var]
         sample = buffered.peek()
         if len(sample) == _SAMPLE_BYTES:  # end it at a line's end, not inside a character
             sample = sample[: sample.rfind(b"\n") + 2 & ~1]
@@ -85,4 +86,4 @@ def read_texts(path: str, suffixes: tuple[str, ...]) -> Iterator[tuple[str, Line
                 name = f"{path}/{member.filename}"
                 yield name, _lines(archive.open(member), name)
         else:
-            yield path, _lines(file, path)
+            yield path, _lines(file, path, "zst" if magic == _PARALLEL_ZSTD else None)

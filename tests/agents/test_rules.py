@@ -1,5 +1,6 @@
 import dataclasses
 
+import chess
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,20 +8,21 @@ from hypothesis import strategies as st
 from support import random_weights
 
 from tdleaf.agents import rules
-from tdleaf.agents.episode import decode_episodes, encode_episodes
+from tdleaf.agents.episode import Episode, decode_episodes, encode_episodes
 from tdleaf.agents.self_play import new_self_play
 from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT, LOWER, UPPER
-from tdleaf.envs.chess.codec import unpack
+from tdleaf.envs.chess.codec import pack, unpack
 from tdleaf.envs.game import sign
+from tdleaf.nn.weights import Weights
 
 CONFIG = Config(nodes=200, td_lambda=0.7, varied_starts=0)
 
 
 def played(config=CONFIG, seed=0, rival=None):
-    arena = new_self_play("chess")
-    arena.set_weights(random_weights(), rival)
-    return arena.play(config, np.random.default_rng(seed))
+    self_play = new_self_play("chess")
+    self_play.set_weights(random_weights(), rival)
+    return self_play.play(config, np.random.default_rng(seed))
 
 
 def by_traces(values, final, td_lambda):
@@ -54,6 +56,24 @@ def test_td_leaf_trains_leaves_on_their_returns():
     assert len(rules.td_leaf(episode, CONFIG)) == kept.sum() + episode.root_is_quiet.sum()
 
 
+def test_a_quiet_root_learns_its_search_mixed_with_its_return():
+    episode = Episode(
+        roots=np.array([[10], [11], [12]]),
+        leaves=np.array([[20], [21], [22]]),
+        root_players=np.array([0, 1, 0]),
+        leaf_players=np.array([1, 1, 0]),
+        values=np.array([0, 0.2, -0.1]),
+        static_values=np.zeros(3),
+        leaf_is_static=np.array([True, True, False]),
+        root_is_quiet=np.array([False, True, True]),
+        final=1,
+        tree=None,
+    )
+    samples = rules.td_leaf(episode, CONFIG)
+    assert samples.positions.ravel().tolist() == [20, 21, 11, 12]
+    assert samples.targets == pytest.approx([-0.529, -0.67, -(0.3 * 0.2 + 0.7 * 0.67), 0.3 * -0.1 + 0.7 * 1])
+
+
 def test_td_trains_roots_on_the_returns_of_their_static_values():
     episode = played()
     samples, static = rules.td(episode, CONFIG), episode.static_values
@@ -72,18 +92,18 @@ def test_root_strap_trains_quiet_roots_on_their_searches():
 
 def test_tree_strap_trains_inner_nodes_on_true_bounds():
     """At full depth in tic-tac-toe, what a search says of a node can be held against the solved game."""
-    from tdleaf.agents.schedule import material_weights
+    from tdleaf.agents.networks import material_weights
     from tdleaf.envs.game import feature_lists, load_game
     from tdleaf.evaluation.health import solve
 
-    game, arena, config = (
+    game, self_play, config = (
         load_game("tictactoe"),
         new_self_play("tictactoe"),
         Config(game="tictactoe", rule="tree_strap", depth=9),
     )
     truth = {feature_lists(game, [at]).tobytes(): sign(game.player(at)) * value for at, value in solve(game).items()}
-    arena.set_weights(material_weights("tictactoe"))
-    samples = rules.tree_strap(arena.play_from(game.start(), config, np.random.default_rng(0)), config)
+    self_play.set_weights(material_weights("tictactoe"))
+    samples = rules.tree_strap(self_play.play_from(game.start(), config, np.random.default_rng(0))[0], config)
     gaps = np.array([truth[position.tobytes()] for position in samples.positions]) - samples.targets
     assert set(samples.bounds) == {EXACT, LOWER, UPPER}
     assert (gaps[samples.bounds != UPPER] >= 0).all()
@@ -94,6 +114,29 @@ def test_chess_keeps_inner_nodes_only_for_tree_strap():
     episode = played(CONFIG.changed({"rule": "tree_strap"}))
     assert len(episode.tree) > len(episode)
     assert len(played().tree) == 0
+
+
+def test_tree_strap_samples_a_long_game_from_end_to_end():
+    config = CONFIG.changed({"rule": "tree_strap", "nodes": 20_000, "max_plies": 120})
+    episode = played(config, seed=1)
+    men = [np.bitwise_count(rows[:, 0].view(np.uint64)) for rows in (episode.tree.positions, episode.roots)]
+    assert men[0].min() <= men[1].min() + 2 < men[1].max() - 8
+
+
+def test_a_network_that_knows_nothing_searches_within_bounds():
+    """Where all scores are equal, nothing cuts a search of captures short."""
+    self_play = new_self_play("chess")
+    self_play.set_weights(Weights.linear_only("chess", np.zeros(768), 32))
+    busy = chess.Board("q1q1k1q1/1q1q1q1q/q7/8/8/Q7/1Q1Q1Q1Q/Q1Q1K1Q1 w - - 0 1")
+    self_play.play_plies(pack(busy), CONFIG.changed({"max_plies": 2}))
+    assert self_play._engines[0]["nodes"] < 100_000
+
+
+def test_some_shuffled_starts_may_castle():
+    self_play, generator = new_self_play("chess"), np.random.default_rng(0)
+    self_play.set_weights(random_weights())
+    starts = [unpack(self_play.random_start(CONFIG.changed({"varied_starts": 1}), generator)) for _ in range(100)]
+    assert any(board.chess960 and board.castling_rights for board in starts)
 
 
 def test_against_a_rival_only_one_sides_moves_are_kept():

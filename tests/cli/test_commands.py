@@ -1,3 +1,8 @@
+import os
+import pty
+import re
+import shutil
+import subprocess
 import sys
 
 import chess
@@ -5,11 +10,13 @@ import chess.pgn
 import numpy as np
 import onnxruntime
 import pytest
-from support import FIXTURES, TOKEN, free_port, program, random_boards
+from support import FIXTURES, TDLEAF, TOKEN, free_port, games_in, needs_root, random_boards
 
 import tdleaf
 from tdleaf.cli.commands import COMMANDS
-from tdleaf.engine.facade import Engine, new_table
+from tdleaf.engine.facade import Engine
+from tdleaf.engine.memory import new_table
+from tdleaf.engine.search_params import PLAY
 from tdleaf.envs.chess.codec import pack
 from tdleaf.evaluation.players import find_player
 
@@ -28,6 +35,29 @@ MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
         ("train r --config absent.toml", "Cannot read absent.toml"),
         ("train r --start_positions absent.pgn", "Cannot read absent.pgn"),
         ("train r --game absent:Game", "Cannot load the game"),
+        ("train default", "another player's name"),
+        ("train r --minutes nan", "takes a number"),
+        ("train r --rule absent.py:rule", "Cannot load the rule"),
+        ("train r --architecture attack-states --game connect4", "is for chess"),
+        ("train r --init_from absent", "no run at"),
+        ("train r --init_from material", "cannot begin as material"),
+        ("train r --init_from reference --hidden 8", "cannot be narrower"),
+        ("train r --init_from reference --buckets 2", "buckets = 8"),
+        ("train r --init_from reference --game connect4", "plays chess, not connect4"),
+        ("match material random --nodes 1,2,3", "one for each of two players"),
+        ("rate material", "from 2 to"),
+        ("rate material random --anchor default=0", "not among the players"),
+        ("rate material random --anchor material=high", "a player and its Elo"),
+        ("compare s", "needs something to compare"),
+        ("compare s --vary td_lambda=0.5,2", "With td_lambda=2.0"),
+        ("compare s --vary lambda=0,1", "Did you mean 'td_lambda'"),
+        ("compare s --vary hidden=8,512 --init_from reference", "cannot be narrower"),
+        ("compare s --vary seed=1,2", "Give --seeds"),
+        ("compare s --vary hidden=8,16 --minutes inf", "equal budget"),
+        ("selfplay default games.csv", ".pgn or .txt"),
+        ("selfplay random games.pgn", "no network"),
+        ("play --level 21", "from 0 to 20"),
+        (f"report {FIXTURES / 'run-1'} --output x.pdf", "End it in .html"),
         ("chief r --token short", "too short"),
         ("worker 127.0.0.1:1", "--token"),
         ("status r", "no run at"),
@@ -43,7 +73,7 @@ def test_a_wrong_call_exits_2_with_one_line_and_leaves_nothing(run, tmp_path, wo
     done = run(*words.split(), status=2)
     assert complaint in done.err
     assert (done.out, done.err.count("\n")) == ("", 1)
-    assert not any(path.is_file() for path in tmp_path.rglob("*"))
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_each_command_has_help():
@@ -67,6 +97,8 @@ def test_flags_may_be_spelled_as_elsewhere():
         ["uci"],
         ["play"],
         ["match", "default", "random", "--games=2", "--depth=1"],
+        ["rate", "default", "random", "--games=2", "--depth=1"],
+        ["selfplay", "default", "g.txt", "--games=1", "--nodes=50"],
         ["suite", "default", "s.epd"],
         ["report", FIXTURES / "run-1", "--output=r.html"],
     ],
@@ -86,10 +118,11 @@ def test_a_worker_gives_up_at_its_deadline(run):
 
 
 def test_a_person_plays_takes_back_and_wins(run, tmp_path):
-    done = run("play", "--fen", MATE, "--depth", 3, text="undo\nRh9\nh1h2\nundo\nhint\nrh8\n")
+    done = run("play", "--fen", MATE, "--depth", 3, text="undo\nRh9\nh1h2\nundo\nhint\nscore\nrh8\n")
     for expected in (
         "no move of yours",
-        "'Rh9' is not a legal move",
+        "No: 'Rh9' is not a legal move.\n",
+        "Score: you mate in 1",
         "Reply: Kb8",
         "Hint: Rh8#",
         "You win by checkmate",
@@ -105,7 +138,7 @@ def test_a_person_plays_takes_back_and_wins(run, tmp_path):
 
 def test_exports_agree_with_the_engine(run, tmp_path):
     run("export", "default", "net.onnx"), run("export", "default")
-    boards, engine, compiled = random_boards(50), Engine(find_player("default", "").weights, new_table(1)), []
+    boards, engine, compiled = random_boards(50), Engine(find_player("default", "").weights, new_table(1), PLAY), []
     features = np.array([tdleaf.load().features(board) for board in boards])
     for board in boards:
         engine.set_position(pack(board))
@@ -119,7 +152,8 @@ def test_exports_agree_with_the_engine(run, tmp_path):
 
 def test_explain_follows_the_rule_and_moves_values_toward_their_returns(run):
     rows = {}
-    for line in run("explain", "default", "--td_lambda", 0.5, "--plies", 5).out.splitlines():
+    text = run("explain", "default", "--td_lambda", 0.5, "--plies", 5).out
+    for line in text.splitlines():
         if line.startswith("  "):
             rows.setdefault(line[2:23].strip(), []).append(line[23:])
     values, errors, returns, after = (
@@ -129,14 +163,47 @@ def test_explain_follows_the_rule_and_moves_values_toward_their_returns(run):
     assert errors[:-1] == pytest.approx(np.diff(values), abs=2e-4)
     assert returns[0] == pytest.approx(values[0] + errors @ 0.5 ** np.arange(5), abs=4e-4)
     assert np.sum((after - returns) ** 2) < np.sum((values - returns) ** 2)
+    totals = re.search(r"Total squared error.*: (\S+) before, (\S+) after", text).groups()
+    assert float(totals[0]) > float(totals[1]) == pytest.approx(np.sum((after - returns) ** 2), abs=2e-4)
     board = chess.Board()
     for move in rows["principal variation"][0].split():
         board.push_san(move)
     assert board.fen() == rows["leaf"][0]
 
 
-def test_bench_and_doctor(run):
-    program("stockfish")
-    result = run("bench", "--json").json
-    assert result["ratio"] == pytest.approx(result["nodes_per_second"] / result["stockfish_nodes_per_second"], abs=0.01)
-    assert "serves on loopback" in run("doctor").out
+def test_a_beginner_plays_chess960_with_scores(run, tmp_path):
+    done = run("play", "--level", 0, "--chess960", "--second", "--score", text="resign\n")
+    assert re.search(r"Reply: \S+ \([+-]\d+\.\d\d for you\)", done.out)
+    (game,) = games_in(tmp_path / "games.pgn")
+    assert (game.headers["Variant"], game.headers["White"]) == ("Chess960", "default, level 0")
+
+
+def test_the_up_arrow_brings_back_the_last_line(tmp_path):
+    ours, theirs = pty.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
+    with subprocess.Popen([*TDLEAF, "play", "random"], cwd=tmp_path, env=os.environ | {"TERM": "xterm"}, **streams):
+        seen = b""
+        for prompts, keys in enumerate([b"banana\r", b"\x1b[A\r", b"quit\r"], 1):
+            while seen.count(b"Your move") < prompts:
+                seen += os.read(ours, 1 << 16)
+            os.write(ours, keys)
+    assert seen.count(b"No: 'banana'") == 2
+
+
+def test_status_lists_the_runs_past_a_damaged_one(run, tmp_path):
+    assert "no runs" in run("status").out
+    for name in ("run-1", "run-2"):
+        shutil.copytree(FIXTURES / name, tmp_path / "log" / name)
+    (tmp_path / "log" / "run-1" / "run.json").write_text("{")
+    done = run("status", "--json")
+    assert [each["run"] for each in done.json["runs"]] == ["run-2"]
+    assert "Passing over run-1" in done.err
+    assert re.search(r"run-2 +chess +stopped", run("status").out)
+
+
+@pytest.mark.parametrize(("switch", "protection"), [("", "A private network namespace"), ("off", "other users can")])
+def test_doctor_tells_which_protection_is_in_force(run, switch, protection):
+    needs_root()
+    done = run("doctor", env={"TDLEAF_ISOLATION": switch})
+    assert "ps answers another process" in done.out
+    assert protection in done.out

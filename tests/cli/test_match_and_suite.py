@@ -1,21 +1,16 @@
+import re
 import signal
-import subprocess
 import sys
 
 import chess.pgn
 import pytest
-from support import FIXTURES, eventually, is_alive, program
+from support import FIXTURES, INPUTS, eventually, games_in, is_alive, pgn_complaints, program
 
 MATE = "k7/8/1K6/8/8/8/8/7R w - -"
 
 
 def faulty(kind):
     return f"uci:{sys.executable} {FIXTURES / 'faulty_engine.py'} {kind}"
-
-
-def games_in(path):
-    with open(path) as file:
-        return list(iter(lambda: chess.pgn.read_game(file), None))
 
 
 def test_pairs_swap_colours_and_the_pgn_is_clean(run, tmp_path):
@@ -30,8 +25,8 @@ def test_pairs_swap_colours_and_the_pgn_is_clean(run, tmp_path):
     assert [game.headers["White"] == "material" for game in games] == [False, True, False, True]
     assert [game.end().board().result() for game in games] == [game.headers["Result"] for game in games]
     assert [str(game.next().next().move) for game in games[:2]] == ["c7c5", "c7c5"]
-    check = subprocess.run([program("pgn-extract"), "-s", "out.pgn"], cwd=tmp_path, capture_output=True, text=True)
-    assert (check.stderr, check.stdout.count("[Event ")) == ("", 4)
+    assert all(re.fullmatch(r"[+-](\d+\.\d\d|M\d+)/\d+", node.comment) for node in list(games[0].mainline())[2:])
+    assert pgn_complaints(tmp_path / "out.pgn") == ""
 
 
 def test_a_sweep_is_valid_json_and_the_same_on_any_number_of_cores(run):
@@ -60,18 +55,20 @@ def test_repeated_openings_are_no_new_evidence(run, tmp_path):
 @pytest.mark.parametrize(
     ("kind", "reason", "pace"),
     [
-        ("crash", "crash", "--depth=1"),
-        ("illegal", "illegal move", "--nodes=9"),
-        ("pass", "illegal move", "--depth=1"),
+        ("crash", "crash", "--tc=9+1"),
+        ("illegal", "illegal move", "--movetime_ms=9"),
+        ("pass", "illegal move", "--tc=9+1"),
         ("hang", "hang", "--tc=1+1"),
     ],
 )
 def test_a_faulty_engine_loses_and_the_summary_says_so(run, tmp_path, kind, reason, pace):
     done = run("match", faulty(kind), "random", "--games", 2, pace, "--pgn", "out.pgn")
     assert "+0 =0 -2" in done.out
+    assert "no Elo" in done.out
+    assert kind != "illegal" or "a1h8" in done.out
     assert f"forfeited 2 of the games: {reason}" in done.out
     assert [game.headers["Result"] for game in games_in(tmp_path / "out.pgn")] == ["0-1", "1-0"]
-    assert subprocess.run([program("pgn-extract"), "-s", "out.pgn"], cwd=tmp_path, capture_output=True).stderr == b""
+    assert pgn_complaints(tmp_path / "out.pgn") == ""
 
 
 def test_a_flag_falls(run, tmp_path):
@@ -106,3 +103,72 @@ def test_a_suite_is_scored_by_theme(run, tmp_path, player):
     assert [done.json[key] for key in ("positions", "skipped", "points", "max_points")] == [3, 1, 4, 12]
     assert done.json["themes"]["mate"] == {"positions": 2, "points": 1, "max_points": 2}
     assert "suite.epd:4" in done.err
+
+
+@pytest.mark.parametrize("limit", ["--nodes=4000,30", "--depth=6,1", "--movetime_ms=20,1", "--tc=2+0.02,0.2+0.001"])
+def test_odds_are_the_first_players_limit_and_then_the_seconds(run, tmp_path, limit):
+    run("match", "default", "reference", limit, "--games", 2, "--pgn", "out.pgn", "--concurrency", 1)
+    nodes = [list(game.mainline())[6:26] for game in games_in(tmp_path / "out.pgn")]
+    sums = [[sum(int(node.comment.split("/")[1]) for node in own[side::2]) for side in (0, 1)] for own in nodes]
+    assert sums[0][0] + sums[1][1] > sums[0][1] + sums[1][0]
+
+
+@pytest.mark.parametrize(
+    ("player", "book", "games"), [("default", "duplicates.epd", 200), ("uci:stockfish", "one-opening.epd", 40)]
+)
+def test_copies_of_two_games_decide_no_sprt(run, player, book, games):
+    program("stockfish")
+    done = run("match", player, "material", "--nodes=200", "--sprt=0,50", "--games", games, "--openings", INPUTS / book)
+    assert "2 different games" in done.out
+    assert "SPRT: undecided, LLR" in done.out
+
+
+def test_an_engine_that_ignores_its_limit_stops_the_match_at_once(run, tmp_path):
+    (tmp_path / "engine.sh").write_text(f"sed -u 's/^go nodes .*/go depth 7/' | {program('stockfish')}")
+    for engine in ("uci:sh engine.sh", f"uci:{program('toga2')}"):
+        assert "Use a clock" in run("match", "default", engine, "--nodes", 100, status=2).err
+
+
+def test_an_engine_plays_on_one_thread_without_its_book_and_that_is_said(run):
+    done = run("match", "default", f"uci:{program('glaurung')}", "--depth", 2, "--games", 2)
+    assert "Threads=1" in done.err
+    assert "OwnBook=false" in done.err
+
+
+def test_books_of_whole_games_and_sorted_books(run, tmp_path):
+    def played(book, *flags):
+        (tmp_path / "out.pgn").unlink(missing_ok=True)
+        done = run("match", "default", "material", "--nodes=200", "--openings", INPUTS / book, "--pgn=out.pgn", *flags)
+        return done, {str(game.next().move) for game in games_in(tmp_path / "out.pgn")}
+
+    whole, cut = (played("whole-games.pgn", "--games=4", *flags)[0] for flags in ([], ["--opening_plies=2"]))
+    assert "--opening_plies" in whole.err
+    assert (cut.err, "+4 =0 -0" in cut.out) == ("", True)
+    (top, few), (_, many) = (played("sorted-book.pgn", "--games=16", *flags) for flags in ([], ["--shuffle_openings"]))
+    assert "--shuffle_openings" in top.err
+    assert len(few) < len(many)
+
+
+@pytest.mark.parametrize("flags", [["--chess960"], ["--openings", INPUTS / "960-xfen.epd"]], ids=["flag", "book"])
+def test_chess960_against_stockfish(run, tmp_path, flags):
+    opponent = f"uci:{program('stockfish')}"
+    result = run("match", "default", opponent, "--nodes=1000", "--games=4", "--pgn=out.pgn", "--json", *flags).json
+    games = games_in(tmp_path / "out.pgn")
+    assert (result["forfeits"], {game.headers["Variant"] for game in games}) == ([], {"Chess960"})
+    assert all(game.board().castling_rights and not game.errors for game in games)
+    assert any("O-O" in str(game) for game in games)
+
+
+def test_rate_lists_players_on_one_anchored_scale(run, tmp_path):
+    words = ["rate", "random", "default", "material", "--games=10", "--nodes=200", "--anchor=material=1000"]
+    ratings = run(*words, "--json", "--pgn=all.pgn").json["ratings"]
+    assert [(each["name"], each["games"]) for each in ratings] == [("default", 20), ("material", 20), ("random", 20)]
+    assert ratings[0]["elo"] > ratings[1]["elo_low"] == 1000 == ratings[1]["elo_high"] > ratings[2]["elo"]
+    assert len(games_in(tmp_path / "all.pgn")) == 30
+    assert re.search(r"2\. material +\+1000 \(anchor\) +20 +[\d.]+/10 +- +[\d.]+/10", run(*words).out)
+
+
+def test_a_player_who_only_forfeits_is_not_rated(run):
+    done = run("rate", "material", "random", faulty("crash"), "--games=2", "--movetime_ms=1", "--json")
+    assert [each["elo"] is None for each in done.json["ratings"]] == [False, False, True]
+    assert "forfeited" in done.err

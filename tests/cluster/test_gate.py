@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import socket
 import ssl
 import threading
@@ -9,13 +10,15 @@ import threading
 import pytest
 from support import TOKEN, eventually, free_port
 
-from tdleaf.cluster.control.fleet import Fleet
-from tdleaf.cluster.gate import client as dialing
+from tdleaf.cluster.gate import client, sockets, tokens
 from tdleaf.cluster.gate import server as gate
-from tdleaf.cluster.gate import sockets, tokens
 from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.protocol import ChiefState, RunInfo
+from tdleaf.config.settings import Config
 from tdleaf.errors import Error, InputError
-from tdleaf.system.processes import SharedState
+from tdleaf.system.shared_state import SharedState
+
+RUN = RunInfo(name="r", id="id", config=Config(), shards=1)
 
 
 @pytest.fixture
@@ -35,11 +38,11 @@ def open_gate():
 
     def open_gate(token=TOKEN, listed=()):
         ps = loop.run_until_complete(asyncio.start_server(echo, "127.0.0.1", 0))
-        door = gate.GateConfig(sockets.listen_on(sockets.Address("127.0.0.1", 0)), token, frozenset(listed))
-        server = gate.Gate(door, ps.sockets[0].getsockname()[1], {"run": "r"}, SharedState())
+        config = gate.GateConfig(sockets.listen_on(sockets.Address("127.0.0.1", 0)), token, frozenset(listed))
+        server = gate.Gate(config, ps.sockets[0].getsockname()[1], RUN, SharedState(ChiefState))
         thread.start()
         asyncio.run_coroutine_threadsafe(server.serve(), loop)
-        return sockets.Address(*door.listener.getsockname()), reached
+        return sockets.Address(*config.listener.getsockname()), reached
 
     yield open_gate
     asyncio.run_coroutine_threadsafe(close(), loop).result()
@@ -68,7 +71,7 @@ def test_only_the_token_gets_through(open_gate, caplog):
         careless.wrap_socket(socket.create_connection(("127.0.0.1", address.port))) as stranger,
         contextlib.suppress(OSError),
     ):
-        stranger.sendall(b'{"protocol": 1, "version": "%s", "wants": "ps"}\nhello' % gate.__version__.encode())
+        stranger.sendall(b'{"protocol": 2, "version": "%s", "wants": "ps"}\nhello' % gate.__version__.encode())
         assert stranger.recv(100) == b""
     assert reached == []
     assert echoed(address, TOKEN) == b"hello"
@@ -89,7 +92,7 @@ def test_only_a_listed_address_gets_through(open_gate, listed):
 
 def test_another_version_is_refused_by_name(open_gate, monkeypatch, caplog):
     address, reached = open_gate()
-    monkeypatch.setattr(dialing, "versions", lambda: {"protocol": 1, "version": "0.9"})
+    monkeypatch.setattr(client, "Hello", functools.partial(client.Hello, protocol=1, version="0.9"))
     with pytest.raises(InputError, match=f"runs tdleaf {gate.__version__}.* and this host 0.9"):
         echoed(address, TOKEN)
     assert reached == []
@@ -126,23 +129,6 @@ def test_each_failure_has_its_own_message(monkeypatch):
         GateClient(sockets.Address("127.0.0.1", free_port()), TOKEN).ask()
     with pytest.raises(Error, match="does not resolve"):
         GateClient(sockets.Address("no..name", 1), TOKEN).ask()  # malformed, so no name server is asked
-    monkeypatch.setattr(dialing, "_ANSWER_SECONDS", 0.2)
+    monkeypatch.setattr(client, "_ANSWER_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Error, match="open but silent"):
         GateClient(sockets.Address(*silent.getsockname()), TOKEN).ask()
-
-
-def test_pushes_are_grouped_when_the_fleet_computes_many_gradients_at_once():
-    fleet = Fleet()
-    for clock in (0, 1):
-        figures = {
-            "role": "worker",
-            "launch": "l",
-            "host": "h",
-            "local": False,
-            "clock": clock,
-            "gradient_us": 2e5 * clock,
-        }
-        fleet.hear([{"id": str(at), "positions": 1000 * clock} | figures for at in range(70)], clock)
-    assert (fleet.group(networks=1), fleet.hosts(1)[0]["positions_per_second"]) == (6, 70_000)
-    fleet.hear([], 100)
-    assert (fleet.count("worker"), fleet.hosts(100)[0]["last_contact_seconds"]) == (0, 99)

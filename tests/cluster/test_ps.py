@@ -6,18 +6,23 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from support import Process, eventually
 
 from tdleaf.cluster.gate.sockets import free_ports
-from tdleaf.cluster.protocol import COUNTERS, Layout, Orders, Plan
-from tdleaf.cluster.ps import learning_ops as ops
-from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, rows
-from tdleaf.cluster.ps.variables import SLOTS
+from tdleaf.cluster.protocol import Layout, Orders, Outcome, Plan, RunInfo, encode
+from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.config.settings import Config
+from tdleaf.runs.checkpoints import SLOTS
+from tdleaf.runs.counters import COUNTER_NAMES
+
+load_tensorflow()
+import tensorflow as tf  # noqa: E402
+
+from tdleaf.cluster.ps import learning_ops as ops  # noqa: E402
+from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, rows  # noqa: E402
 
 SIZE = 20_000
-SERVE = "from tdleaf.cluster.ps.environment import *; load_tensorflow(); from tdleaf.cluster.ps.server import *; serve({}, {})"
+SERVE = "from tdleaf.host.roles import run_role; run_role('ps', {}, {})"
 
 
 @pytest.fixture(scope="module")
@@ -34,14 +39,17 @@ class Cluster:
 
     def __init__(self, address, group=1, limit=10**9, **settings):
         config = Config(**{"optimizer": "sgd", "mode": "replay"} | settings)
-        self.address, self.plan = address, Plan(config, "id", 1, Layout.of(config, 2, SIZE, SIZE // 4))
+        shared = {name: getattr(config, name) for name in ("optimizer", "max_staleness", "mode")}
+        layout = Layout(population=1, shards=2, size=SIZE, decayed=SIZE // 4, **shared)
+        self.address = address
+        self.plan = Plan(run=RunInfo(name="r", id="id", config=config, shards=2), layout=layout)
         self.chief = Connection(address, self.plan, "chief")
         steps = self.chief.chief
-        self.control = {steps.orders: Orders().encode(), steps.limit: limit, steps.group: group}
+        self.control = {steps.orders: encode(Orders()), steps.limit: limit, steps.group: group}
         self.feeds = self.control | {
-            steps.plan: self.plan.encode(),
-            steps.starts: b"",
-            steps.counters: [[0] * len(COUNTERS)],
+            steps.plan: encode(self.plan),
+            steps.start_positions: b"",
+            steps.counters: [[0] * len(COUNTER_NAMES)],
         }
         self.feeds |= {steps.slots[0][slot]: np.zeros(SIZE) for slot in SLOTS}
         eventually(self._is_up)
@@ -62,14 +70,14 @@ class Cluster:
         return connection
 
     def state(self):
-        slots, table = self.chief.run(self.chief.chief.snapshot)
+        slots, table = self.chief.run(self.chief.chief.read_all)
         return slots[0], rows(table)[0]
 
     def send(
         self, step="push", gradient=-1, id=None, update=0, generation=0, lease=0, rates=(1, 0, 1), client=None, **counts
     ):
         steps = (client := client or self.worker).networks[0]
-        header = [id or next(self._ids), update, generation, lease, *(counts.get(name, 0) for name in COUNTERS)]
+        header = [id or next(self._ids), update, generation, lease, *(counts.get(name, 0) for name in COUNTER_NAMES)]
         feeds = {
             steps.header: header,
             steps.gradient: np.broadcast_to(gradient, SIZE),
@@ -81,25 +89,25 @@ class Cluster:
 
 def test_a_push_sent_twice_is_applied_once(address):
     cluster = Cluster(address)
-    assert [cluster.send(id=7, positions=5) for _ in range(2)] == [ops.ACCEPTED, ops.REPEATED]
+    assert [cluster.send(id=7, positions=5) for _ in range(2)] == [Outcome.ACCEPTED, Outcome.REPEATED]
     slots, counters = cluster.state()
     assert set(slots["parameters"]) == {1}
-    assert [counters[name] for name in ("updates", "positions", "repeated_messages")] == [1, 5, 1]
+    assert [getattr(counters, name) for name in ("updates", "positions", "repeated_messages")] == [1, 5, 1]
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1e30])
 def test_a_gradient_that_is_not_finite_is_refused_and_counted(address, value):
     cluster, gradient = Cluster(address), np.ones(SIZE)
     gradient[-1] = value
-    assert cluster.send(gradient=gradient) == ops.NOT_FINITE
+    assert cluster.send(gradient=gradient) == Outcome.NOT_FINITE
     slots, counters = cluster.state()
-    assert (slots["parameters"].any(), counters["updates"], counters["refused_not_finite"]) == (False, 0, 1)
+    assert (slots["parameters"].any(), counters.updates, counters.refused_not_finite) == (False, 0, 1)
 
 
 def test_staleness_is_bounded(address):
     cluster = Cluster(address, max_staleness=2)
-    assert [cluster.send() for _ in range(4)] == [ops.ACCEPTED] * 3 + [ops.STALE]
-    assert [cluster.state()[1][name] for name in ("updates", "staleness", "refused_stale")] == [3, 3, 1]
+    assert [cluster.send() for _ in range(4)] == [Outcome.ACCEPTED] * 3 + [Outcome.STALE]
+    assert [getattr(cluster.state()[1], name) for name in ("updates", "staleness", "refused_stale")] == [3, 3, 1]
 
 
 def test_gradients_from_before_a_copy_are_refused(address):
@@ -108,7 +116,7 @@ def test_gradients_from_before_a_copy_are_refused(address):
     cluster.chief.run(
         steps.overwrite[0], {steps.generation: 9} | {each: np.full(SIZE, 5) for each in steps.slots[0].values()}
     )
-    assert [cluster.send(generation=generation) for generation in (0, 9)] == [ops.SUPERSEDED, ops.ACCEPTED]
+    assert [cluster.send(generation=generation) for generation in (0, 9)] == [Outcome.SUPERSEDED, Outcome.ACCEPTED]
     assert set(cluster.state()[0]["parameters"]) == {6}
 
 
@@ -125,7 +133,7 @@ def test_pulls_are_never_torn_and_no_push_is_lost(address):
             if all(each.done() for each in pushes):
                 done.set()
             average, table = cluster.worker.run(cluster.worker.networks[0].pull_average)
-            assert set(average) == {rows(table)[0]["updates"]}
+            assert set(average) == {rows(table)[0].updates}
             seen.add(average[0])
     assert max(seen) == 120
     assert len(seen) > 5
@@ -148,14 +156,14 @@ def test_a_group_of_pushes_makes_one_update_of_their_mean(address):
     for gradient in (-1, -2, -6, -100):
         cluster.send(gradient=gradient)
     slots, counters = cluster.state()
-    assert (set(slots["parameters"]), counters["updates"], counters["pending"]) == ({3}, 1, 1)
+    assert (set(slots["parameters"]), counters.updates, counters.pending) == ({3}, 1, 1)
 
 
 def test_only_a_few_hold_a_turn_and_a_dead_holders_comes_back(address):
     cluster = Cluster(address)
     turn = cluster.worker.networks[0].take_turn
     cluster.chief.run(cluster.chief.chief.tick, cluster.control)
-    assert len({cluster.worker.run(turn)[2] for _ in range(4)}) == 4
+    assert len({cluster.worker.run(turn)[1] for _ in range(4)}) == 4
     with pytest.raises(TimedOut):
         cluster.worker.run(turn, seconds=ops.LEASE_SECONDS + 0.1)
     cluster.chief.run(cluster.chief.chief.tick, cluster.control)
@@ -165,20 +173,20 @@ def test_only_a_few_hold_a_turn_and_a_dead_holders_comes_back(address):
 def test_the_episode_queue_is_bounded_and_counted(address):
     cluster = Cluster(address)
     outcomes = [cluster.send("send_episodes", episodes=2) for _ in range(ops.MAX_QUEUED_MESSAGES + 1)]
-    assert outcomes == [ops.ACCEPTED] * ops.MAX_QUEUED_MESSAGES + [ops.FULL]
+    assert outcomes == [Outcome.ACCEPTED] * ops.MAX_QUEUED_MESSAGES + [Outcome.FULL]
     messages, table = cluster.worker.run(cluster.worker.networks[0].take_episodes)
-    assert [rows(table)[0][name] for name in ("episodes_queued", "episodes_taken")] == [
+    assert [getattr(rows(table)[0], name) for name in ("episodes_queued", "episodes_taken")] == [
         2 * ops.MAX_QUEUED_MESSAGES,
         2 * len(messages),
     ]
-    assert cluster.send("send_episodes") == ops.ACCEPTED
+    assert cluster.send("send_episodes") == Outcome.ACCEPTED
 
 
 def test_nothing_is_applied_past_the_limit_and_a_live_ps_is_not_restored(address):
     cluster = Cluster(address, limit=10)
-    assert [cluster.send(positions=6) for _ in range(3)] == [ops.ACCEPTED, ops.ACCEPTED, ops.CLOSED]
+    assert [cluster.send(positions=6) for _ in range(3)] == [Outcome.ACCEPTED, Outcome.ACCEPTED, Outcome.CLOSED]
     assert not cluster.chief.restore_if_empty(lambda: cluster.feeds)
-    assert cluster.state()[1]["updates"] == 2
+    assert cluster.state()[1].updates == 2
 
 
 def test_an_error_that_quotes_a_large_message_is_cut_short(address):
@@ -196,9 +204,9 @@ load_tensorflow()
 import tensorflow as tf
 from tdleaf.cluster.protocol import Layout
 from tdleaf.cluster.ps.session import RoleGraph
-from tdleaf.config.settings import Config
 
-RoleGraph(Layout.of(Config(), 1, 1000, 10), "worker")
+layout = Layout(population=1, shards=1, size=1000, decayed=10, optimizer="adam", max_staleness=8, mode="gradients")
+RoleGraph(layout, "worker")
 if os.fork():
     raise SystemExit(os.wait()[1] != 0)
 signal.alarm(60)

@@ -1,10 +1,11 @@
+import base64
 import os
 import sys
 import tomllib
 from pathlib import Path
 
 import yaml
-from support import SMALL, eventually, updates_seen
+from support import INPUTS, SMALL, eventually, updates_seen
 
 from tdleaf.cli.commands import COMMANDS
 
@@ -51,3 +52,41 @@ def test_an_evicted_chief_checkpoints_and_fails_so_that_its_job_goes_on(run, sta
     eventually(lambda: updates_seen(tmp_path / "log" / "r"))
     pod.popen.terminate()
     assert "Latest network" in pod.finish(143).out
+
+
+def kubernetes(run, *flags):
+    objects = yaml.safe_load_all(run("deploy", "kubernetes", *flags).out)
+    return {(each["kind"], each["metadata"]["name"].rpartition("-")[2]): each for each in objects}
+
+
+def test_the_runs_volume_is_no_object_that_a_delete_would_take(run):
+    objects = kubernetes(run)
+    keeper, chief = objects["StatefulSet", "files"], objects["Job", "chief"]["spec"]["template"]["spec"]
+    claim = f"{keeper['spec']['volumeClaimTemplates'][0]['metadata']['name']}-{keeper['metadata']['name']}-0"
+    assert {"name": "runs", "persistentVolumeClaim": {"claimName": claim}} in chief["volumes"]
+    assert "PersistentVolumeClaim" not in {kind for kind, _ in objects}
+    assert chief["containers"][0]["imagePullPolicy"] == "Always"
+    assert tomllib.loads(objects["ConfigMap", "settings"]["data"]["settings.toml"])["job"]
+
+
+def test_suites_and_engines_reach_the_testers_pod(run):
+    objects = kubernetes(
+        run, "--suites", INPUTS / "mate-suite.epd", "--engines", "stockfish", "--image", "host:5000/t:2"
+    )
+    container = objects["Deployment", "tester"]["spec"]["template"]["spec"]["containers"][0]
+    given = COMMANDS["tester"].parse(container["args"][1:]).given
+    assert (given["suites"], given["engines"]) == (("/suites/mate-suite.epd",), ("stockfish",))
+    stored = objects["ConfigMap", "suites"]["binaryData"]["mate-suite.epd"]
+    assert base64.b64decode(stored) == (INPUTS / "mate-suite.epd").read_bytes()
+    assert container["imagePullPolicy"] == "IfNotPresent"
+
+
+def test_slurm_workers_get_their_cores_and_an_address_where_nodes_are_private(run, tmp_path):
+    script = run("deploy", "slurm", "--cores", 6, "--minutes", "inf").out
+    assert "#SBATCH --mem=2816M\n" in script
+    assert "#SBATCH --no-kill\n" in script
+    fakes = 'scontrol() { return 1; }; srun() { echo "$@"; }; tdleaf() { echo "$@"; cat "${@: -1}"; }\n'
+    job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "4", "SLURMD_NODENAME": "node3", "SLURM_CPUS_PER_TASK": "6"}
+    said = run("-c", f"{fakes}{script}wait", command=["bash"], env=job).out
+    for expected in ("tdleaf worker node3:10007 --workers 6", "--job slurm-7", "workers = 6"):
+        assert expected in said

@@ -1,7 +1,10 @@
+import os
+import shutil
 import sys
 
 from support import ROOT
 
+from tdleaf.engine import facade
 from tdleaf.engine.cache import cache_folder
 
 LOADS = """
@@ -13,6 +16,7 @@ print(len(search.deepen.stats.cache_hits), len(search.deepen.stats.cache_misses)
 
 
 def test_a_second_process_loads_the_cache(run):
+    facade.prepare()
     done = run("-c", LOADS, command=[sys.executable])
     assert done.out.split() == ["1", "0"]
     assert ROOT not in cache_folder().parents
@@ -23,6 +27,23 @@ def test_without_a_writable_home_the_cache_goes_to_the_temporary_folder(run, tmp
     env = {"XDG_CACHE_HOME": str(tmp_path / "file"), "TDLEAF_CACHE": "", "TMPDIR": str(tmp_path)}
     done = run("-c", "from tdleaf.engine.cache import *; print(cache_folder())", command=[sys.executable], env=env)
     assert done.out.startswith(f"{tmp_path}/tdleaf-")
+
+
+def test_a_cut_file_in_the_cache_is_compiled_anew_and_old_folders_go(run, tmp_path):
+    facade.prepare()
+    copy = shutil.copytree(cache_folder(), tmp_path / cache_folder().name)
+    damaged = list(copy.rglob("*advance_root*"))
+    for path in damaged:
+        path.write_bytes(path.read_bytes()[:40])
+    for name in ("0123456789abcdef", "not-ours"):
+        (tmp_path / name).mkdir()
+        os.utime(tmp_path / name, (0, 0))
+    done = run(
+        "match", "material", "random", "--games", 2, "--nodes", 50, "--json", env={"TDLEAF_CACHE": str(tmp_path)}
+    )
+    assert damaged and done.json["wins"] == 2
+    assert str(copy) in done.err
+    assert {path.name for path in tmp_path.iterdir()} == {copy.name, "not-ours"}
 
 
 def test_on_the_plainest_cpu_with_bounds_checked(run, start, tmp_path):
@@ -36,7 +57,8 @@ def test_on_the_plainest_cpu_with_bounds_checked(run, start, tmp_path):
     cold = run("uci", env=env, text="uci\nposition startpos\ngo movetime 1\n")
     assert "uciok" in cold.out
     assert cold.out.split()[-2] == "bestmove"  # a move, with nothing compiled yet
+    assert "info depth 2 score cp" in cold.out
     assert "Compiling" in run("match", "material", "random", "--games", 2, "--nodes", 100, env=env).err
-    tests = [ROOT / "tests" / "engine" / f"test_{name}.py" for name in ("search", "accumulator", "rules_of_chess")]
+    tests = [ROOT / "tests" / "engine" / f"test_{name}.py" for name in ("search", "networks", "rules_of_chess")]
     done = start("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, command=[sys.executable], env=env, cwd=ROOT)
     assert done.popen.wait() == 0, done.out

@@ -4,13 +4,15 @@ import chess
 import pytest
 from support import random_boards, random_weights
 
-from tdleaf.agents.schedule import material_weights
+from tdleaf.agents.networks import material_weights
 from tdleaf.engine import constants as c
-from tdleaf.engine.facade import Engine, new_table
+from tdleaf.engine.facade import Engine
+from tdleaf.engine.memory import new_table
+from tdleaf.engine.search_params import PLAY, TRAINING, SearchParams
 from tdleaf.envs.chess.codec import pack, unpack
 from tdleaf.envs.chess.game import Chess
 from tdleaf.evaluation.bench import bench
-from tdleaf.nn.weights import value_of
+from tdleaf.nn.architecture import value_of
 from tdleaf.search.analysis import Analysis
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.plain_search import PlainSearcher
@@ -21,7 +23,7 @@ WEIGHTS = random_weights()
 
 @functools.cache
 def scorer():
-    return Engine(WEIGHTS, new_table(1))
+    return Engine(WEIGHTS, new_table(1), PLAY)
 
 
 def static_score(packed):
@@ -32,11 +34,11 @@ def static_score(packed):
 @pytest.mark.parametrize("nodes", [50, 3000])
 def test_the_score_is_the_networks_value_of_the_leaf(nodes):
     """One table serves whole games, as in training."""
-    engine, checked = Engine(WEIGHTS, new_table(1)), 0
-    engine.limit_nodes(soft=nodes)
+    engine, checked = Engine(WEIGHTS, new_table(1), TRAINING), 0
+    engine.set_limits(soft_nodes=nodes)
     for board in random_boards(16):
         engine.set_position(pack(board))
-        for ply in engine.play(engine, c.MAX_DEPTH, 80):
+        for ply in engine.play(engine, 80):
             if ply["leaf_static"]:
                 assert ply["score"] == static_score(ply["leaf"]) * (1 if ply["leaf_side"] == ply["side"] else -1)
                 checked += 1
@@ -72,7 +74,7 @@ def quiet_score(board, alpha=-c.INFINITE, beta=c.INFINITE):
 )
 def test_without_pruning_it_is_plain_alpha_beta(fen):
     oracle = PlainSearcher(Chess(), lambda boards: [value_of(quiet_score(board)) for board in boards])
-    searcher = ChessSearcher(WEIGHTS, tuning=c.Tuning(selective=0))
+    searcher = ChessSearcher(WEIGHTS, params=SearchParams(selective=0, exact_leaf=1))
     expected = oracle.search(chess.Board(fen), Limit(depth=3))
     assert searcher.search(chess.Board(fen), Limit(depth=3)).value == pytest.approx(expected.value)
 
@@ -114,13 +116,34 @@ def test_a_lost_side_takes_a_repetition():
 
 def test_several_lines_on_several_threads_are_legal_and_sorted():
     for board in random_boards(6):
-        seen = []
-        ChessSearcher(WEIGHTS, threads=2).analyse(board, Limit(depth=6), Analysis(lines=3, on_iteration=seen.append))
-        assert len({result.move for result in seen[-1]}) == min(3, board.legal_moves.count())
-        assert [result.centipawns for result in seen[-1]] == sorted(
-            (each.centipawns for each in seen[-1]), reverse=True
-        )
-        assert all(board.variation_san(result.pv) for result in seen[-1])
+        lines = ChessSearcher(WEIGHTS, threads=2).analyse(board, Limit(depth=6), Analysis(lines=3))
+        assert len({result.move for result in lines}) == min(3, board.legal_moves.count())
+        assert [result.centipawns for result in lines] == sorted((each.centipawns for each in lines), reverse=True)
+        assert all(board.variation_san(result.pv) for result in lines)
+
+
+def test_the_first_iteration_finishes_however_soon_it_is_stopped():
+    board, analysis = chess.Board("4k3/8/2p5/3p4/8/8/8/3QK3 w - - 0 1"), Analysis()
+    analysis.stop()
+    (result,) = ChessSearcher(WEIGHTS).analyse(board, Limit(nodes=1), analysis)
+    assert result.depth >= 1
+    assert board.san(result.move) != "Qxd5"
+
+
+def test_a_line_that_is_cut_off_while_it_fails_high_is_marked():
+    last_lines = []
+    for board in random_boards(30):
+        for nodes in (700, 1500, 4000):
+            seen = []
+            ChessSearcher(WEIGHTS, new_table(1)).analyse(board, Limit(nodes=nodes), Analysis(on_iteration=seen.extend))
+            assert not any(each.is_lower_bound for each in seen[:-1])
+            last_lines.append(seen[-1])
+    assert 0 < sum(each.is_lower_bound for each in last_lines) < len(last_lines) / 2
+
+
+def test_margins_follow_the_networks_pawn():
+    halved = PLAY.for_pawn(100)
+    assert (halved.razor_margin, halved.reduction_base) == (PLAY.razor_margin // 2, PLAY.reduction_base)
 
 
 def test_the_signature():

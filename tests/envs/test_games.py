@@ -1,13 +1,16 @@
-import sys
+import tracemalloc
 
+import numpy as np
 import pytest
 from support import ROOT
 
 import tdleaf
-from tdleaf.envs.game import load_game
+from tdleaf.envs.game import fingerprint, load_game
 from tdleaf.envs.small_games import TicTacToe
-from tdleaf.envs.trust import trusted_game
 from tdleaf.evaluation.health import solve
+from tdleaf.nn.architecture import Shape
+from tdleaf.nn.architectures import two_view_screlu
+from tdleaf.nn.weights import Weights
 
 
 @pytest.mark.parametrize("name", ["chess", "tictactoe", "connect4", f"{ROOT}/examples/nim.py:Nim"])
@@ -50,8 +53,28 @@ def test_the_check_names_what_is_wrong(broken, complaint):
         tdleaf.check_game(type("Broken", (TicTacToe,), broken))
 
 
-def test_only_the_user_can_name_a_custom_game():
-    with pytest.raises(tdleaf.Error, match="--game"):
-        trusted_game("this:Game", None, "The chief")
-    assert "this" not in sys.modules
-    assert trusted_game("/there/nim.py:Nim", "here.nim:Nim", "The chief") == "here.nim:Nim"
+def test_two_files_of_one_name_are_two_games(tmp_path):
+    source = (ROOT / "examples" / "nim.py").read_text()
+    for folder, text in {
+        "a": source,
+        "b": source.replace("(3, 4, 5)", "(3, 5, 5)"),
+        "c": f"# a copy\n{source}",
+    }.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "mygame.py").write_text(text)
+    a, b, c = (f"{tmp_path}/{folder}/mygame.py:Nim" for folder in "abc")
+    assert [load_game(name).start().heaps for name in (a, b)] == [(3, 4, 5), (3, 5, 5)]
+    assert fingerprint(a) == fingerprint(c) != fingerprint(b)
+
+
+def test_a_game_without_max_active_is_valued_in_bounded_memory():
+    shape = Shape(features=1 << 14, max_active=1 << 14, hidden=64, buckets=1)
+    tensors = {name: np.ones(size, np.float32) for name, size in two_view_screlu.tensors(shape).items()}
+    weights = Weights(game="any", architecture=two_view_screlu.ARCHITECTURE, shape=shape, tensors=tensors)
+    inputs = np.broadcast_to(np.arange(1 << 14, dtype=np.int16), (100, 2, 1 << 14))
+    tracemalloc.start()
+    try:
+        weights.values(inputs)
+        assert tracemalloc.get_traced_memory()[1] < 100e6  # all rows at once would take 840 MB
+    finally:
+        tracemalloc.stop()

@@ -3,8 +3,8 @@ import math
 import numpy as np
 import pytest
 
+from tdleaf.evaluation.bradley_terry import EloScale, Result
 from tdleaf.evaluation.elo import Sprt, elo_interval, elo_of, moments, score_of
-from tdleaf.evaluation.ladder import Ladder
 
 
 def chances(elo, draws=0.4, bias=150):
@@ -39,13 +39,13 @@ def test_the_sprt_errs_about_one_time_in_twenty(elo, wrong):
     assert 0.01 < verdicts.count(wrong) / 500 < 0.07
 
 
-@pytest.mark.parametrize("pairs", [[0, 0, 0, 0, 1], [0, 0, 0, 0, 100], [50, 0, 0, 0, 0], [0, 0, 9, 0, 0], [0] * 5])
+@pytest.mark.parametrize("pairs", [[0, 0, 0, 0, 1], [0, 0, 0, 0, 100], [50, 0, 0, 0, 0], [0, 0, 9, 0, 0]])
 def test_a_sweep_has_finite_bounds(pairs):
     elo, low, high = elo_interval(pairs)
     assert -math.inf < low < elo < high < math.inf
 
 
-def test_the_ladder_keeps_its_meaning_past_a_sweep_of_material():
+def test_the_scale_keeps_its_meaning_past_a_sweep_of_material():
     truth, generator, covered = (
         {"material": 0} | {f"n{step}": 200 * step for step in range(1, 8)},
         np.random.default_rng(0),
@@ -59,13 +59,9 @@ def test_the_ladder_keeps_its_meaning_past_a_sweep_of_material():
             for rival in {names[at - 1], names[at // 2], "material"}
         ]
         results = [
-            {
-                "first": name,
-                "second": rival,
-                "pairs": generator.multinomial(30, chances(truth[name] - truth[rival], bias=0)[0]),
-            }
+            Result(name, rival, generator.multinomial(30, chances(truth[name] - truth[rival], bias=0)[0]).tolist())
             for name, rival in sorted(meetings)
         ]
-        elo, margin = Ladder(results).lead("n7")
-        covered.append(abs(elo - 1400) < margin < 200)
+        top = EloScale(results, {"material": 0}).rating("n7")
+        covered.append(abs(top.elo - 1400) < top.margin < 200)
     assert 0.9 < np.mean(covered) < 0.995

@@ -6,8 +6,11 @@ import pytest
 from selenium import webdriver
 from support import FIXTURES, program, random_boards
 
-from tdleaf.agents.schedule import material_weights
+from tdleaf.agents.networks import material_weights
 from tdleaf.report.anatomy import Anatomy
+from tdleaf.report.reported_run import ReportedRun
+from tdleaf.report.run_charts import RunCharts
+from tdleaf.runs.folder import RunFolder
 
 NAME = "<img src=x onerror=alert(1)> $'$"
 MARKUP = "</script><script>document.title='broken'</script>"
@@ -33,8 +36,8 @@ def browser():
 
 
 def test_two_runs_in_a_real_browser(run, tmp_path, browser):
-    for name in (NAME, "plain"):
-        shutil.copytree(FIXTURES / "run-1", tmp_path / "log" / name)
+    shutil.copytree(FIXTURES / "run-1", tmp_path / "log" / NAME)
+    shutil.copytree(FIXTURES / "run-2", tmp_path / "log" / "plain")
     warning = {"kind": "warning", "time": 0, "text": MARKUP}
     (tmp_path / "log" / NAME / "metrics-000009.jsonl").write_text(json.dumps(warning))
     run("report", NAME, "plain")
@@ -45,7 +48,9 @@ def test_two_runs_in_a_real_browser(run, tmp_path, browser):
 
     assert text("h1") == f"{NAME}, plain"
     assert MARKUP in text(".warning")
-    assert "learning_rate" in text("#settings")
+    assert "automatic, now 70" in text("#settings")
+    assert "bishop pair" in text(".patterns")
+    assert "can rise as the network learns" in text("body")
     assert "endings" in text(".suite")
     assert (
         browser.execute_script(
@@ -70,9 +75,19 @@ def test_two_runs_in_a_real_browser(run, tmp_path, browser):
 def test_piece_values_and_maps_show_what_is_in_a_network():
     weights, anatomy = material_weights("chess"), Anatomy(random_boards(30))
     assert anatomy.piece_values(weights) == pytest.approx([100, 300, 300, 500, 900])
-    weights.tensors["linear"][2 * 64 + 36] += (
-        1  # its own knight on d5, as its king is mirrored. Half of this logit counts
-    )
+    own_knight_on_d5 = 2 * 64 + 36  # as its king is mirrored
+    weights.tensors["linear"][own_knight_on_d5] += 1  # half of this logit counts
     knight = anatomy.square_maps(weights)[1]
     assert knight[35] == pytest.approx(100, abs=4)
     assert max(abs(worth or 0) for at, worth in enumerate(knight) if at != 35) < 4
+
+
+def test_only_ratings_against_reference_share_an_axis(tmp_path):
+    for name in "abcd":
+        folder = shutil.copytree(FIXTURES / "run-1", tmp_path / name)
+        ratings = json.loads((folder / "ratings.json").read_text())
+        if name in "ab":
+            ratings["snapshots"]["main@22"] |= {"rating": -400, "rating_low": -450, "rating_high": -350}
+        (folder / "ratings.json").write_text(json.dumps(ratings))
+    charts = RunCharts([ReportedRun(RunFolder(tmp_path / name), name) for name in "abcd"]).strength()
+    assert [[series.label for series in chart.series] for chart in charts] == [["a", "b"], ["c"], ["d"]]

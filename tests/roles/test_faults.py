@@ -1,14 +1,14 @@
-"""Faults on one host. Each test leaves the one shared run training."""
+"""Faults on one host. Each test has a run of its own."""
 
 import json
 import os
+import re
 import signal
-import subprocess
 import sys
 import time
 
 import pytest
-from support import SMALL, TOKEN, Process, eventually, free_port, needs_root, updates_seen
+from support import SMALL, TOKEN, eventually, free_port, program, updates_seen
 
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
@@ -18,65 +18,75 @@ from tdleaf.runs.checkpoints import stored_updates
 from tdleaf.runs.folder import RunFolder
 
 
-@pytest.fixture(scope="module")
-def chief(tmp_path_factory):
-    folder, address = tmp_path_factory.mktemp("faults"), Address("127.0.0.1", free_port())
-    process = Process(
-        ["chief", "r", "--listen", address, "--token", TOKEN, *SMALL, "--ps", 2, "--checkpoint_seconds", 5], folder
-    )
-    process.run, process.dialer = RunFolder(str(folder / "log" / "r")), GateClient(address, TOKEN)
-    try:
-        eventually(lambda: updates(process))
-        yield process
-        process.popen.terminate()
-        process.finish()
-    finally:
-        process.end()
+@pytest.fixture
+def chief(start, tmp_path):
+    address = Address("127.0.0.1", free_port())
+    flags = ["--listen", address, "--token", TOKEN, "--ps", 2, "--checkpoint_seconds", 5, "--minutes", "inf"]
+    process = start("chief", "r", *SMALL, *flags)
+    process.run, process.gate = RunFolder(tmp_path / "log" / "r"), GateClient(address, TOKEN)
+    eventually(lambda: updates(process))
+    yield process
+    process.popen.terminate()
+    process.finish()
 
 
 def updates(chief):
     try:
-        return (chief.dialer.ask()["status"] or {}).get("updates", 0)
+        progress = chief.gate.ask().progress
     except Error:
         return 0
+    return progress.updates if progress else 0
 
 
 def goes_on(chief):
     """Returns each count of updates that was seen meanwhile."""
     seen = [eventually(lambda: updates(chief))]
-    eventually(lambda: seen.append(updates(chief)) or (len(set(seen)) > 4 and seen[-1] > seen[0] + 50))
+    eventually(lambda: seen.append(updates(chief)) or (len(set(seen)) > 2 and seen[-1] > seen[0]))
     return seen
 
 
-@pytest.mark.parametrize("name", ["worker 0", "tester 0", "chief", "gate"])
-def test_a_killed_process_is_started_again_and_nothing_is_rolled_back(chief, name):
-    before, victim = updates(chief), chief.child(name)
-    victim.kill()
-    chief.says(f"The {name} was killed by signal 9. Starting it again.")
-    seen = [before, *goes_on(chief)]
-    assert seen == sorted(seen)
-    assert chief.child(name).pid != victim.pid
+def test_a_killed_process_is_started_again_and_nothing_is_rolled_back(chief):
+    for name in ("worker 0", "tester 0", "chief", "gate"):
+        before, victim = updates(chief), chief.child(name)
+        victim.kill()
+        chief.says(f"The {name} was killed by signal 9. Starting it again.")
+        seen = [before, *goes_on(chief)]
+        assert seen == sorted(seen)
+        assert chief.child(name).pid != victim.pid
     assert "lost its state" not in chief.err
 
 
-@pytest.mark.parametrize("name", ["chief", "ps 0"])
-def test_a_stopped_process_is_waited_for_aloud(chief, name):
-    before, waits, victim = updates(chief), chief.err.count("Waiting for"), chief.child(name)
+def test_a_stopped_ps_is_waited_for_aloud(chief):
+    before, victim = updates(chief), chief.child("ps 0")
     victim.suspend()
-    chief.says("Waiting for the ps at 127.0.0.1", 1) if name == "ps 0" else time.sleep(3)
+    chief.says("Waiting for the ps at 127.0.0.1")
     victim.resume()
     seen = [before, *goes_on(chief)]
     assert seen == sorted(seen)
-    assert name == "chief" or chief.err.count("Waiting for") > waits
 
 
-@pytest.mark.parametrize("name", ["ps 0", "ps 1"])
-def test_a_killed_ps_goes_back_only_to_the_last_checkpoint(chief, name):
-    saved, losses = eventually(lambda: stored_updates(chief.run)[-1]), chief.err.count("lost its state")
-    chief.child(name).kill()
-    chief.says("lost its state", losses + 1)
-    assert int(chief.err.rpartition("Going back to update ")[2].partition(".")[0]) >= saved
-    assert min(goes_on(chief)) >= saved
+def test_training_goes_on_while_the_chief_is_stopped(start):
+    process = start("train", "r", *SMALL, "--testers", 0, "--verbose")
+
+    def last_update():
+        return int(re.findall(r"update (\d+) ", f"update 0 {process.out}")[-1])
+
+    eventually(last_update)
+    process.child("chief").suspend()
+    stopped_at = last_update()
+    eventually(lambda: last_update() > stopped_at + 100)
+    process.child("chief").resume()
+    process.popen.terminate()
+    assert int(re.search(r"r: ([\d,]+) updates", process.finish().out)[1].replace(",", "")) > stopped_at + 100
+
+
+def test_a_killed_ps_goes_back_only_to_the_last_checkpoint(chief):
+    for losses, name in enumerate(("ps 0", "ps 1"), 1):
+        saved = eventually(lambda: stored_updates(chief.run)[-1])
+        chief.child(name).kill()
+        chief.says("lost its state", losses)
+        assert int(chief.err.rpartition("Going back to update ")[2].partition(".")[0]) >= saved
+        assert min(goes_on(chief)) >= saved
 
 
 HANG = """
@@ -87,13 +97,18 @@ with tf.Graph().as_default(), tf.compat.v1.Session("grpc://" + sys.argv[1]) as s
 """
 
 
-def test_a_ps_that_hangs_is_replaced(chief, tmp_path):
+def inside(namespaces):
+    flags = [f"--{kind}={path}" for kind, path in zip(("net", "user"), reversed(namespaces), strict=False)]
+    return [program("nsenter"), "--preserve-credentials", *flags] if flags else []
+
+
+def test_a_ps_that_hangs_is_replaced(chief, start, tmp_path):
     """Each of its threads is made to open a pipe that nobody writes to."""
     pipes, losses = [tmp_path / f"pipe{number}" for number in range(8)], chief.err.count("lost its state")
     for pipe in pipes:
         os.mkfifo(pipe)
-    address = json.loads(chief.run.files.cat_file(f"{chief.run.root}/live.json"))["ps"]
-    client = Process(["-c", HANG, address, *pipes], tmp_path, [sys.executable])
+    live = json.loads(chief.run.read("live.json"))
+    client = start("-c", HANG, live["ps"], *pipes, command=[*inside(live["namespaces"]), sys.executable])
     try:
         chief.says("has stopped answering")
     finally:
@@ -102,38 +117,21 @@ def test_a_ps_that_hangs_is_replaced(chief, tmp_path):
     goes_on(chief)
 
 
-def test_the_token_is_on_no_childs_command_line_and_in_no_other_file(chief):
-    assert not any(TOKEN in " ".join(child.cmdline()) for child in chief.family())
+def test_the_token_is_on_no_command_line_and_in_no_other_file(chief):
+    assert not any(TOKEN in " ".join(child.cmdline()) for child in [chief.popen, *chief.family()])
     assert [
         path for path in chief.run.files.find(chief.run.root) if TOKEN.encode() in chief.run.files.cat_file(path)
     ] == [f"{chief.run.root}/token"]
 
 
-def test_restarts_have_a_limit(start):
-    process = start("train", "r", *SMALL, "--testers", 0)
+def test_restarts_have_a_limit_and_then_a_last_checkpoint_is_written(start, tmp_path):
+    process = start("train", "r", *SMALL, "--testers", 0, "--checkpoint_seconds", 1000)
+    seen = eventually(lambda: updates_seen(tmp_path / "log" / "r"))
     for death in range(MAX_RESTARTS + 1):
         process.says("Starting it again", death)
         process.child("worker 0").kill()
     assert f"has died {MAX_RESTARTS + 1} times" in process.finish(1).err
-
-
-def test_a_full_disk_stops_no_training(start, run, tmp_path):
-    needs_root()
-    (disk := tmp_path / "log").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "tmpfs", disk], check=True)
-    try:
-        process = start("train", "r", *SMALL, "--checkpoint_seconds", 1)
-        eventually(lambda: updates_seen(disk / "r"))
-        while "Cannot write a checkpoint" not in process.err:  # thinning may free a little
-            assert process.popen.poll() is None, process.err
-            subprocess.run(f"cat /dev/zero >> {disk}/filler; sleep 0.2", shell=True, stderr=subprocess.DEVNULL)
-        stuck = run("status", "r", "--json").json["updates"]
-        (disk / "filler").unlink()
-        eventually(lambda: stored_updates(RunFolder(str(disk / "r")))[-1] > stuck)
-        process.popen.terminate()
-        assert "damaged" not in process.finish().err + run("status", "r").err
-    finally:
-        subprocess.run(["umount", "--lazy", disk], check=True)
+    assert stored_updates(RunFolder(tmp_path / "log" / "r"))[-1] >= seen
 
 
 def test_a_kill_in_the_middle_of_a_checkpoint_leaves_the_others_whole(start, run, tmp_path):

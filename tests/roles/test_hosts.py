@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import subprocess
 import sys
 import time
 
@@ -31,6 +32,12 @@ def on(hosts, start, tmp_path):
         return start(*words, command=[*hosts.on(host), *command], cwd=tmp_path / str(host), **options)
 
     return on
+
+
+def listening_ports(hosts, host):
+    """All that another user of the host could connect to."""
+    lines = subprocess.run([*hosts.on(host), "ss", "-Hltn"], capture_output=True, text=True, check=True).stdout
+    return [int(line.split()[3].rpartition(":")[2]) for line in lines.splitlines()]
 
 
 def manual_commands():
@@ -64,7 +71,9 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
     assert (status["workers"], len(status["hosts"]), status["networks"][0]["name"]) == (1, 2, "main")
     assert "takes workers" in as_in_manual(2, "doctor").finish().out
     ps_port = json.loads((folder / "live.json").read_text())["ps"].split(":")[1]
-    assert "refused the connection" in on(1, "doctor", f"10.77.0.1:{ps_port}").finish(1).err
+    for host, address in ((1, "10.77.0.1"), (0, "127.0.0.1")):
+        assert "refused the connection" in on(host, "doctor", f"{address}:{ps_port}").finish(1).err
+    assert [listening_ports(hosts, host) for host in range(3)] == [[2222], [], []]
     assert "token is not that of" in on(1, "worker", CHIEF, "--token", TOKEN).finish(2).err
     assert "plays chess, not connect4" in on(1, *pasted, "--game", "connect4").finish(2).err
     assert "--mode replay" in on(1, "trainer", *pasted[1:]).finish(2).err
@@ -76,7 +85,7 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
         assert "packets are dropped" in on(1, "doctor", *pasted[1:]).finish(1).err
         worker.says(f"Waiting for the ps at {CHIEF}")
         chief.says("1 worker left from")
-        time.sleep(max(cut + 60 - time.monotonic(), 0))
+        time.sleep(max(cut + 20 - time.monotonic(), 0))
         stalled = updates_seen(folder)
     eventually(lambda: updates_seen(folder) > stalled + 20)
     counts = [record["updates"] for record in records(folder, "progress")]
@@ -133,3 +142,29 @@ def test_a_custom_game_is_imported_only_when_named_and_a_trainer_joins(on):
     assert re.search(r"r: [1-9][\d,]* updates", chief.finish().out)
     assert all("The run has ended" in member.finish().err for member in members)
     assert TOKEN not in chief.out + chief.err
+
+
+FILTER_ONLY = "import tdleaf.host.isolation as i, tdleaf.cli as c; i._bind_to_device = lambda s: s.close(); c.main()"
+
+
+@pytest.mark.parametrize("command", [TDLEAF, [sys.executable, "-c", FILTER_ONLY]], ids=["device", "filter"])
+def test_without_a_namespace_other_hosts_are_still_shut_out(hosts, on, tmp_path, command):
+    process = on(0, "train", "r", *SMALL, "--testers", 0, command=command, env={"TDLEAF_ISOLATION": "off"})
+    eventually(lambda: updates_seen(tmp_path / "0" / "log" / "r"))
+    port = json.loads((tmp_path / "0/log/r/live.json").read_text())["ps"].split(":")[1]
+    assert "is open" not in on(1, "doctor", f"10.77.0.1:{port}").finish(1).out
+    assert "is open" in on(0, "doctor", f"127.0.0.1:{port}").finish(1).out
+    assert process.err.count("other users can") == 1
+
+
+def test_four_workers_behind_a_slow_link_keep_training_in_replay_mode(hosts, on, tmp_path):
+    for host, device in ((1, "eth0"), ("switch", "port1")):
+        hosts.run(host, f"tc qdisc add dev {device} root tbf rate 2mbit burst 16kb latency 400ms")
+    token = {"env": {"TDLEAF_TOKEN": TOKEN}}
+    chief = on(
+        0, "chief", "r", "--mode=replay", "--workers=0", "--testers=0", "--positions=30000", "--minutes=5", **token
+    )
+    worker = on(1, "worker", CHIEF, "--workers", 4, **token)
+    chief.finish()
+    assert records(tmp_path / "0" / "log" / "r", "progress")[-1]["positions"] >= 30_000
+    assert "The run has ended" in worker.finish().err

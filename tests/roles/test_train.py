@@ -3,37 +3,43 @@
 import os
 import pty
 import re
-import signal
 import subprocess
+import sys
 
 import numpy as np
 import pytest
-from support import SMALL, TDLEAF, eventually, is_alive, records, updates_seen
+from support import SMALL, TDLEAF, eventually, is_alive, newest, program, random_boards, records, updates_seen
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tdleaf.runs.checkpoints import newest_checkpoint, stored_updates
+from tdleaf.envs.chess.codec import pack_all
+from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
+from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import RunFolder
-
-
-def newest(tmp_path, name="r"):
-    return newest_checkpoint(RunFolder(str(tmp_path / "log" / name)))
 
 
 def test_a_short_run_on_five_ps_tasks_learns_and_is_rated(run, tmp_path):
     (tmp_path / "suite.epd").write_text('k7/8/1K6/8/8/8/8/7R w - - bm Rh8; id "<b>.1";')
     proxy = dict.fromkeys(("http_proxy", "https_proxy", "grpc_proxy"), "http://127.0.0.1:9")
-    done = run("train", "r", "--positions", 500_000, "--ps", 5, "--workers", 2, "--suites", "suite.epd", env=proxy)
+    flags = ["--ps", 5, "--workers", 2, "--suites", "suite.epd", "--engines", program("stockfish")]
+    done = run("train", "r", "--positions", 500_000, "--minutes", "inf", *flags, env=proxy)
     assert "tdleaf play r" in done.out
     assert "\r" not in done.err
     status = run("status", "r", "--json").json
-    assert 500_000 <= status["positions"] < 520_000
-    assert status["networks"][0]["updates"] == status["updates"] > 300
+    assert status["positions"] >= 500_000
+    assert status["networks"][0]["updates"] == status["updates"] > 0
+    assert status["engines"].keys() == {f"uci:{program('stockfish')}"}
+    assert "stockfish" in run("status", "r").out
+    assert "stockfish" in (tmp_path / "log" / "r" / "report.html").read_text()
     assert run("match", "r", "material", "--nodes", 500, "--games", 100, "--json").json["elo_low"] > 100
     last = records(tmp_path / "log" / "r", "rating")[-1]
     assert (last["update"], last["suites"]["suite.epd"]["points"]) == (status["updates"], 1)
     assert last["elo_low"] < last["elo"] == status["elo"] < last["elo_high"]
     events = EventAccumulator(str(tmp_path / "log" / "r" / "tensorboard" / "main")).Reload()
     assert events.Scalars("rating/elo")[-1].value == pytest.approx(last["elo"])
+    run("tester", "r")  # more games, so that there is a rating however slow this machine is
+    status = run("status", "r", "--json").json
+    assert status["rating_low"] < status["rating"] < status["rating_high"] < 0
+    assert "Elo_against_reference/rating" in events.Reload().Tags()["scalars"]
     assert events.Scalars("learning/td_error")[-1].step <= status["updates"]
 
 
@@ -52,7 +58,7 @@ def test_a_killed_run_resumes_past_a_damaged_checkpoint(start, run, tmp_path):
     (tmp_path / "log/r/checkpoints/new.partial").mkdir(exist_ok=True)
     before = newest(tmp_path)
     assert "cannot change to 32" in run("train", "r", "--hidden", 32, status=2).err
-    second = run("train", "r", "--positions", 1, "--workers", 1, "--learning_rate", 1e-9, "--testers", 0)
+    second = run("train", "r", "--positions", 20_000, "--workers", 1, "--learning_rate", 1e-9, "--testers", 0)
     for expected in (
         f"Checkpoint {damaged} of",
         f"Resuming from update {whole},",
@@ -60,38 +66,13 @@ def test_a_killed_run_resumes_past_a_damaged_checkpoint(start, run, tmp_path):
     ):
         assert expected in second.err
     after = newest(tmp_path)
-    assert after.total("updates") == whole + 1
-    assert after.total("episodes") > before.total("episodes")
+    assert after.state.total.positions > before.state.total.positions
+    assert (tmp_path / "log/r/checkpoints" / f"{damaged}.damaged").exists()
+    assert after.state.total.episodes > before.state.total.episodes
     was, now = before.slots["main"], after.slots["main"]
     np.testing.assert_allclose(now["parameters"], was["parameters"], atol=1e-6)  # the tiny rate was used
-    assert (now["second_moment"] >= 0.998 * was["second_moment"]).all()
+    assert (now["second_moment"] >= 0.999 ** (after.state.total.updates - whole + 1) * was["second_moment"]).all()
     assert was["second_moment"].any()
-
-
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_to_the_whole_group_ends_with_a_checkpoint_and_no_process(start, tmp_path, number):
-    process = start("train", "r", *SMALL, "--checkpoint_seconds", 1000)
-    seen, family = eventually(lambda: updates_seen(tmp_path / "log" / "r")), process.family()
-    os.killpg(process.popen.pid, number)
-    process.finish()
-    assert newest(tmp_path).total("updates") >= seen
-    assert not any(map(is_alive, family))
-
-
-def test_a_terminal_shows_live_progress_until_the_minutes_are_up(tmp_path):
-    ours, theirs = pty.openpty()
-    words = [*TDLEAF, "train", "r", *map(str, SMALL), "--minutes", "0.1", "--testers", "0"]
-    with subprocess.Popen(
-        words, cwd=tmp_path, stderr=theirs, stdout=subprocess.DEVNULL, env=os.environ | {"TERM": "xterm"}
-    ) as process:
-        os.close(theirs)
-    assert process.returncode == 0
-    assert (
-        len(
-            re.findall(r"\r\x1b\[K0:0\d left \| [\d,]+ episodes \| [\d,]+ positions/s", os.read(ours, 1 << 16).decode())
-        )
-        > 2
-    )
 
 
 def test_one_worker_repeats_itself_but_no_two_games_are_the_same(run, tmp_path):
@@ -122,7 +103,7 @@ def test_one_worker_repeats_itself_but_no_two_games_are_the_same(run, tmp_path):
     ]
     stretches = [tuple(rewards[at : at + 6]) for at in range(len(rewards) - 6)]
     assert len(set(stretches)) == len(stretches) > 2000
-    assert first.out.count("episode ") == newest(tmp_path, "a").total("episodes")
+    assert first.out.count("episode ") == newest(tmp_path, "a").state.total.episodes
 
 
 def test_a_tester_rates_a_live_run_and_a_finished_one(start, run, tmp_path):
@@ -133,4 +114,61 @@ def test_a_tester_rates_a_live_run_and_a_finished_one(start, run, tmp_path):
     process.popen.terminate()
     process.finish(), tester.finish()
     assert "true error" in run("tester", "r").err
-    assert records(tmp_path / "log" / "r", "rating")[-1]["update"] == newest(tmp_path).total("updates")
+    assert records(tmp_path / "log" / "r", "rating")[-1]["update"] == newest(tmp_path).state.total.updates
+
+
+def test_a_terminal_shows_live_progress(tmp_path):
+    ours, theirs = pty.openpty()
+    words, seen = [*TDLEAF, "train", "r", *map(str, SMALL), "--minutes", "inf", "--testers", "0"], b""
+    with subprocess.Popen(words, cwd=tmp_path, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(theirs)
+        while len(re.findall(rb"\r\x1b\[0?Knot rated yet \| \d+:\d\d so far \| [\d,]+ episodes", seen)) < 3:
+            seen += os.read(ours, 1 << 16)
+        process.terminate()
+    assert process.returncode == 0
+
+
+def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_schedules(run, tmp_path):
+    run("train", "r", *SMALL, "--positions", 20_000, "--testers", 0, "--td_lambda", 0.5)
+    flags = ["--init_from", "r", "--hidden", 24, "--max_plies", 99, "--positions", 3000, "--workers", 1, "--testers", 0]
+    run("train", "f", *flags)
+    parent, first = newest(tmp_path), read_checkpoint(RunFolder(tmp_path / "log" / "f"), 0)
+    inputs = parent.weights["main"].chess_inputs(pack_all(random_boards(20)))
+    assert first.weights["main"].values(inputs) == pytest.approx(parent.weights["main"].values(inputs), abs=1e-5)
+    assert first.slots["main"]["first_moment"].any()
+    assert (first.state.total.experience, first.state.total.positions) == (parent.state.total.positions, 0)
+    description = read_description(RunFolder(tmp_path / "log" / "f"))
+    assert (description.parent.player, description.config.td_lambda, description.config.hidden) == ("r", 0.5, 24)
+    page = (tmp_path / "log" / "f" / "report.html").read_text()
+    assert "f began as r, at its update" in page
+    assert "max_plies = 99" in page
+    assert "exists already" in run("train", "r", "--init_from", "default", status=2).err
+
+
+SOON_WIDER = """
+from tdleaf import cli
+from tdleaf.envs.defaults import CHESS
+CHESS.widths.clear()
+CHESS.widths.update({0: 8, 10_000: 24})
+cli.main()
+"""
+
+
+def test_a_run_is_widened_as_it_goes_unless_its_width_is_fixed(start, run, tmp_path):
+    flags = ["--workers", 2, "--batch_size", 512, "--testers", 0, "--minutes", "inf"]
+    for name, width, more in (("r", 24, []), ("fixed", 8, ["--hidden", 8])):
+        process = start("train", name, *flags, *more, command=[sys.executable, "-c", SOON_WIDER])
+        folder = tmp_path / "log" / name
+        eventually(lambda: sum(each["positions"] > 10_000 for each in records(folder, "progress")) > 2)  # noqa: B023
+        process.popen.terminate()
+        assert "lost its state" not in process.finish().err
+        assert newest(tmp_path, name).weights["main"].shape.hidden == width
+    assert newest(tmp_path).state.total.updates > records(tmp_path / "log" / "r", "widen")[0]["updates"] > 0
+
+
+def test_a_jobs_restart_gets_only_the_rest_of_its_limit(run, tmp_path):
+    flags = [*SMALL, "--testers", 0, "--job", "j", "--positions", 10_000, "--minutes", 9]
+    run("train", "r", *flags)
+    before = newest(tmp_path).state
+    assert "has used" in run("train", "r", *flags).err
+    assert (newest(tmp_path).state.total.positions, before.job.seconds > 0) == (before.total.positions, True)

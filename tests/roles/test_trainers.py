@@ -3,6 +3,7 @@
 import pytest
 from support import ROOT, SMALL, eventually, records, updates_seen
 
+from tdleaf.nn.weights_file import decode_weights
 from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
 
@@ -42,22 +43,27 @@ def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
     process.finish()
     copy, before = records(folder, "copy")[0], newest_checkpoint(RunFolder(str(folder)))
     assert (copy["network"], copy["model"]) == ("bad", "good")
-    assert before.tuned["bad"]["learning_rate"] > 1e-4
+    assert before.state.tuned["bad"].learning_rate > 1e-4
     assert sorted(path.name for path in (folder / "tensorboard").iterdir()) == ["bad", "good"]
 
     run("train", "r", "--positions", 5000, "--workers", 1, "--mode", "replay", "--opponents", "snapshots", "--notuning")
     after = newest_checkpoint(RunFolder(str(folder)))
-    assert after.tuned == before.tuned
-    assert all(after.counters[name]["positions"] > before.counters[name]["positions"] for name in ("good", "bad"))
+    assert after.state.tuned == before.state.tuned
+    assert all(after.state.counters[name].positions > before.state.counters[name].positions for name in ("good", "bad"))
     run("export", "r@bad@latest", "bad.safetensors")
-    assert (tmp_path / "bad.safetensors").stat().st_size == len(after.weights["bad"].to_bytes())
+    exported = (tmp_path / "bad.safetensors").read_bytes()
+    same = [
+        decode_weights(exported, "").tensors["input"] == after.weights[name].tensors["input"]
+        for name in ("bad", "good")
+    ]
+    assert [each.all() for each in same] == [True, False]
     assert run("match", "r@good", "r@bad", "--games", 2, "--json").json["games"] == 2
 
 
 @pytest.mark.parametrize(
     ("game", "positions"), [("connect4", 25_000), (f"{ROOT}/examples/nim.py:Nim", 10_000)], ids=["connect4", "nim"]
 )
-def test_other_games_learn(run, game, positions):
+def test_other_games_learn(run, tmp_path, game, positions):
     run("train", "r", "--game", game, "--positions", positions, "--workers", 1, "--testers", 0)
     learned, untrained = (
         run("match", player, "random", "--depth", 1, "--games", 200, "--json").json for player in ("r", "r@0")
@@ -65,5 +71,16 @@ def test_other_games_learn(run, game, positions):
     assert learned["wins"] >= 180
     assert learned["losses"] < untrained["losses"] / 2
     assert "Reply:" in run("play", "r", "--second", "--depth", 1).out
+    run("report", "r")
+    assert "material" not in (tmp_path / "log" / "r" / "report.html").read_text().partition("<body>")[2]
     if ":" in game:  # the same run, to a user who has not trained it
-        assert "--game" in run("play", "r", status=2, env={"XDG_STATE_HOME": "elsewhere"}).err
+        assert "--game" in run("play", "r", status=2, env={"XDG_STATE_HOME": str(tmp_path / "elsewhere")}).err
+
+
+def test_a_rule_of_ones_own_trains_and_a_wrong_one_is_found_before_the_start(run, tmp_path):
+    run("train", "r", *SMALL, "--positions", 5000, "--testers", 0, "--rule", f"{ROOT}/examples/own_rule.py:rule")
+    assert newest_checkpoint(RunFolder(tmp_path / "log" / "r")).state.total.updates > 5
+    assert "--rule" in run("train", "r", status=2, env={"XDG_STATE_HOME": str(tmp_path / "elsewhere")}).err
+    (tmp_path / "wrong.py").write_text("def rule(episode, config): pass")
+    assert "The rule wrong.py:rule returned" in run("train", "s", "--rule", "wrong.py:rule", status=2).err
+    assert not (tmp_path / "log" / "s").exists()

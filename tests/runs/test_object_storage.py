@@ -1,11 +1,29 @@
 """Against a real S3 server, SeaweedFS, on loopback."""
 
+import contextlib
+import dataclasses
 import json
+import os
 import signal
 
 import pytest
 import s3fs
+from relay import Relay
 from support import SMALL, Process, eventually, free_port, program
+
+from tdleaf.agents.schedule import for_new_run
+from tdleaf.config.settings import Config
+from tdleaf.errors import Error, InputError
+from tdleaf.runs import folder as folders
+from tdleaf.runs.checkpoints import RunState, newest_checkpoint, write_checkpoint
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.description import Description, write_description
+from tdleaf.runs.first_checkpoint import random_checkpoint
+from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.lock import hold
+from tdleaf.runs.s3 import lease, staging
+from tdleaf.runs.s3.mirror import Mirror
+from tdleaf.runs.s3.store import Store
 
 KEYS = {"AWS_ACCESS_KEY_ID": "dummy", "AWS_SECRET_ACCESS_KEY": "dummy-secret", "AWS_DEFAULT_REGION": "us-east-1"}
 RUNS = ["--runs_dir", "s3://bucket/some/runs"]
@@ -33,6 +51,7 @@ def store(tmp_path_factory):
     server.files = s3fs.S3FileSystem(
         key="dummy", secret="dummy-secret", endpoint_url=endpoint, use_listings_cache=False
     )
+    server.port = port
     server.env = KEYS | {"AWS_ENDPOINT_URL": endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
 
     def takes_writes():
@@ -100,3 +119,108 @@ def test_a_wrong_store_fails_at_the_start(store, run, tmp_path, place, secret, s
     done = run("train", "r", "--runs_dir", place, env=env, status=status)
     assert complaint in done.err
     assert "Training" not in done.err
+
+
+@pytest.fixture
+def relay(store, monkeypatch):
+    with Relay(store.port) as relay:
+        for name, value in (store.env | {"AWS_ENDPOINT_URL": relay.endpoint}).items():
+            monkeypatch.setenv(name, value)
+        monkeypatch.setitem(folders._S3_OPTIONS, "retries", {"total_max_attempts": 1})
+        monkeypatch.setattr(lease, "LEASE_SECONDS", 0)
+        s3fs.S3FileSystem.clear_instance_cache()
+        yield relay
+        s3fs.S3FileSystem.clear_instance_cache()
+
+
+def train_to(held, *updates):
+    config = for_new_run(Config(game="tictactoe", hidden=2))
+    write_description(held.path, Description(id="id", settings=dataclasses.asdict(config), writers=["a"]))
+    for update in updates:
+        state = RunState(counters={"main": Counters(updates=update)})
+        write_checkpoint(held.path, dataclasses.replace(random_checkpoint(config), state=state))
+
+
+def resumed_update(run, folder):
+    with hold(folder) as held:
+        staging.stage(Store(run), held)
+        checkpoint = newest_checkpoint(held.run)
+        return checkpoint and checkpoint.state.total.updates
+
+
+@pytest.mark.parametrize("lands", [False, True])
+@pytest.mark.parametrize("uploaded", [(), (50, 51, 52, 53)], ids=["new", "thinned"])
+def test_a_cut_at_each_request_of_an_upload_loses_nothing(relay, tmp_path, uploaded, lands):
+    """After it, this machine goes on from its own newest checkpoint, and any other from a whole one."""
+    for cut_at in range(100):
+        run = RunFolder(f"s3://bucket/cuts/{len(uploaded)}-{lands}-{cut_at}")
+        relay.cut(None)
+        lease.Lease(Store(run), "a").acquire()
+        with hold(tmp_path / f"here-{cut_at}") as held:
+            if uploaded:
+                train_to(held, *uploaded)
+                Mirror(run, held, "a").copy_changes()
+            train_to(held, 54)
+            relay.cut(cut_at, lands)
+            with contextlib.suppress(Exception):
+                Mirror(run, held, "a").copy_changes()
+            was_whole = len(relay.requests) <= cut_at
+        assert not any("checksum" in name.lower() for *_, headers in relay.requests for name in headers)
+        relay.cut(None)
+        assert resumed_update(run, tmp_path / f"here-{cut_at}") == 54
+        elsewhere = resumed_update(run, tmp_path / f"elsewhere-{cut_at}")
+        assert elsewhere in ((54,) if was_whole else (53, 54) if uploaded else (None, 54))
+        if was_whole:
+            break
+    assert 6 < cut_at < 99
+
+
+def test_a_writer_that_has_lost_its_lease_writes_nothing_more(relay, tmp_path):
+    run = RunFolder("s3://bucket/leases/r")
+    lease.Lease(Store(run), "a").acquire()
+    (second := lease.Lease(Store(run), "b")).acquire()
+    with hold(tmp_path / "a") as held:
+        train_to(held, 1)
+        for _ in ("while the other writes", "and when it has finished"):
+            with pytest.raises(lease.LeaseLost):
+                Mirror(run, held, "a").copy_changes()
+            second.release()
+    assert run.children("") == []
+
+
+def test_a_copy_that_the_store_has_passed_by_is_kept_aside(relay, tmp_path):
+    run = RunFolder("s3://bucket/aside/r")
+    lease.Lease(Store(run), "a").acquire()
+    with hold(tmp_path / "other") as other, hold(tmp_path / "here") as here:
+        train_to(other, 9)
+        Mirror(run, other, "a").copy_changes()
+        train_to(here, 5)
+    assert resumed_update(run, tmp_path / "here") == 9
+    assert newest_checkpoint(RunFolder(tmp_path / "here.kept")).state.total.updates == 5
+
+
+def test_a_signal_to_every_process_still_uploads_the_last_checkpoint_after_a_quiet_outage(relay, start, run):
+    process = start("train", "cut", *RUNS, *SMALL, "--testers", 0, "--checkpoint_seconds", 1000)
+    process.says("positions/s")
+    relay.cut(0)
+    process.says("Cannot write to s3://")
+    relay.cut(None)
+    os.killpg(process.popen.pid, signal.SIGTERM)
+    process.finish()
+    status = run("status", "cut", *RUNS, "--json")
+    assert f"checkpoints/{status.json['updates']}\n" in process.out
+    assert not status.json["live"]
+
+
+def test_an_expired_token_is_worth_another_start_and_missing_rights_are_not(relay, monkeypatch):
+    run = RunFolder("s3://bucket/any")
+    with pytest.raises(Error) as failure, run.reaching():
+        raise PermissionError("The provided token has expired.")
+    assert failure.value.exit_status == 1
+
+    def refuse(self, name):
+        raise PermissionError("Access Denied")
+
+    monkeypatch.setattr(Store, "delete", refuse)  # this server has no right that allows writes but no deletes
+    with pytest.raises(InputError, match="s3:DeleteObject"):
+        staging.check_right_to_delete(Store(run))

@@ -1,5 +1,6 @@
 import pytest
 
+from tdleaf.evaluation.time_control import TimeControl
 from tdleaf.search.clock import time_budget
 from tdleaf.search.searcher import Clock, Limit
 
@@ -23,3 +24,17 @@ def test_a_move_never_gets_the_whole_clock(remaining_ms, increment_ms, moves_to_
     found = budget(remaining_ms, increment_ms, moves_to_go)
     assert 0 <= found.soft_seconds <= found.hard_seconds <= 0.8 * remaining_ms / 1000
     assert found.soft_seconds > 0 or remaining_ms < 100
+
+
+@pytest.mark.parametrize(("remaining_ms", "overhead_ms"), [(60, 30), (200, 100)])
+def test_an_increment_is_used_on_a_low_clock(remaining_ms, overhead_ms):
+    clock = Clock(remaining_ms, remaining_ms, increment_ms=1000)
+    assert 0.01 < time_budget(Limit(clock=clock), overhead_ms).hard_seconds < (remaining_ms - overhead_ms) / 1000
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [("40/1:30+1", (90, 1, 40)), ("10+0.1", (10, 0.1, None)), ("40/60", (60, 0, 40)), ("2:00", (120, 0, None))],
+)
+def test_clocks_as_cutechess_writes_them(text, expected):
+    assert TimeControl.parse(text) == TimeControl(*expected)

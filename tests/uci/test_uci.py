@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -5,10 +6,12 @@ from pathlib import Path
 import chess
 import chess.engine
 import pytest
-from support import TDLEAF, program, random_game, random_weights
+from support import TDLEAF, program, random_game, random_weights, syzygy_folder
 
+from tdleaf.engine import facade
 from tdleaf.engine.cache import cache_folder
-from tdleaf.uci.protocol import parse_position
+from tdleaf.nn.weights_file import encode_weights
+from tdleaf.uci.protocol import PositionReader, parse_go
 
 ENGINE = str(Path(sys.executable).with_name("tdleaf-uci"))
 Limit = chess.engine.Limit
@@ -24,6 +27,7 @@ def engine():
 @pytest.fixture(scope="module")
 def talk():
     """Sends lines, and returns the answer up to a line that starts with `until`."""
+    facade.prepare()
     with subprocess.Popen([*TDLEAF, "uci"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
 
         def talk(lines, until="bestmove"):
@@ -58,7 +62,6 @@ def test_every_limit_gives_a_legal_move_and_line(engine, limit):
 
 
 def test_options_several_lines_and_searchmoves(engine):
-    assert set(engine.options) == {"Hash", "Threads", "MultiPV", "Ponder", "Move Overhead", "EvalFile"}
     moves = [chess.Move.from_uci(move) for move in ("a2a3", "h2h4", "f2f3")]
     lines = engine.analyse(
         chess.Board(), Limit(depth=8), multipv=5, root_moves=moves, options={"Threads": 2, "Hash": 4}
@@ -72,21 +75,12 @@ def test_mate_scores(engine):
 
 
 def test_evalfile_changes_the_network(engine, tmp_path):
-    (path := tmp_path / "with space.safetensors").write_bytes(random_weights().to_bytes())
+    (path := tmp_path / "with space.safetensors").write_bytes(encode_weights(random_weights()))
     scores = [
         engine.analyse(chess.Board(), Limit(depth=3), options=options, game=object())["score"]
         for options in ({}, {"EvalFile": str(path)}, {})
     ]
     assert scores[0] == scores[2] != scores[1]
-
-
-def test_a_game_with_pondering(engine):
-    board = chess.Board()
-    for _ in range(8):
-        answer = engine.play(board, Limit(white_clock=1, black_clock=1), ponder=True)
-        board.push(answer.move)
-        board.push(answer.ponder or next(iter(board.legal_moves)))
-    assert board.ply() == 16
 
 
 @pytest.mark.parametrize(
@@ -117,7 +111,8 @@ def test_where_there_is_no_move(talk, fen):
         "setoption",
         "setoption name Hash value -1",
         "setoption name Threads value \xb2",
-        "setoption name EvalFile value nowhere.safetensors",
+        "setoption name Skill Level value 21",
+        "setoption name SyzygyPath value no\0where",
         "go depth x",
         "go depth 1 searchmoves z9",
     ],
@@ -166,8 +161,111 @@ def test_under_polyglot_and_xboard(run, tmp_path):
 
 
 def test_a_game_that_goes_on_keeps_its_repetitions():
-    moves, last = ["e2e4", "e7e5", "g1f3", "g8f6", "f3g1", "f6g8", "g1f3", "g8f6", "f3g1", "f6g8"], None
+    moves = ["e2e4", "e7e5", "g1f3", "g8f6", "f3g1", "f6g8", "g1f3", "g8f6", "f3g1", "f6g8"]
+    reader = PositionReader(pytest.fail)
     for words in (["startpos"], *(["startpos", "moves", *moves[:count]] for count in (0, 1, 4, 4, 7, 10, 2, 10))):
-        last = words, parse_position(words, last)
-        assert last[1].fen() == parse_position(words).fen()
-        assert last[1].is_repetition(3) == (len(words) == 12)
+        board = reader.read(words, chess960=False)
+        assert board.fen() == PositionReader(pytest.fail).read(words, chess960=False).fen()
+        assert board.is_repetition(3) == (len(words) == 12)
+
+
+def test_after_a_ponder_hit_the_search_goes_on_from_where_it_was(talk):
+    said = talk("position startpos moves e2e4\ngo ponder wtime 1 btime 1", "info depth 12") + talk("ponderhit")
+    depths = [int(line.split()[2]) for line in said if line.startswith("info depth")]
+    assert depths == sorted(depths)
+    assert said[-1].split()[1] == said[-2].partition(" pv ")[2].split()[0]
+
+
+@pytest.mark.parametrize("clock", ["wtime 60 btime 60 winc 1000 binc 1000", "wtime 0 btime 0", "movetime 0"])
+def test_a_low_clock_still_gets_a_searched_move(talk, clock):
+    said = talk(f"position fen 4k3/8/2p5/3p4/8/8/8/3QK3 w - - 0 1\ngo {clock}")
+    assert said[0].startswith("info depth 1 ")
+    assert said[-1].split()[1] != "d1d5"
+
+
+def test_movetime_leaves_the_overhead_that_the_client_has_set():
+    assert parse_go(["movetime", "500"], chess.Board(), 100).limit.movetime_ms == 400
+
+
+@pytest.mark.parametrize("name", ["typo.safetensors", "a\0b", "random"])
+def test_no_move_is_played_with_a_network_that_was_not_asked_for(talk, name):
+    said = talk(f"setoption name EvalFile value {name}\nposition startpos\ngo depth 2")
+    assert (said[0].startswith("info string EvalFile cannot be used"), said[-1]) == (True, "bestmove 0000")
+    assert talk("setoption name EvalFile value <empty>\ngo depth 2")[-1] != "bestmove 0000"
+
+
+def test_a_hash_that_does_not_fit_leaves_the_old_table(run):
+    facade.prepare()
+    limited = ["sh", "-c", 'ulimit -v 6000000; exec "$0"', ENGINE]
+    done = run(command=limited, text="setoption name Hash value 8192\nisready\ngo depth 3\n")
+    assert "info string there is no memory for a Hash of 8192; it stays 16" in done.out
+    assert "info depth 3" in done.out
+
+
+@pytest.mark.parametrize(
+    "fen",
+    [
+        "r3k2r/pppppppp/8/8/8/8/PPPPPPPP/R4RK1 b HQkq - 0 1",
+        "4k3/8/8/3P4/8/8/8/4K3 w - e6 0 1",
+        "rnbqkbnr/pppp1ppp/8/4p3/4P3/8/PPPP1PPP/RNBQKBNR/ w KQkq - 0 0",
+    ],
+)
+def test_what_an_editor_leaves_in_a_fen_is_dropped(talk, fen):
+    assert talk(f"position fen {fen}\ngo depth 4")[-1].split()[1] not in ("0000", "d5e6")
+
+
+def test_a_search_that_fails_still_answers():
+    broken = "import tdleaf.search.chess_search as s, tdleaf.cli as c; s.ChessSearcher.analyse = None; c.main_uci()"
+    done = subprocess.run([sys.executable, "-c", broken], input="go depth 5\n", capture_output=True, text=True)
+    assert "the search failed" in done.stdout
+    assert chess.Board().parse_uci(done.stdout.split()[-1])
+
+
+def test_perft_can_be_stopped(talk):
+    assert talk("position startpos\ngo perft 30\nstop", "info string") == ["info string perft was stopped"]
+
+
+def test_lichess_bots_stock_options():
+    with chess.engine.SimpleEngine.popen_uci(ENGINE, timeout=60) as engine:
+        engine.configure(
+            {"Move Overhead": 100, "Threads": 4, "Hash": 512, "SyzygyPath": "./syzygy/", "UCI_ShowWDL": True}
+        )
+        info = engine.analyse(chess.Board("4k3/pppp4/8/8/8/8/PPPP4/R3K3 w - - 0 1"), Limit(depth=6))
+    assert info["wdl"].white().wins > 900
+    assert info["score"].white().score() > 200
+
+
+def test_chess960_needs_its_option(engine, talk):
+    fen = "2rkr3/2p1p3/8/8/8/8/8/RK6 w A - 0 1"
+    assert str(engine.play(chess.Board(fen, chess960=True), Limit(depth=3)).move) == "b1a1"
+    assert "set UCI_Chess960" in talk(f"position fen {fen}\ngo depth 1")[0]
+
+
+def test_a_low_skill_level_varies_its_moves(engine):
+    moves = {engine.play(chess.Board(), Limit(depth=9), options={"Skill Level": 0}).move for _ in range(12)}
+    assert len(moves) > 2
+
+
+def test_with_tables_bishop_and_knight_mate_at_depth_1(engine):
+    board, options = chess.Board("8/8/8/4k3/8/8/8/KBN5 w - - 0 1"), {"SyzygyPath": syzygy_folder()}
+    while not board.is_game_over(claim_draw=True):
+        board.push(engine.play(board, Limit(depth=1), options=options).move)
+    assert board.result() == "1-0"
+    scores = [
+        engine.analyse(chess.Board(f"8/8/8/4k3/8/8/8/KBN5 w - - {halfmoves} 90"), Limit(depth=1), options=options)[
+            "score"
+        ]
+        for halfmoves in (0, 80)
+    ]
+    assert [score.white().score() for score in scores] == [20_000, 0]  # too late for the fifty-move rule
+
+
+def test_a_damaged_table_is_named_and_play_goes_on(talk, tmp_path):
+    for name in ("KRvK.rtbw", "KRvK.rtbz"):
+        (tmp_path / name).write_bytes(b"x" * 80)
+    said = talk(f"setoption name SyzygyPath value {tmp_path}\nposition fen k7/8/1K6/8/8/8/8/7R w - - 0 1\ngo depth 2")
+    assert ("is damaged" in said[0], said[-1]) == (True, "bestmove h1h8")
+
+
+def test_bench_as_openbench_reads_it(run):
+    assert re.fullmatch(r"\d+ nodes \d+ nps\n", run("bench", command=[ENGINE]).out)

@@ -1,21 +1,25 @@
+import bz2
 import contextlib
 import gzip
 import io
+import lzma
 import zipfile
 
 import chess
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import random_game
+from support import INPUTS, games_in, random_game
 
 from tdleaf.config.settings_file import read_settings
-from tdleaf.envs import position_files
+from tdleaf.envs.chess import position_files
 from tdleaf.envs.chess.codec import check_board, unpack
-from tdleaf.envs.chess.notation import pgn_text
-from tdleaf.envs.chess.position_files import PositionFile, read_starts
+from tdleaf.envs.chess.pgn_writer import open_for_adding, pgn_text
+from tdleaf.envs.chess.position_files import PositionFile, read_start_positions
 from tdleaf.errors import InputError
-from tdleaf.evaluation.suites import Suite
+from tdleaf.evaluation.players import baseline
+from tdleaf.evaluation.suites import Suite, score_suite
+from tdleaf.search.searcher import Limit
 
 START = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq -"
 EPD = f'{START} bm e4 Nf3; id "Réti; one.001";\n{START} am f3; id "Réti; one.002";\n'
@@ -40,7 +44,12 @@ ENCODINGS = {
     "spacious": lambda text: ("\n# a comment\n" + text.replace("\n", "  \n\n")).encode(),
     "no last line end": lambda text: text.rstrip().encode(),
 }
-PACKINGS = {"gz": lambda text: gzip.compress(text.encode("utf-16")), "zip": lambda text: zipped(text.encode())}
+PACKINGS = {
+    "bz2": lambda text: bz2.compress(text.encode()),
+    "xz": lambda text: lzma.compress(text.encode()),
+    "gz": lambda text: gzip.compress(text.encode("utf-16")),
+    "zip": lambda text: zipped(text.encode()),
+}
 
 
 @pytest.fixture
@@ -101,6 +110,7 @@ def test_am_allows_every_other_move_and_promotions_have_weights(saved):
         '[Event "a"]\n\n[White "b \\"c\\" [d]"]\n\n\n[Black "?"]\n1.e4 e5 2.Nf3 Nc6 3.Bc4 Bc5 4.0-0 1-0',
         '1. e4 {[%clk 0:03:00]} 1... e5 { two\n[lines "x"]\n 1-0\n} 2. Nf3 $1 Nc6!? ; aside {\n3. Bc4 Bc5 +/= 4. O-O *',
         "1. e4 (1. d4 d5 (1... f5 {x)} 2. g3) 2. c4) 1... e5 2. Nf3 Nc6 3. Bc4 Bc5 4. O-O 1/2-1/2\n{after}\n",
+        "1. e4 {x} ... e5 2. Nf3 (2. Qh5 Ke7 3. Qxe5# 1-0) Nc6 3. Bc4 Bc5 4. 0-0",
         "1. e2e4 e7e5 2. Ng1-f3 b8c6 3. f1c4 f8c5 4. e1g1",
         '[Variant "From Position"]\n'
         '[FEN "r1bqk1nr/pppp1ppp/2n5/2b1p3/2B1P3/5N2/PPPP1PPP/RNBQK2R b KQkq - 0 3"]\n\n3... -- 4. O-O *',
@@ -123,7 +133,6 @@ def test_files_joined_without_a_line_end(saved):
         (START, "8/8/8/8/8/8/8/8 w - -", 2, "missing king"),
         (START, "k6R/8/8/8/8/8/8/K7 w - -", 2, "opposite check"),
         (START, "kP6/8/8/8/8/8/8/K7 w - -", 2, "pawns on backrank"),
-        (START, "bbqnnrkr/pppppppp/8/8/8/8/PPPPPPPP/BBQNNRKR w HFhf -", 2, "Chess960"),
         (START, "hello", 2, "not a FEN"),
         ("1. e4 *", '[Event "a"]\n\n1. e4 e5\n2. Ke3 *', 5, "'Ke3' is not a legal move"),
         ("1. e4 *", '[Event "a"]\n\n1. e4 banana *', 4, "'banana' is not a legal move"),
@@ -146,20 +155,20 @@ def test_what_is_bad_is_reported_skipped_and_counted(saved, caplog, good, bad, l
         (b"# nothing\n", "no usable"),
         (gzip.compress(EPD.encode() * 99)[:60], "Cannot unpack"),
         (b"PK\x03\x04 cut short", "Cannot unpack"),
-        (b"\x28\xb5\x2f\xfd", "zstd"),
+        (b"\x28\xb5\x2f\xfd", "Cannot unpack"),
         (b"x" * (2 << 20), "past the limit"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_file_with_nothing_usable_is_an_error(saved, data, complaint):
     with pytest.raises(InputError, match=complaint):
-        read_starts(saved(data))
+        read_start_positions(saved(data))
 
 
 def test_starts_come_from_anywhere_in_a_sample_of_games_with_endings_first(saved, monkeypatch):
     monkeypatch.setattr(position_files, "MAX_GAMES", 5)
     games = "".join(pgn_text(list(random_game(seed))[-1], None, {}) for seed in range(30))
-    pieces = [len(unpack(start).piece_map()) for start in read_starts(saved(games))]
+    pieces = [len(unpack(start).piece_map()) for start in read_start_positions(saved(games))]
     assert 50 < len(pieces) <= 100
     assert pieces == sorted(pieces)
     assert pieces[0] < 16 < 28 < pieces[-1]
@@ -176,11 +185,66 @@ def test_damage_gives_legal_positions_or_a_clear_error(tmp_path_factory, text, e
     with contextlib.suppress(InputError):
         Suite.read(str(path))
     try:
-        starts = read_starts(str(path))
+        starts = read_start_positions(str(path))
     except InputError as error:
         assert str(path) in str(error)
     else:
         assert all(check_board(unpack(start)) is None for start in starts)
+
+
+@pytest.mark.parametrize(
+    ("name", "count"),
+    [
+        ("games-on-one-line.pgn", 3),
+        ("lines-no-result.pgn", 3),
+        ("symbols.pgn", 5),
+        ("lichess-style.pgn.zst", 1),
+        ("960-xfen.epd", 2),
+    ],
+)
+def test_files_as_people_have_them(name, count):
+    positions, skipped = ends(str(INPUTS / name))
+    assert (len(positions), skipped) == (count, 0)
+
+
+@pytest.mark.parametrize(
+    ("name", "points"),
+    [("loose-suite.epd", 5), ("mate-suite.epd", 2), ("puzzles.csv", 1)],
+)
+def test_suites_as_people_have_them(name, points):
+    score = score_suite(baseline("material", "chess"), Suite.read(str(INPUTS / name)), Limit(depth=5))
+    assert (score.positions, score.points, score.skipped) == (points, points, 0)
+
+
+def test_a_stale_en_passant_square_is_dropped():
+    assert [problem.points for problem in Suite.read(str(INPUTS / "stale-ep.epd")).problems] == [
+        {"d5d6": 1},
+        {"e1d2": 1},
+    ]
+
+
+def test_what_is_not_read_is_refused_by_its_name(saved):
+    with pytest.raises(InputError, match="Polyglot"):
+        ends(str(INPUTS / "book.bin"))
+    with pytest.raises(InputError, match=r"is PGN.*Give an EPD file"):
+        Suite.read(saved(PGN))
+
+
+def test_german_piece_letters():
+    assert ends(str(INPUTS / "german.pgn"))[0] == ["r1bqkbnr/1ppp1ppp/p1n5/1B2p3/4P3/5N2/PPPP1PPP/RNBQK2R w KQkq -"]
+
+
+def test_only_the_entries_that_are_needed_are_parsed(saved):
+    parsed = []
+    PositionFile(saved(f"{START}\n" * 5000)).read(parsed.append, "opening", most=3)
+    assert len(parsed) == 3
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n", "\n\n"])
+def test_a_game_that_is_added_stays_apart(saved, ending):
+    with open_for_adding(path := saved(PGN.rstrip() + ending)) as file:
+        file.write(pgn_text(list(random_game(0, 4))[-1], None, {}))
+    assert len(games_in(path)) == 3
 
 
 def test_a_name_stays_text_in_pgn():

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+
+from tdleaf.agents import schedule
+from tdleaf.config.settings import Config
+from tdleaf.envs.defaults import Curve
+from tdleaf.evaluation.population import perturbed
+
+CONFIG = schedule.for_new_run(Config())
+AGES = [0, 10**5, 10**6, 10**7, 10**8, 10**9, 10**12]
+
+
+def test_a_curve_is_straight_on_log_scales_and_level_beyond_its_ends():
+    curve = Curve({100: 1, 10_000: 100})
+    assert [curve.at(positions) for positions in (0, 100, 1000, 10**9)] == pytest.approx([1, 1, 10, 100])
+
+
+def test_an_older_run_searches_deeper_is_wider_and_learns_more_slowly():
+    nodes = [schedule.scheduled(CONFIG, age).nodes for age in AGES]
+    widths = [schedule.width_for("chess", age) for age in AGES]
+    rates = [schedule.learning_rate(CONFIG, age, 1000) for age in AGES]
+    for rising in (nodes, widths, rates[::-1]):
+        assert rising == sorted(rising)
+        assert 0 < rising[0] < rising[-1]
+
+
+def test_what_the_user_gives_holds_at_any_age():
+    given = {"hidden": 32, "nodes": 99, "td_lambda": 0.5, "samples_per_position": 2.0, "batch_size": 64}
+    for age in AGES:
+        config = schedule.scheduled(schedule.for_new_run(Config(**given), age), age)
+        assert {name: getattr(config, name) for name in given} == given
+        assert not config.widen
+    assert CONFIG.widen
+
+
+def test_a_cold_optimiser_starts_gently_and_a_grown_batch_steps_further():
+    rates = [schedule.learning_rate(CONFIG, 0, steps) / CONFIG.learning_rate for steps in (0, 24, 49, 10**6)]
+    assert rates == pytest.approx([0.02, 0.5, 1, 1])
+    boosts = [schedule.learning_rate(CONFIG, 0, 99, growth) / CONFIG.learning_rate for growth in (4, 100)]
+    assert boosts == pytest.approx([2, 3])
+
+
+@pytest.mark.parametrize(
+    ("positions", "learners", "share"),
+    [(0, 2, 50_000), (8 * 10**6, 2, 500_000), (10**9, 2, 4 * 10**6), (0, 70, 12_288)],
+)
+def test_the_buffer_grows_with_the_run(positions, learners, share):
+    assert schedule.buffer_share(CONFIG, positions, learners, 4096) == share
+
+
+def test_the_average_reaches_back_over_a_share_of_the_run():
+    config = schedule.scheduled(CONFIG.changed({"samples_per_position": 4, "batch_size": 1000}), 0)
+    assert [1 / schedule.averaging_step(config, age) for age in (0, 400_000)] == pytest.approx([1, 101])
+    assert 1 / schedule.averaging_step(config.changed({"average_updates": 7}), 10**9) == pytest.approx(7)
+
+
+def test_a_copy_is_perturbed_and_still_follows_the_node_schedule():
+    given = CONFIG.changed({"learning_rate": 1e-3, "td_lambda": 0.8})
+    tried = [perturbed(given, schedule.Tuned(), np.random.default_rng(seed)) for seed in range(20)]
+    assert {each.td_lambda for each in tried} == {0.74, 0.8462}
+    assert {round(each.learning_rate, 5) for each in tried} == {0.00067, 0.0015}
+    for age in (0, 10**9):
+        factors = {schedule.scheduled(given, age, each).nodes / schedule.scheduled(given, age).nodes for each in tried}
+        assert sorted(factors) == pytest.approx([1 / 1.3, 1.3], rel=0.02)

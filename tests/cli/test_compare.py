@@ -1,0 +1,85 @@
+import csv
+from xml.etree import ElementTree
+
+from support import eventually, is_alive
+
+from tdleaf.runs.checkpoints import newest_checkpoint
+from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.snapshots import Elo
+from tdleaf.study.results import ArmResult, Point, StudyResults
+
+STUDY = ["compare", "s", "--vary", "learning_rate=1e-10,0.01", "--seeds", 2, "--game", "tictactoe", "--workers", 1]
+
+
+def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tmp_path):
+    folder, budget = tmp_path / "log" / "s", ["--positions", 3000]
+    first = start(*STUDY, *budget)
+    first.says("Run 2 of 4")
+    family = eventually(first.family)
+    first.popen.terminate()
+    assert "The same command goes on" in first.finish(1).err
+    assert not any(map(is_alive, family))
+    assert "was begun with positions = 3000" in run(*STUDY, "--positions", 9, status=2).err
+
+    second = run(*STUDY, *budget, "--json")
+    assert "seed 0) is trained already" in second.err
+    idle, learner = second.json["arms"]
+    assert (idle["settings"], learner["settings"]) == ({"learning_rate": 1e-10}, {"learning_rate": 0.01})
+    assert idle["elo_low"] < idle["elo"] < 0 < learner["elo"] < learner["elo_high"]
+    budgets = [newest_checkpoint(RunFolder(path)).state.total.positions for path in folder.glob("*seed=*")]
+    assert len(budgets) == 4
+    assert all(3000 <= positions < 3200 for positions in budgets)
+    with open(folder / "results.csv", newline="") as file:
+        assert [float(row["elo"]) for row in csv.DictReader(file)] == [idle["elo"], learner["elo"]]
+    for axis in ("positions", "core-hours"):
+        assert {axis, "learning_rate=0.01"} <= set(ElementTree.parse(folder / f"by-{axis}.svg").getroot().itertext())
+
+    assert run(*STUDY, *budget, "--json").json == second.json
+    run("report", "s", "--output", "again.html")
+    assert (tmp_path / "again.html").read_text() == (folder / "report.html").read_text()
+
+
+def test_arms_may_be_forks_and_vary_several_settings(run, tmp_path):
+    run("train", "parent", "--hidden", 8, "--positions", 5000, "--workers", 1, "--testers", 0)
+    flags = [
+        "--init_from",
+        "parent",
+        "--positions",
+        1000,
+        "--workers",
+        1,
+        "--seeds",
+        1,
+        "--games",
+        20,
+        "--match_nodes",
+        100,
+    ]
+    done = run("compare", "s", "--vary", "root_targets=true,false", "--vary", "nodes=20,30", *flags)
+    assert "root_targets=False, nodes=30" in done.out
+    assert "cannot be told apart" in done.out
+    starts = [
+        newest_checkpoint(RunFolder(path)).state.total.inherited_positions for path in tmp_path.glob("log/s/*seed=0")
+    ]
+    assert starts == [newest_checkpoint(RunFolder(tmp_path / "log" / "parent")).state.total.positions] * 4
+
+
+def results(*arms):
+    listed = [
+        ArmResult(
+            label=label,
+            settings={"rule": label},
+            curve=[Point(positions=1, core_hours=1, rating=Elo(elo, elo - 20, elo + 20), seed_elos=[elo] * 3)],
+        )
+        for label, elo in arms
+    ]
+    return StudyResults(name="s", settings={}, arms=listed, limit="", landmark="", landmark_rating=Elo(0, 0, 0))
+
+
+def test_the_verdict_names_the_arms_that_cannot_be_told_apart():
+    assert results(("a", 50), ("b", -50)).findings()[0] == "a is clearly the strongest."
+    assert "a leads, but cannot be told apart from b." in results(("a", 50), ("b", 20), ("c", -70)).findings()[0]
+
+
+def test_text_stays_text_in_the_table():
+    assert results(("=cmd.py:x", -5)).as_csv().splitlines()[1].startswith("'=cmd.py:x,-5,")

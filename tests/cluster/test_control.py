@@ -1,0 +1,87 @@
+"""The chief's bookkeeping, which needs no ps."""
+
+import itertools
+import math
+
+import pytest
+from support import ROOT
+
+from tdleaf.cluster.control import rating_timetable
+from tdleaf.cluster.control.fleet import Fleet
+from tdleaf.cluster.protocol import CodeVersions, Heartbeat, RunInfo, Totals
+from tdleaf.cluster.trust import trusted_config
+from tdleaf.config.settings import Config
+from tdleaf.errors import InputError
+
+
+def test_pushes_are_grouped_when_the_fleet_computes_many_gradients_at_once():
+    fleet = Fleet()
+    for clock in (0, 1):
+        totals = Totals(positions=1000 * clock, gradient_us=200_000 * clock)
+        shared = {"role": "worker", "launch_id": "l", "host": "h", "is_local": False, "clock": clock, "totals": totals}
+        fleet.hear([Heartbeat(id=str(at), **shared) for at in range(70)], clock)
+    assert (fleet.group(networks=1), fleet.hosts(1)[0].positions_per_second) == (6, 70_000)
+    fleet.hear([], 100)
+    assert (fleet.count("worker"), fleet.hosts(100)[0].last_contact_seconds) == (0, 99)
+
+
+def rating_times(seconds, budget_seconds, step):
+    timetable, times = rating_timetable.Timetable(), []
+    for now in range(0, seconds, step):
+        if timetable.due(["main"], now, rating_timetable.gap_seconds(now, budget_seconds)):
+            timetable.begin("main", now, 1)
+            timetable.end("main")
+            times.append(now)
+    return times
+
+
+def test_ratings_come_early_and_then_at_least_hourly():
+    times = rating_times(7 * 24 * 3600, math.inf, 10)
+    assert sum(time < 600 for time in times) > 5
+    assert max(later - earlier for earlier, later in itertools.pairwise(times)) <= 3600
+    assert 8 <= len(rating_times(600, 600, 1)) < 30
+
+
+def test_a_network_waits_for_its_job_until_the_tester_is_given_up():
+    timetable = rating_timetable.Timetable()
+    timetable.begin("a", 10, seconds=5)
+    assert timetable.due(["a", "b"], 20, gap=3) == ["b"]
+    assert timetable.due(["a", "b"], 60, gap=3) == ["b", "a"]
+
+
+def test_a_local_tester_gets_only_its_share():
+    assert rating_timetable.job_seconds(100, duty=0.1, networks=2) == pytest.approx(5)
+
+
+def run_info(**settings):
+    config = Config(**settings)
+    return RunInfo(name="r", id="id", config=config, shards=1, code=CodeVersions.of(config.game, config.rule))
+
+
+@pytest.mark.parametrize("kind", ["game", "rule"])
+def test_a_chief_cannot_make_a_host_import_code(tmp_path, kind):
+    (tmp_path / "trap.py").write_text(f"open({str(tmp_path / 'sprung')!r}, 'w').close()")
+    run = RunInfo(name="r", id="id", config=Config(**{kind: f"{tmp_path}/trap.py:Trap"}), shards=1)
+    with pytest.raises(InputError, match=f"Name its file with --{kind}"):
+        trusted_config(run, "worker", None, None, "The chief")
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "edit"),
+    [("game", "nim.py:Nim", ("(3, 4, 5)", "(3, 5, 5)")), ("rule", "own_rule.py:rule", ("= 0.1", "= 0.2"))],
+)
+def test_hosts_must_have_the_same_version_of_a_users_code(tmp_path, kind, name, edit):
+    file = name.partition(":")[0]
+    run, source = run_info(**{kind: f"{ROOT}/examples/{name}"}), (ROOT / "examples" / file).read_text()
+    for folder, text in {"same": source.replace("\n", "\r\n"), "other": source.replace(*edit)}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / file).write_text(text)
+
+    def joined(folder):
+        named = {"game": None, "rule": None, kind: f"{tmp_path}/{folder}/{name}"}
+        return trusted_config(run, "worker", named["game"], named["rule"], "The chief")
+
+    assert getattr(joined("same"), kind) == f"{tmp_path}/same/{name}"
+    with pytest.raises(InputError, match=f"another version of the {kind}"):
+        joined("other")

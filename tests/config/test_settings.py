@@ -1,0 +1,49 @@
+import math
+
+import pytest
+
+from tdleaf.config.settings import Config, split_settings
+from tdleaf.config.settings_file import read_settings, settings_text
+from tdleaf.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("settings", "complaint"),
+    [
+        ({"learnig_rate": 1}, "Did you mean 'learning_rate'"),
+        ({"hidden": "wide"}, "whole number"),
+        ({"hidden": True}, "whole number"),
+        ({"td_lambda": math.nan}, "from 0 to 1"),
+        ({"learning_rate": math.inf}, "learning_rate must be"),
+        ({"rule": "tdleaf"}, "Did you mean 'td_leaf'"),
+        ({"nodes": 5, "depth": 5}, "Keep one"),
+        ({"networks": [{"hidden": 8}]}, "cannot have its own"),
+        ({"networks": [{"name": "../x"}]}, "cannot be named"),
+    ],
+)
+def test_wrong_settings(settings, complaint):
+    with pytest.raises(InputError, match=complaint):
+        Config(**split_settings(settings)[0])
+
+
+def test_settings_survive_being_written(tmp_path):
+    settings = {
+        "runs_dir": 'a"\\\n\x7f♞😀',
+        "learning_rate": 1e-5,
+        "minutes": math.inf,
+        "tuning": False,
+        "networks": ({"name": "a", "nodes": 5},),
+    }
+    (tmp_path / "s.toml").write_text(settings_text(settings))
+    assert read_settings(str(tmp_path / "s.toml")) == settings
+
+
+def test_a_non_breaking_space_is_kept_only_inside_a_string(tmp_path):
+    (tmp_path / "s.toml").write_text('runs_dir\xa0=\xa0"my\xa0runs"\n')
+    assert read_settings(str(tmp_path / "s.toml")) == {"runs_dir": "my\xa0runs"}
+
+
+def test_a_run_stored_without_a_setting_keeps_the_value_that_it_was_trained_with():
+    stored = Config.from_stored({})
+    assert (stored.architecture, stored.td_lambda, stored.widen) == ("two-view-screlu", 0.7, False)
+    assert (stored.samples_per_position, stored.batch_size, stored.average_updates) == (None, None, 500)

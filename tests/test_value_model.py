@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+from support import ARCHITECTURES, random_boards
+
+from tdleaf.agents.networks import initial_parameters, parameters_of
+from tdleaf.agents.rules import td_leaf
+from tdleaf.agents.self_play import new_self_play
+from tdleaf.config.settings import Config
+from tdleaf.engine.constants import EXACT, LOWER, UPPER
+from tdleaf.envs.chess.codec import pack_all
+from tdleaf.envs.game import sign
+
+CONFIG = Config(hidden=24, buckets=4, nodes=100, td_lambda=0.7, root_targets=False, max_plies=12, varied_starts=0)
+
+
+@pytest.fixture(params=ARCHITECTURES)
+def model(request, tensorflow):
+    from tdleaf.value_model import ValueModel
+
+    config = CONFIG.changed({"architecture": request.param})
+    model = ValueModel(parameters_of(config))
+    noise = np.random.default_rng(0).normal(0, 0.03, model.parameters.size)
+    model.flat = initial_parameters(config, 0) + noise.astype(np.float32)
+    return model
+
+
+def gradient_of(model, *batch):
+    from tdleaf.value_model import Batch
+
+    return model.gradient(model.flat, Batch(*batch))[0]
+
+
+def test_tensorflow_agrees_with_numpy(model):
+    inputs = model.parameters.inputs(pack_all(random_boards(30)))
+    expected = model.parameters.weights(model.flat).logits(inputs)
+    assert model.logits(model.flat, inputs) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_gradient_equals_literal_eligibility_traces(model):
+    """In any direction, by differences of the NumPy network. Cross-entropy makes the trace one of logits, halved."""
+    self_play = new_self_play("chess")
+    self_play.set_weights(model.parameters.weights(model.flat))
+    episode = self_play.play(CONFIG, np.random.default_rng(3))
+    leaves, sides = model.parameters.inputs(episode.leaves), sign(episode.leaf_players)
+    assert episode.leaf_is_static.all()
+    episode.values[:] = sides * model.parameters.weights(model.flat).values(leaves)  # without the engine's rounding
+    samples = td_leaf(episode, CONFIG)
+    gradient = gradient_of(model, leaves, samples.targets, samples.bounds)
+    for seed in range(5):
+        direction = np.random.default_rng(seed).normal(0, 1, model.parameters.size)
+        above, below = (
+            model.parameters.weights(model.flat + step * direction).logits(leaves) for step in (1e-6, -1e-6)
+        )
+        trace = change = 0
+        for t, slope in enumerate(sides * (above - below) / 2e-6):
+            trace = 0.7 * trace + slope
+            change += ([*episode.values[1:], episode.final][t] - episode.values[t]) * trace
+        assert -2 * len(episode) * gradient @ direction == pytest.approx(change, rel=2e-3, abs=1e-4)
+
+
+@pytest.mark.parametrize(("bound", "target", "moves"), [(LOWER, -1, 0), (LOWER, 1, 1), (UPPER, 1, 0), (EXACT, 1, 1)])
+def test_a_bound_that_holds_gives_no_gradient(model, bound, target, moves):
+    inputs = model.parameters.inputs(pack_all(random_boards(1)))
+    assert gradient_of(model, inputs, np.float32([target]), np.int8([bound])).any() == moves
