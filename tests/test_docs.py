@@ -5,10 +5,11 @@ import json
 import re
 import shlex
 import shutil
+import signal
 import sys
 
 import pytest
-from support import ROOT
+from support import ROOT, TDLEAF, eventually, newest, records
 
 from tdleaf.cli.commands import COMMANDS
 from tdleaf.config.settings import Config, Launch
@@ -54,6 +55,8 @@ def test_commands_parse_and_links_lead_somewhere(page):
     for name, *words in commands(page):
         COMMANDS[name].parse(words)
     for target, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        if target.startswith("https://"):
+            continue
         assert (path := page.parent / (target or page.name)).exists(), target
         if anchor:
             assert anchor in [
@@ -74,6 +77,23 @@ def test_the_readmes_commands(start, run):
             run(name, *words, *{"train": ["--minutes", 0.05], "match": ["--games", 2]}.get(name, []))
         ran.append(name)
     assert {"train", "play", "chief", "worker"} <= set(ran)
+
+
+def test_the_nights_word_for_word(start, run, tmp_path):
+    """A night ends with Ctrl-C, once it has trained. Only the match is cut short."""
+    folder, reached = tmp_path / "log" / "night", 0
+    for name, *words in commands(ROOT / "docs" / "nights.md"):
+        if "inf" in words:
+            more = ["--listen", "127.0.0.1:0"] if name == "chief" else []
+            night = start(name, *words, *more, command=["env", "--default-signal", *TDLEAF])
+            eventually(lambda: any(each["positions"] > reached for each in records(folder, "progress")))  # noqa: B023
+            night.popen.send_signal(signal.SIGINT)
+            night.finish()
+            reached = newest(tmp_path, "night").state.total.positions
+        else:
+            run(name, *words, *(["--games", 2] if name == "match" else []))
+    assert run("status", "night", "--json").json["rating"] is not None
+    assert (tmp_path / "night.safetensors").exists()
 
 
 @pytest.mark.parametrize(
