@@ -25,7 +25,7 @@ def test_pairs_swap_colours_and_the_pgn_is_clean(run, tmp_path):
     assert [game.headers["White"] == "material" for game in games] == [False, True, False, True]
     assert [game.end().board().result() for game in games] == [game.headers["Result"] for game in games]
     assert [str(game.next().next().move) for game in games[:2]] == ["c7c5", "c7c5"]
-    assert all(re.fullmatch(r"[+-](\d+\.\d\d|M\d+)/\d+", node.comment) for node in list(games[0].mainline())[2:])
+    assert all(re.fullmatch(r"[+-](\d+\.\d\d|M\d+)/\d+", node.comments[0]) for node in list(games[0].mainline())[2:])
     assert pgn_complaints(tmp_path / "out.pgn") == ""
 
 
@@ -109,7 +109,7 @@ def test_a_suite_is_scored_by_theme(run, tmp_path, player):
 def test_odds_are_the_first_players_limit_and_then_the_seconds(run, tmp_path, limit):
     run("match", "default", "reference", limit, "--games", 2, "--pgn", "out.pgn", "--concurrency", 1)
     nodes = [list(game.mainline())[6:26] for game in games_in(tmp_path / "out.pgn")]
-    sums = [[sum(int(node.comment.split("/")[1]) for node in own[side::2]) for side in (0, 1)] for own in nodes]
+    sums = [[sum(int(node.comments[0].split("/")[1]) for node in own[side::2]) for side in (0, 1)] for own in nodes]
     assert sums[0][0] + sums[1][1] > sums[0][1] + sums[1][0]
 
 
@@ -132,7 +132,7 @@ def test_an_engine_that_ignores_its_limit_stops_the_match_at_once(run, tmp_path)
 def test_an_engine_plays_on_one_thread_without_its_book_and_that_is_said(run):
     done = run("match", "default", f"uci:{program('glaurung')}", "--depth", 2, "--games", 2)
     assert "Threads=1" in done.err
-    assert "OwnBook=false" in done.err
+    assert "OwnBook=False" in done.err
 
 
 def test_books_of_whole_games_and_sorted_books(run, tmp_path):

@@ -17,7 +17,7 @@ def test_games_are_clean_pgn_with_scores_and_true_results(run, tmp_path):
     for game in games:
         result = {1: "1-0", 0: "1/2-1/2", -1: "0-1", None: "*"}[Chess().result(game.end().board())]
         assert (game.headers["Result"], game.errors) == (result, [])
-        assert all(re.fullmatch(r"[+-](\d+\.\d\d|M\d+)/\d+", node.comment) for node in game.mainline())
+        assert all(re.fullmatch(r"[+-](\d+\.\d\d|M\d+)/\d+", node.comments[0]) for node in game.mainline())
     assert pgn_complaints(tmp_path / "a.pgn") == ""
 
 

@@ -170,6 +170,16 @@ def test_only_a_few_hold_a_turn_and_a_dead_holders_comes_back(address):
     assert len(cluster.worker.run(turn)[0]) == SIZE
 
 
+def test_a_trade_gives_the_parcels_that_others_have_left(address):
+    worker = Cluster(address).worker
+    steps = worker.networks[0]
+    trades = [([3, 5], [b"a", b"b"]), ([5, 6], [b"c", b"d"]), ([3, 5], [b"e", b"f"])]
+    taken = [
+        list(worker.run(steps.trade, {steps.slots: slots, steps.parcels: parcels})[0]) for slots, parcels in trades
+    ]
+    assert taken == [[b"", b""], [b"b", b""], [b"a", b"c"]]
+
+
 def test_the_episode_queue_is_bounded_and_counted(address):
     cluster = Cluster(address)
     outcomes = [cluster.send("send_episodes", episodes=2) for _ in range(ops.MAX_QUEUED_MESSAGES + 1)]

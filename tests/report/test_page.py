@@ -58,9 +58,10 @@ def test_two_runs_in_a_real_browser(run, tmp_path, browser):
         )
         >= 6
     )
-    before = text(".game .board")
+    board = browser.find_element("css selector", ".game .board")
+    before = board.get_attribute("innerHTML")
     browser.find_element("css selector", ".game .next").click()
-    assert text(".game .board") != before
+    assert board.get_attribute("innerHTML") != before
     assert text(".game output").startswith("4. ")
     for width in (1200, 360):
         browser.execute_cdp_cmd(

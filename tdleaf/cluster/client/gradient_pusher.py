@@ -9,8 +9,10 @@ import numpy as np
 from tdleaf.agents import schedule
 from tdleaf.agents.episode import Episode, Samples
 from tdleaf.agents.learner import Learner
+from tdleaf.cluster.client import sample_mixer
 from tdleaf.cluster.client.network_client import NetworkClient, Tally
 from tdleaf.cluster.protocol import Outcome
+from tdleaf.envs.defaults import defaults_of
 from tdleaf.value_model import Batch, ValueModel
 
 _MAX_BATCH_GROWTH = 16
@@ -24,6 +26,9 @@ class GradientPusher:
     def __init__(self, network: NetworkClient, generator: np.random.Generator) -> None:
         self._network = network
         self._learner = Learner(generator)
+        self._trade_generator = generator.spawn(1)[0]  # for the other thread
+        self._for_trade: list[Samples] = []
+        self._in_trade: Samples | None = None  # from `draw`, through `push`, to `settle`
         self._growth = 1.0
         self._copies = network.counters.copies
         self._last_outcome = Outcome.ACCEPTED
@@ -40,19 +45,34 @@ class GradientPusher:
         assert self._config.batch_size
         return round(self._config.batch_size * self._growth)
 
+    @property
+    def _trades_samples(self) -> bool:
+        """Not before there is a batch of its own. Other games' samples can be too large for it."""
+        is_fleet = self._network.cluster.orders.learners >= sample_mixer.MIN_LEARNERS
+        has_batch = len(self._learner.buffer) >= self._batch_size
+        return is_fleet and has_batch and defaults_of(self._config.game).is_compiled
+
     def add(self, episode: Episode) -> None:
-        self._learner.add(self._learner.learn_from(episode, self._config))
+        samples = self._learner.learn_from(episode, self._config)
+        if self._trades_samples and len(samples):
+            self._for_trade.append(samples)
+        else:
+            self._learner.add(samples)
 
     @property
     def is_due(self) -> bool:
         return self._learner.has_earned(self._batch_size)
 
     def draw(self) -> Samples:
+        self._in_trade = Samples.joined(self._for_trade) if self._for_trade else None
+        self._for_trade = []
         return self._learner.draw(self._batch_size)
 
     def push(self, samples: Samples, tally: Tally) -> Outcome:
         """Pulls the trained parameters, computes the samples' gradient, and pushes it."""
         network, config = self._network, self._config
+        if self._in_trade is not None:
+            self._in_trade = sample_mixer.traded(network, self._in_trade, self._trade_generator, tally)
         turn = network.take_turn()
         started = time.thread_time()
         batch = Batch(turn.parameters.inputs(samples.positions), samples.targets, samples.bounds)
@@ -74,6 +94,9 @@ class GradientPusher:
         A stale gradient's samples are drawn again, but not twice running. A copied network starts afresh. Batches grow
         while the ps or the link cannot keep up.
         """
+        if self._in_trade is not None:
+            self._learner.add(self._in_trade)
+            self._in_trade = None
         if outcome == Outcome.STALE and self._last_outcome == Outcome.ACCEPTED:
             self._learner.owed += self._batch_size
         self._last_outcome = outcome

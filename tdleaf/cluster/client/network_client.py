@@ -95,6 +95,10 @@ class NetworkClient:
     def take_episodes(self) -> list[bytes]:
         return list(self.cluster.call(lambda connection: self._run(connection, "take_episodes"))[0])
 
+    def trade(self, slots: Array, parcels: list[bytes]) -> list[bytes]:
+        feeds = {"slots": slots, "parcels": np.array(parcels, object)}
+        return list(self.cluster.call(lambda connection: self._run(connection, "trade", **feeds))[0])
+
     def _send(self, step: str, tally: Tally, lease: int = 0, message_id: int = 0, **payload: Any) -> Outcome:
         tally.counts.cpu_us += self.cluster.cpu_since_last_asked()
         stamp = [message_id or _new_message_id(), self.counters.updates, self.counters.generation, lease]

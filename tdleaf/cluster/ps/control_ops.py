@@ -92,6 +92,6 @@ class ChiefOps:
         zeroed = [shared.joins, shared.receipts, shared.next_receipt]
         for network in shared.networks:
             steps += [*self._assign(network), *_drain(network.episodes), _drain(network.turns)]
-            zeroed += [network.leases, *network.shards["summed"]]
+            zeroed += [network.leases, network.pool, *network.shards["summed"]]
         steps += [variable.assign(tf.zeros(variable.shape, variable.dtype), read_value=False) for variable in zeroed]
         return after(steps, lambda: shared.plan.assign(self.plan))

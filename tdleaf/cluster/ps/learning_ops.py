@@ -58,6 +58,8 @@ class LearningOps:
         self.gradient = _v1.placeholder(tf.float32, [layout.size])
         self.rates = _v1.placeholder(tf.float32, [3])  # learning rate, weight decay, averaging step
         self.message = _v1.placeholder(tf.string, [])
+        self.slots = _v1.placeholder(tf.int64, [None])
+        self.parcels = _v1.placeholder(tf.string, [None])
 
         self.pull_average = shared.atomically(lambda: (network.read("average"), shared.counters.read_value()))
         with tf.control_dependencies([network.turns.dequeue()]):
@@ -66,6 +68,7 @@ class LearningOps:
         self.count = shared.atomically(
             lambda: self._once(lambda row: (tf.constant(Outcome.ACCEPTED), self._amounts, []))
         )
+        self.trade = shared.atomically(self._trade)
         if layout.mode == "replay":
             self.send_episodes = shared.atomically(self._send_episodes)
             self.take_episodes = shared.atomically(self._take_episodes)
@@ -78,6 +81,14 @@ class LearningOps:
         lease = tf.argmin(leases.read_value())
         held = leases.scatter_update(tf.IndexedSlices(tf.timestamp() + LEASE_SECONDS, lease)).op
         return after([held], lambda: (self._network.read("parameters"), lease, self._shared.counters.read_value()))
+
+    def _trade(self) -> Any:
+        """Puts parcels into slots of the pool, and gives those that were there."""
+        pool = self._network.pool
+        taken = pool.sparse_read(self.slots)
+        with tf.control_dependencies([taken]):
+            left = tf.raw_ops.ResourceScatterUpdate(resource=pool.handle, indices=self.slots, updates=self.parcels)
+        return after([left], lambda: (taken, self._shared.counters.read_value()))
 
     def _once(self, act: Callable[[Any], tuple[Any, Any, list[Any]]]) -> Any:
         """Does `act(row)`, which gives an outcome, counts and steps, unless this message has been seen before.
