@@ -11,7 +11,7 @@ import signal
 import time
 from typing import Any
 
-from tdleaf.agents.schedule import width_for
+from tdleaf.agents.schedule import grown
 from tdleaf.cluster.control import checkpointing
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.population_tuning import copy_one_network
@@ -172,19 +172,20 @@ class Chief:
 
     def _widen_if_outgrown(self) -> bool:
         """run.json goes first: a checkpoint that is narrower than its run is widened as it is read."""
-        width = width_for(self._config.game, min(own.experience for own in self._progress.counters.values()))
-        if not self._config.widen or width <= (self._config.hidden or 0):
+        config = grown(self._config, min(own.experience for own in self._progress.counters.values()))
+        if config == self._config:
             return False
         narrow = self._read_checkpoint()
-        wider = self._description.with_config(self._config.changed({"hidden": width}))
+        wider = self._description.with_config(config)
         if not self._write_description(wider):
             return False
         self._description = wider
         self._config = wider.config
         self._write(widened(narrow, self._config))
         total = narrow.state.total
-        self._log.record("widen", WidenRecord(updates=total.updates, core_seconds=total.cpu_us / 1e6, hidden=width))
-        _log.info("The run has outgrown its width. Going on with %d hidden units.", width)
+        size = {name: getattr(config, name) for name in ("architecture", "hidden")}
+        self._log.record("widen", WidenRecord(updates=total.updates, core_seconds=total.cpu_us / 1e6, **size))
+        _log.info("The run has outgrown its network. Going on with %(architecture)s, %(hidden)d units wide.", size)
         self._is_widening = True
         self._connection.close()
         return True

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,18 +45,37 @@ def _filled(config: Config, chosen: dict[str, Any]) -> Config:
     return config.changed({name: value for name, value in chosen.items() if getattr(config, name) is None})
 
 
-def width_for(game: str, positions: int) -> int:
-    """A wider network learns more in the end, but plays fewer games."""
-    return max(width for start, width in defaults_of(game).widths.items() if positions >= start)
+def _size_for(game: str, positions: float) -> tuple[str, int]:
+    """A larger network learns more in the end, but plays fewer games, and learns a few games by heart."""
+    sizes = defaults_of(game).sizes
+    return sizes[max(start for start in sizes if positions >= start)]
 
 
-def for_new_run(config: Config, positions: int = 0) -> Config:
-    """Fills in what a run stores. `positions` are those that its first network has learned from already."""
+def may_widen(game: str, given: Mapping[str, Any]) -> bool:
+    """Not if the user has fixed the width, or chosen an architecture that a run would grow out of."""
+    return given.get("hidden") is None and given.get("architecture") in (None, _size_for(game, math.inf)[0])
+
+
+def grown(config: Config, positions: int) -> Config:
+    """With the network that suits so many positions, if the run widens and that is larger than its own."""
+    if not config.widen:
+        return config
+    architecture, hidden = _size_for(config.game, positions)
+    order = [each for each, _ in defaults_of(config.game).sizes.values()]
+    is_earlier = config.architecture in order[: order.index(architecture)]
+    return config.changed(
+        {"architecture": architecture if is_earlier else config.architecture, "hidden": max(hidden, config.hidden or 0)}
+    )
+
+
+def for_new_run(config: Config) -> Config:
+    """Fills in what a run stores."""
+    architecture, hidden = _size_for(config.game, 0)
     defaults = defaults_of(config.game)
     chosen = {
-        "architecture": defaults.architecture,
-        "hidden": width_for(config.game, positions),
-        "widen": config.hidden is None,
+        "architecture": architecture,
+        "hidden": hidden,
+        "widen": may_widen(config.game, vars(config)),
         "buckets": defaults.buckets,
         "buffer_size": defaults.buffer_size,
         "learning_rate": defaults.learning_rate,

@@ -76,10 +76,12 @@ class Config:
 
     game: str = _setting(DEFAULT_GAME, "chess, tictactoe, connect4, or module:Class for your own.", scope="run")
     seed: int = _setting(0, "Seeds the first weights and every game.", high=2**63 - 1)
-    architecture: str | None = _setting(None, "The kind of network.", kind=str, scope="run", unstored="two-view-screlu")
+    architecture: str | None = _setting(
+        None, "two-view-screlu, or for chess attack-states.", kind=str, scope="run", unstored="two-view-screlu"
+    )
     hidden: int | None = _setting(None, "Hidden units for each side's view.", 1, 1024, kind=int, scope="run")
     widen: bool | None = _setting(
-        None, "Add hidden units as the data grows; on unless hidden is given.", kind=bool, unstored=False
+        None, "Grow the network with the data; on unless hidden or architecture fixes it.", kind=bool, unstored=False
     )
     buckets: int | None = _setting(None, "Output layers, chosen by piece count.", 1, 16, kind=int, scope="run")
     patterns: bool = _setting(True, "Chess: also weigh counts of mobility, pawn structure and threats.", scope="run")

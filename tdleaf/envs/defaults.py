@@ -25,8 +25,7 @@ class Curve:
 class GameDefaults:
     is_compiled: bool  # the engine plays it, so that it has nodes, patterns, position files and a reference network
     side_names: tuple[str, str]
-    architecture: str
-    widths: dict[float, int]  # hidden units, from so many positions on
+    sizes: dict[float, tuple[str, int]]  # the architecture and its hidden units, from so many positions on
     buckets: int
     buffer_size: int
     learning_rate: float
@@ -43,8 +42,7 @@ class GameDefaults:
 CHESS = GameDefaults(
     is_compiled=True,
     side_names=("White", "Black"),
-    architecture="two-view-screlu",
-    widths={0: 128, 2e7: 256},
+    sizes={0: ("two-view-screlu", 128), 2e7: ("attack-states", 256), 4e8: ("attack-states", 512)},
     buckets=8,
     buffer_size=8_000_000,
     learning_rate=8e-4,
@@ -62,8 +60,7 @@ CHESS = GameDefaults(
 PLAIN = GameDefaults(
     is_compiled=False,
     side_names=("the first player", "the second player"),
-    architecture="two-view-screlu",
-    widths={0: 64},
+    sizes={0: ("two-view-screlu", 64)},
     buckets=1,
     buffer_size=100_000,
     learning_rate=1e-2,

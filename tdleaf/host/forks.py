@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tdleaf.agents.networks import parameters_of
-from tdleaf.agents.schedule import Tuned, for_new_run, width_for
+from tdleaf.agents.schedule import Tuned, for_new_run, grown, may_widen
 from tdleaf.config.settings import Config
 from tdleaf.envs.defaults import defaults_of
 from tdleaf.errors import InputError
@@ -86,16 +86,15 @@ def find_origin(player: str, runs_dir: str, game: str | None) -> Origin:
 def fork_config(origin: Origin, given: Mapping[str, Any]) -> Config:
     """The parent's settings, and over them those that the user has `given`."""
     player, shape = origin.parent.player, origin.weights.shape
-    widen = given.get("widen", "hidden" not in given and origin.settings.get("widen", True))
     shaped = {
         "game": origin.game,
         "architecture": origin.weights.architecture.name,
-        "hidden": max(shape.hidden, width_for(origin.game, origin.parent.positions) if widen else 0),
-        "widen": widen,
+        "hidden": shape.hidden,
+        "widen": may_widen(origin.game, given) and origin.settings.get("widen", True),
         "buckets": shape.buckets,
         "patterns": bool(shape.patterns) or not defaults_of(origin.game).is_compiled,
     }
-    config = for_new_run(Config(**origin.settings | shaped).changed(given), origin.parent.positions)
+    config = grown(for_new_run(Config(**origin.settings | shaped).changed(given)), origin.parent.positions)
     if (config.hidden or 0) < shape.hidden:
         raise InputError(
             f"{player} has {shape.hidden} hidden units, and a fork cannot be narrower. "

@@ -98,7 +98,8 @@ def _changed_config(name: str, saved: Config, given: Mapping[str, Any]) -> tuple
     """The settings to go on with, and those among them that differ from the saved ones."""
     given = dict(given)
     if saved.widen and given.get("widen") and given.get("hidden", 0) <= (saved.hidden or 0):
-        given.pop("hidden", None)  # it was the width to begin with
+        for name in ("architecture", "hidden"):  # they were those to begin with
+            given.pop(name, None)
     config = saved.changed(given)
     before, after = dataclasses.asdict(saved), dataclasses.asdict(config)
     changes = {key: value for key, value in after.items() if value != before[key]}

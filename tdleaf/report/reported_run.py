@@ -86,7 +86,9 @@ class ReportedRun:
     def changes(self) -> list[Change]:
         found = []
         for record in self.records:
-            changed = {"hidden": record["hidden"]} if record["kind"] == "widen" else record.get("changes")
+            changed = record.get("changes")
+            if record["kind"] == "widen":
+                changed = {name: record[name] for name in ("hidden", "architecture")}
             if changed:
                 text = ", ".join(
                     f"{name} = {'automatic' if value is None else value}" for name, value in changed.items()

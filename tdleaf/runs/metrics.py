@@ -39,6 +39,7 @@ class StartRecord:
 class WidenRecord:
     updates: int
     core_seconds: float
+    architecture: str
     hidden: int
 
 

@@ -148,8 +148,7 @@ def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_sch
 SOON_WIDER = """
 from tdleaf import cli
 from tdleaf.envs.defaults import CHESS
-CHESS.widths.clear()
-CHESS.widths.update({0: 8, 10_000: 24})
+CHESS.sizes.update({0: ("two-view-screlu", 8), 10_000: ("attack-states", 24)})
 cli.main()
 """
 

@@ -28,14 +28,14 @@ _DELAYS_KEPT = 100
 _LEARNING_ROLES = ("worker", "trainer")
 
 
-def _but_for_width(run: RunInfo) -> RunInfo:
-    return dataclasses.replace(run, config=run.config.changed({"hidden": None}))
+def _but_for_size(run: RunInfo) -> RunInfo:
+    return dataclasses.replace(run, config=run.config.changed({"architecture": None, "hidden": None}))
 
 
 class ClusterClient:
     """Ends the process when the run is over, or when the ps has been away for `wait_seconds`.
 
-    `config` is the run's settings, with the game and the rule under this host's own names. Only its width can change.
+    `config` is the run's settings, with the game and the rule under this host's own names. Only its size can change.
     """
 
     config: Config
@@ -121,7 +121,7 @@ class ClusterClient:
 
     def _follow(self, plan: Plan) -> None:
         process = self.process
-        if self._first_run and _but_for_width(self._first_run) != _but_for_width(plan.run):
+        if self._first_run and _but_for_size(self._first_run) != _but_for_size(plan.run):
             _log.info("%s now serves another run, or other settings.", process.shown_address)
             leave(RESTART)
         try:

@@ -66,7 +66,10 @@ class NetworkClient:
         return schedule.scheduled(own, self.counters.experience, self.cluster.orders.tuned.get(self.name))
 
     def _parameters(self, connection: Connection) -> Parameters:
-        return parameters_of(self.cluster.config.changed({"hidden": connection.plan.run.config.hidden}))
+        served = connection.plan.run.config
+        return parameters_of(
+            self.cluster.config.changed({"architecture": served.architecture, "hidden": served.hidden})
+        )
 
     def _run(self, connection: Connection, step: str, **feeds: Any) -> Any:
         """Runs one of `LearningOps`'s steps, each of which returns the counters last."""
