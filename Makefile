@@ -11,7 +11,7 @@ train: .venv/installed
 	$(BIN)/tdleaf train $(RUN) $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -34,6 +34,7 @@ TDLEAF = [sys.executable, "-m", "tdleaf"]
 TOKEN = "a-token-for-these-tests"
 # A run that learns little and costs little, for tests of the cluster.
 SMALL = ["--hidden", 16, "--batch_size", 1024, "--workers", 1]
+TINY = ["--game", "tictactoe", "--hidden", 8, "--workers", 1]  # the same, without the compiled engine's start-up
 
 
 def program(name):

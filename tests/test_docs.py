@@ -9,7 +9,8 @@ import signal
 import sys
 
 import pytest
-from support import ROOT, TDLEAF, eventually, newest, records
+from support import ROOT, TDLEAF
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tdleaf.cli.commands import COMMANDS
 from tdleaf.config.settings import Config, Launch
@@ -41,7 +42,7 @@ def commands(page):
     lines = [
         shlex.split(line.partition(" > ")[0], comments=True)
         for block in blocks(page, "sh")
-        for line in block.splitlines()
+        for line in block.replace("\\\n", "").splitlines()
     ]
     return [words[1:] for words in lines if words[:1] == ["tdleaf"]]
 
@@ -80,19 +81,20 @@ def test_the_readmes_commands(start, run):
 
 
 def test_the_nights_word_for_word(start, run, tmp_path):
-    """A night ends with Ctrl-C, once it has trained. Only the match is cut short."""
-    folder, reached = tmp_path / "log" / "night", 0
+    """A night ends with Ctrl-C, once it is under way. Only the match is cut short."""
     for name, *words in commands(ROOT / "docs" / "nights.md"):
         if "inf" in words:
             more = ["--listen", "127.0.0.1:0"] if name == "chief" else []
             night = start(name, *words, *more, command=["env", "--default-signal", *TDLEAF])
-            eventually(lambda: any(each["positions"] > reached for each in records(folder, "progress")))  # noqa: B023
+            night.says("positions/s")
             night.popen.send_signal(signal.SIGINT)
             night.finish()
-            reached = newest(tmp_path, "night").state.total.positions
         else:
             run(name, *words, *(["--games", 2] if name == "match" else []))
-    assert run("status", "night", "--json").json["rating"] is not None
+    status = run("status", "night", "--json").json
+    assert status["rating_low"] < status["rating"] < status["rating_high"]
+    events = EventAccumulator(str(tmp_path / "log" / "night" / "tensorboard" / "main")).Reload()
+    assert events.Scalars("Elo_against_reference/rating")[-1].value == pytest.approx(status["rating"])
     assert (tmp_path / "night.safetensors").exists()
 
 

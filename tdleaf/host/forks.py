@@ -86,7 +86,7 @@ def find_origin(player: str, runs_dir: str, game: str | None) -> Origin:
 def fork_config(origin: Origin, given: Mapping[str, Any]) -> Config:
     """The parent's settings, and over them those that the user has `given`."""
     player, shape = origin.parent.player, origin.weights.shape
-    shaped = {
+    shaped: dict[str, Any] = {
         "game": origin.game,
         "architecture": origin.weights.architecture.name,
         "hidden": shape.hidden,

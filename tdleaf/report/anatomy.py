@@ -9,15 +9,19 @@ from collections.abc import Iterator, Sequence
 import chess
 import numpy as np
 
+from tdleaf.agents.self_play import ChessSelfPlay
+from tdleaf.config.settings import Config
 from tdleaf.engine.constants import KING, PACKED_WORDS, PAWN, WHITE
 from tdleaf.engine.memory import Array
-from tdleaf.envs.chess.codec import pack_pieces, piece_codes
+from tdleaf.envs.chess.codec import pack_pieces, piece_codes, unpack
 from tdleaf.envs.chess.game import KINGSIDE
 from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT
 from tdleaf.nn.weights import Weights
 
 PIECES = [name.title() for name in chess.PIECE_NAMES[1:] if name]
 _PIECES_MOVED = 16
+_GAMES, _PLIES_APART = 8, 25
+_GAME_CONFIG = Config(nodes=200, max_plies=110, varied_starts=0)
 _Pieces = dict[int, int]
 
 
@@ -34,6 +38,16 @@ def _standard_view(board: chess.Board) -> _Pieces:
     board = board if board.turn == chess.WHITE else board.mirror()
     on_kingside = board.kings & board.occupied_co[chess.WHITE] & KINGSIDE
     return piece_codes(board if on_kingside else board.transform(chess.flip_horizontal))
+
+
+def played_positions(weights: Weights) -> list[chess.Board]:
+    """Openings, middlegames and endings from a network's own quick games."""
+    self_play, generator, boards = ChessSelfPlay(), np.random.default_rng(0), []
+    self_play.set_weights(weights)
+    for _ in range(_GAMES):
+        plies, _ = self_play.play_plies(self_play.random_start(_GAME_CONFIG, generator), _GAME_CONFIG)
+        boards += map(unpack, plies["root"][::_PLIES_APART])
+    return boards
 
 
 class Anatomy:

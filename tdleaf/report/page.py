@@ -5,11 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tdleaf.engine.memory import new_table
 from tdleaf.errors import InputError
-from tdleaf.evaluation.bench import bench_positions
 from tdleaf.evaluation.players import PlayerSpec, checked_game
-from tdleaf.report.anatomy import PIECES, Anatomy
+from tdleaf.report.anatomy import PIECES, Anatomy, played_positions
 from tdleaf.report.charts import Chart, Series
 from tdleaf.report.patterns import pattern_worths
 from tdleaf.report.reported_run import ReportedRun
@@ -18,7 +16,6 @@ from tdleaf.report.sample_game import sample_game
 from tdleaf.report.templates import write_page
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.snapshots import SuiteScore
-from tdleaf.search.chess_search import ChessSearcher
 
 REPORT_FILE = "report.html"
 _MAX_WARNINGS = 100
@@ -47,7 +44,7 @@ def _insides(run: ReportedRun, named_game: str | None, charts: RunCharts) -> _In
         return insides
     insides.game = sample_game(player)
     if player.is_chess:
-        anatomy = Anatomy(bench_positions(ChessSearcher(latest, new_table(1))))
+        anatomy = Anatomy(played_positions(latest))
         times = [stage.counters.cpu_us / 1e6 / charts.time_unit for stage in run.stages]
         values = [anatomy.piece_values(stage.weights) for stage in run.stages]
         by_piece = zip(PIECES, zip(*values, strict=True), strict=False)

@@ -25,7 +25,7 @@ def sample_game(player: PlayerSpec) -> list[dict[str, Any]]:
     with contextlib.closing(player.searcher(1)) as searcher:
         while True:
             result = game.result(state)
-            found = searcher.search(state, Limit(nodes=5000) if is_chess else Limit(depth=2))
+            found = searcher.search(state, Limit(nodes=2000) if is_chess else Limit(depth=2))
             value = sign(game.player(state)) * found.value if result is None else result
             frame = {"caption": caption + ("" if result is None else " (game over)"), "value": round(value, 3)}
             picture = {"squares": "".join(str(state).split()), "last": last} if is_chess else {"text": str(state)}

@@ -1,4 +1,5 @@
 import csv
+import itertools
 from xml.etree import ElementTree
 
 from support import eventually, is_alive
@@ -6,6 +7,7 @@ from support import eventually, is_alive
 from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.snapshots import Elo
+from tdleaf.study.plan import plan_study
 from tdleaf.study.results import ArmResult, Point, StudyResults
 
 STUDY = ["compare", "s", "--vary", "learning_rate=1e-10,0.01", "--seeds", 2, "--game", "tictactoe", "--workers", 1]
@@ -39,7 +41,7 @@ def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tm
     assert (tmp_path / "again.html").read_text() == (folder / "report.html").read_text()
 
 
-def test_arms_may_be_forks_and_vary_several_settings(run, tmp_path):
+def test_arms_may_be_forks(run, tmp_path):
     run("train", "parent", "--hidden", 8, "--positions", 5000, "--workers", 1, "--testers", 0)
     flags = [
         "--init_from",
@@ -55,13 +57,24 @@ def test_arms_may_be_forks_and_vary_several_settings(run, tmp_path):
         "--match_nodes",
         100,
     ]
-    done = run("compare", "s", "--vary", "root_targets=true,false", "--vary", "nodes=20,30", *flags)
-    assert "root_targets=False, nodes=30" in done.out
+    done = run("compare", "s", "--vary", "root_targets=true,false", *flags)
+    assert "root_targets=False" in done.out
     assert "cannot be told apart" in done.out
     starts = [
         newest_checkpoint(RunFolder(path)).state.total.inherited_positions for path in tmp_path.glob("log/s/*seed=0")
     ]
-    assert starts == [newest_checkpoint(RunFolder(tmp_path / "log" / "parent")).state.total.positions] * 4
+    assert starts == [newest_checkpoint(RunFolder(tmp_path / "log" / "parent")).state.total.positions] * 2
+
+
+def test_several_settings_give_every_combination_on_equal_budgets(tmp_path):
+    given = {"runs_dir": str(tmp_path), "depth": 2, "positions": 99, "seed": 5}
+    study = plan_study("s", given, {"td_lambda": [0.1, 0.2], "nodes": [20, 30]}, seeds=2)
+    planned = [study.training_settings(arm, seed) for arm, seed in study.runs]
+    assert [(each["seed"], each["td_lambda"], each["nodes"]) for each in planned] == [
+        *itertools.product([5, 6], [0.1, 0.2], [20, 30])
+    ]
+    assert {(each["positions"], "depth" in each) for each in planned} == {(99, False)}
+    assert len({study.run_folder(arm, seed).name for arm, seed in study.runs}) == 8
 
 
 def results(*arms):

@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 import yaml
-from support import INPUTS, SMALL, eventually, updates_seen
+from support import INPUTS, TINY, eventually, updates_seen
 
 from tdleaf.cli.commands import COMMANDS
 
@@ -33,7 +33,7 @@ def test_the_manifests_fit_together_and_a_name_stays_text(run):
 def test_the_slurm_script_checkpoints_on_sigterm(run, start, tmp_path):
     """Under bash alone, with the variables that Slurm gives a job on one node."""
     (tmp_path / "job.sh").write_text(
-        run("deploy", "slurm", NAME, "--hosts", 1, *SMALL).out.replace("0.0.0.0", "127.0.0.1")
+        run("deploy", "slurm", NAME, "--hosts", 1, *TINY).out.replace("0.0.0.0", "127.0.0.1")
     )
     job = start(
         "job.sh", command=["bash"], env={"SLURM_JOB_ID": str(os.getpid()), "SLURM_JOB_NUM_NODES": "1", "PATH": PATH}
@@ -48,7 +48,7 @@ def test_the_slurm_script_checkpoints_on_sigterm(run, start, tmp_path):
 def test_an_evicted_chief_checkpoints_and_fails_so_that_its_job_goes_on(run, start, tmp_path):
     job = next(each for each in yaml.safe_load_all(run("deploy", "kubernetes").out) if each["kind"] == "Job")
     command = job["spec"]["template"]["spec"]["containers"][0]["command"]
-    pod = start("chief", "r", "--listen", "127.0.0.1:0", *SMALL, "--testers", 0, command=command, env={"PATH": PATH})
+    pod = start("chief", "r", "--listen", "127.0.0.1:0", *TINY, "--testers", 0, command=command, env={"PATH": PATH})
     eventually(lambda: updates_seen(tmp_path / "log" / "r"))
     pod.popen.terminate()
     assert "Latest network" in pod.finish(143).out

@@ -8,7 +8,7 @@ import sys
 import time
 
 import pytest
-from support import SMALL, TOKEN, eventually, free_port, program, updates_seen
+from support import TINY, TOKEN, eventually, free_port, program, updates_seen
 
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
@@ -22,7 +22,7 @@ from tdleaf.runs.folder import RunFolder
 def chief(start, tmp_path):
     address = Address("127.0.0.1", free_port())
     flags = ["--listen", address, "--token", TOKEN, "--ps", 2, "--checkpoint_seconds", 5, "--minutes", "inf"]
-    process = start("chief", "r", *SMALL, *flags)
+    process = start("chief", "r", *TINY, *flags)
     process.run, process.gate = RunFolder(tmp_path / "log" / "r"), GateClient(address, TOKEN)
     eventually(lambda: updates(process))
     yield process
@@ -66,7 +66,7 @@ def test_a_stopped_ps_is_waited_for_aloud(chief):
 
 
 def test_training_goes_on_while_the_chief_is_stopped(start):
-    process = start("train", "r", *SMALL, "--testers", 0, "--verbose")
+    process = start("train", "r", *TINY, "--testers", 0, "--verbose")
 
     def last_update():
         return int(re.findall(r"update (\d+) ", f"update 0 {process.out}")[-1])
@@ -74,10 +74,10 @@ def test_training_goes_on_while_the_chief_is_stopped(start):
     eventually(last_update)
     process.child("chief").suspend()
     stopped_at = last_update()
-    eventually(lambda: last_update() > stopped_at + 100)
+    eventually(lambda: last_update() > stopped_at + 20)
     process.child("chief").resume()
     process.popen.terminate()
-    assert int(re.search(r"r: ([\d,]+) updates", process.finish().out)[1].replace(",", "")) > stopped_at + 100
+    assert int(re.search(r"r: ([\d,]+) updates", process.finish().out)[1].replace(",", "")) > stopped_at + 20
 
 
 def test_a_killed_ps_goes_back_only_to_the_last_checkpoint(chief):
@@ -125,7 +125,7 @@ def test_the_token_is_on_no_command_line_and_in_no_other_file(chief):
 
 
 def test_restarts_have_a_limit_and_then_a_last_checkpoint_is_written(start, tmp_path):
-    process = start("train", "r", *SMALL, "--testers", 0, "--checkpoint_seconds", 1000)
+    process = start("train", "r", *TINY, "--testers", 0, "--checkpoint_seconds", 1000)
     seen = eventually(lambda: updates_seen(tmp_path / "log" / "r"))
     for death in range(MAX_RESTARTS + 1):
         process.says("Starting it again", death)

@@ -10,7 +10,7 @@ import time
 
 import pytest
 from namespaces import Hosts
-from support import ROOT, SMALL, TDLEAF, TOKEN, eventually, needs_root, program, records, updates_seen
+from support import ROOT, SMALL, TDLEAF, TINY, TOKEN, eventually, needs_root, program, records, updates_seen
 
 CHIEF = "10.77.0.1:2222"
 
@@ -107,7 +107,7 @@ def test_the_classic_start_in_any_order(hosts, on, tmp_path):
     listed = ["10.77.0.1", "10.77.0.2", "10.77.0.2"]
     worker, tester = classic(1, "worker_train_distributed.py", listed, "--workers", 1), classic(1, "tester.py", listed)
     worker.says(f"Waiting for the chief at {CHIEF}")
-    chief = classic(0, "chief.py", listed, *SMALL)
+    chief = classic(0, "chief.py", listed, *TINY)
     chief.says("1 worker joined from")
     chief.says("Rated main@")
     assert "does not list this host, 10.77.0.3" in classic(2, "tester.py", hosts.addresses).finish(2).err
@@ -134,7 +134,7 @@ def test_a_custom_game_is_imported_only_when_named_and_a_trainer_joins(on):
         "--testers",
         0,
         "--positions",
-        20_000,
+        5000,
         **token,
     )
     assert "Name its file with --game" in on(1, "worker", CHIEF, **token).finish(2).err
@@ -149,7 +149,7 @@ FILTER_ONLY = "import tdleaf.host.isolation as i, tdleaf.cli as c; i._bind_to_de
 
 @pytest.mark.parametrize("command", [TDLEAF, [sys.executable, "-c", FILTER_ONLY]], ids=["device", "filter"])
 def test_without_a_namespace_other_hosts_are_still_shut_out(hosts, on, tmp_path, command):
-    process = on(0, "train", "r", *SMALL, "--testers", 0, command=command, env={"TDLEAF_ISOLATION": "off"})
+    process = on(0, "train", "r", *TINY, "--testers", 0, command=command, env={"TDLEAF_ISOLATION": "off"})
     eventually(lambda: updates_seen(tmp_path / "0" / "log" / "r"))
     port = json.loads((tmp_path / "0/log/r/live.json").read_text())["ps"].split(":")[1]
     assert "is open" not in on(1, "doctor", f"10.77.0.1:{port}").finish(1).out

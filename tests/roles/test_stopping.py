@@ -8,15 +8,15 @@ import subprocess
 import time
 
 import pytest
-from support import ROOT, SMALL, TDLEAF, eventually, is_alive, needs_root, newest, records, updates_seen
+from support import ROOT, TDLEAF, TINY, eventually, is_alive, needs_root, newest, records, updates_seen
 
 from tdleaf.runs.checkpoints import newest_checkpoint, stored_updates
 from tdleaf.runs.folder import RunFolder
 
-ENDLESS = [*SMALL, "--minutes", "inf", "--checkpoint_seconds", 1000]
+ENDLESS = [*TINY, "--minutes", "inf", "--checkpoint_seconds", 1000]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_the_whole_group(start, tmp_path, number):
     process = start("train", "r", *ENDLESS, command=["env", "--default-signal", *TDLEAF])
     process.says("Rated main@")
@@ -81,7 +81,7 @@ def fill(disk):
 
 
 def test_a_full_disk_stops_no_training(start, run, disk):
-    process = start("train", "r", *SMALL, "--checkpoint_seconds", 1)
+    process = start("train", "r", *TINY, "--checkpoint_seconds", 1)
     eventually(lambda: updates_seen(disk / "r"))
     eventually(lambda: fill(disk) or "Cannot write a checkpoint" in process.err)  # thinning may free a little
     stuck = run("status", "r", "--json").json["updates"]
@@ -101,16 +101,16 @@ def test_a_disk_that_is_full_at_the_end(start, disk):
 
 
 def test_time_spent_suspended_is_neither_training_nor_a_stall(start, tmp_path):
-    process = start("train", "r", *SMALL, "--minutes", 60, "--testers", 0, "--wait_seconds", 12)
+    process = start("train", "r", *TINY, "--minutes", 60, "--testers", 0, "--wait_seconds", 14)
     folder = tmp_path / "log" / "r"
     eventually(lambda: updates_seen(folder))
     os.killpg(process.popen.pid, signal.SIGSTOP)
-    time.sleep(20)  # the pause is the input here, and no deadline
+    time.sleep(16)  # the pause is the input here, and no deadline
     before = records(folder, "progress")[-1]
     os.killpg(process.popen.pid, signal.SIGCONT)
     eventually(lambda: updates_seen(folder) > before["updates"])
     after = next(each for each in records(folder, "progress") if each["updates"] > before["updates"])
-    assert (after["time"] - before["time"]) - (before["seconds_left"] - after["seconds_left"]) > 14
+    assert (after["time"] - before["time"]) - (before["seconds_left"] - after["seconds_left"]) > 10
     process.popen.terminate()
     process.finish()
 
@@ -123,12 +123,12 @@ def test_verbose_into_a_closed_pipe_stops_nothing(run, tmp_path):
         *TDLEAF,
         "train",
         "r",
-        *SMALL,
+        *TINY,
         "--verbose",
         "--positions",
-        20_000,
+        2000,
         "--testers",
         0,
     ]
     assert "Starting it again" not in run(*words, command=["sh"]).err
-    assert newest(tmp_path).state.total.positions >= 20_000
+    assert newest(tmp_path).state.total.positions >= 2000

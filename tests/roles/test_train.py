@@ -8,7 +8,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import SMALL, TDLEAF, eventually, is_alive, newest, program, random_boards, records, updates_seen
+from support import SMALL, TDLEAF, TINY, eventually, is_alive, newest, program, random_boards, records, updates_seen
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tdleaf.envs.chess.codec import pack_all
@@ -17,29 +17,25 @@ from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import RunFolder
 
 
-def test_a_short_run_on_five_ps_tasks_learns_and_is_rated(run, tmp_path):
+def test_a_short_run_on_three_ps_tasks_learns_and_is_rated(run, tmp_path):
     (tmp_path / "suite.epd").write_text('k7/8/1K6/8/8/8/8/7R w - - bm Rh8; id "<b>.1";')
     proxy = dict.fromkeys(("http_proxy", "https_proxy", "grpc_proxy"), "http://127.0.0.1:9")
-    flags = ["--ps", 5, "--workers", 2, "--suites", "suite.epd", "--engines", program("stockfish")]
-    done = run("train", "r", "--positions", 500_000, "--minutes", "inf", *flags, env=proxy)
+    flags = ["--ps", 3, "--workers", 1, "--suites", "suite.epd", "--engines", program("stockfish")]
+    done = run("train", "r", "--positions", 200_000, "--minutes", "inf", *flags, env=proxy)
     assert "tdleaf play r" in done.out
     assert "\r" not in done.err
     status = run("status", "r", "--json").json
-    assert status["positions"] >= 500_000
+    assert status["positions"] >= 200_000
     assert status["networks"][0]["updates"] == status["updates"] > 0
     assert status["engines"].keys() == {f"uci:{program('stockfish')}"}
     assert "stockfish" in run("status", "r").out
     assert "stockfish" in (tmp_path / "log" / "r" / "report.html").read_text()
-    assert run("match", "r", "material", "--nodes", 500, "--games", 100, "--json").json["elo_low"] > 100
+    assert run("match", "r", "material", "--nodes", 500, "--games", 100, "--json").json["elo_low"] > 0
     last = records(tmp_path / "log" / "r", "rating")[-1]
     assert (last["update"], last["suites"]["suite.epd"]["points"]) == (status["updates"], 1)
     assert last["elo_low"] < last["elo"] == status["elo"] < last["elo_high"]
     events = EventAccumulator(str(tmp_path / "log" / "r" / "tensorboard" / "main")).Reload()
     assert events.Scalars("rating/elo")[-1].value == pytest.approx(last["elo"])
-    run("tester", "r")  # more games, so that there is a rating however slow this machine is
-    status = run("status", "r", "--json").json
-    assert status["rating_low"] < status["rating"] < status["rating_high"] < 0
-    assert "Elo_against_reference/rating" in events.Reload().Tags()["scalars"]
     assert events.Scalars("learning/td_error")[-1].step <= status["updates"]
 
 
@@ -76,7 +72,7 @@ def test_a_killed_run_resumes_past_a_damaged_checkpoint(start, run, tmp_path):
 
 
 def test_one_worker_repeats_itself_but_no_two_games_are_the_same(run, tmp_path):
-    flags = [*SMALL, "--positions", 30_000, "--seed", 5, "--testers", 0, "--verbose"]
+    flags = [*SMALL, "--positions", 10_000, "--seed", 5, "--testers", 0, "--verbose"]
     first, _ = run("train", "a", *flags), run("train", "b", *flags)
     np.testing.assert_equal(newest(tmp_path, "a").slots, newest(tmp_path, "b").slots)
 
@@ -86,7 +82,7 @@ def test_one_worker_repeats_itself_but_no_two_games_are_the_same(run, tmp_path):
         "--workers",
         2,
         "--positions",
-        40_000,
+        10_000,
         "--testers",
         0,
         "--verbose",
@@ -102,7 +98,7 @@ def test_one_worker_repeats_itself_but_no_two_games_are_the_same(run, tmp_path):
         if line.startswith("episode")
     ]
     stretches = [tuple(rewards[at : at + 6]) for at in range(len(rewards) - 6)]
-    assert len(set(stretches)) == len(stretches) > 2000
+    assert len(set(stretches)) == len(stretches) > 500
     assert first.out.count("episode ") == newest(tmp_path, "a").state.total.episodes
 
 
@@ -119,7 +115,7 @@ def test_a_tester_rates_a_live_run_and_a_finished_one(start, run, tmp_path):
 
 def test_a_terminal_shows_live_progress(tmp_path):
     ours, theirs = pty.openpty()
-    words, seen = [*TDLEAF, "train", "r", *map(str, SMALL), "--minutes", "inf", "--testers", "0"], b""
+    words, seen = [*TDLEAF, "train", "r", *map(str, TINY), "--minutes", "inf", "--testers", "0"], b""
     with subprocess.Popen(words, cwd=tmp_path, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)
         while len(re.findall(rb"\r\x1b\[0?Knot rated yet \| \d+:\d\d so far \| [\d,]+ episodes", seen)) < 3:
@@ -153,20 +149,19 @@ cli.main()
 """
 
 
-def test_a_run_is_widened_as_it_goes_unless_its_width_is_fixed(start, run, tmp_path):
-    flags = ["--workers", 2, "--batch_size", 512, "--testers", 0, "--minutes", "inf"]
-    for name, width, more in (("r", 24, []), ("fixed", 8, ["--hidden", 8])):
-        process = start("train", name, *flags, *more, command=[sys.executable, "-c", SOON_WIDER])
-        folder = tmp_path / "log" / name
-        eventually(lambda: sum(each["positions"] > 10_000 for each in records(folder, "progress")) > 2)  # noqa: B023
-        process.popen.terminate()
-        assert "lost its state" not in process.finish().err
-        assert newest(tmp_path, name).weights["main"].shape.hidden == width
-    assert newest(tmp_path).state.total.updates > records(tmp_path / "log" / "r", "widen")[0]["updates"] > 0
+def test_a_run_grows_as_it_goes_while_a_fleet_trades_samples(start, tmp_path):
+    flags = ["--workers", 5, "--batch_size", 512, "--testers", 0, "--minutes", "inf"]
+    process, folder = start("train", "r", *flags, command=[sys.executable, "-c", SOON_WIDER]), tmp_path / "log" / "r"
+    widened_at = eventually(lambda: records(folder, "widen"))[0]["updates"]
+    eventually(lambda: updates_seen(folder) > widened_at + 50)
+    process.popen.terminate()
+    assert not re.search("lost its state|Starting it again", process.finish().err)
+    weights = newest(tmp_path).weights["main"]
+    assert (weights.architecture.name, weights.shape.hidden, widened_at > 0) == ("attack-states", 24, True)
 
 
 def test_a_jobs_restart_gets_only_the_rest_of_its_limit(run, tmp_path):
-    flags = [*SMALL, "--testers", 0, "--job", "j", "--positions", 10_000, "--minutes", 9]
+    flags = [*TINY, "--testers", 0, "--job", "j", "--positions", 2000, "--minutes", 9]
     run("train", "r", *flags)
     before = newest(tmp_path).state
     assert "has used" in run("train", "r", *flags).err

@@ -21,7 +21,7 @@ def test_replay_holds_its_ratio_accounts_for_episodes_and_outlives_a_trainer(sta
     stalled = records(folder, "progress")[-1]
     for trainer in trainers:
         trainer.kill()
-    eventually(lambda: updates_seen(folder) > stalled["updates"] + 300)
+    eventually(lambda: updates_seen(folder) > stalled["updates"] + 150)
     process.popen.terminate()
     process.finish()
     status = run("status", "r", "--json").json

@@ -9,7 +9,7 @@ import signal
 import pytest
 import s3fs
 from relay import Relay
-from support import SMALL, Process, eventually, free_port, program
+from support import TINY, Process, eventually, free_port, program
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
@@ -81,7 +81,7 @@ def test_a_run_rides_out_an_outage_is_killed_and_resumes_elsewhere(store, start,
         (tmp_path / machine).mkdir(exist_ok=True)
         return {"cwd": tmp_path / machine, "env": store.env | {"XDG_STATE_HOME": str(tmp_path / machine)}}
 
-    first = start("train", "r", *RUNS, *SMALL, "--checkpoint_seconds", 1, "--testers", 0, **on("first"))
+    first = start("train", "r", *RUNS, *TINY, "--checkpoint_seconds", 1, "--testers", 0, **on("first"))
     before = eventually(lambda: stored_updates(store))
     assert "already being trained" in run("train", "r", *RUNS, status=2, **on("second")).err
     store.popen.send_signal(signal.SIGSTOP)
@@ -94,7 +94,7 @@ def test_a_run_rides_out_an_outage_is_killed_and_resumes_elsewhere(store, start,
     first.end()
     assert (reached := stored_updates(store)) >= during > before
 
-    second = run("train", "r", *RUNS, "--positions", 20_000, "--workers", 1, **on("second"))
+    second = run("train", "r", *RUNS, "--positions", 2000, "--workers", 1, **on("second"))
     assert f"Resuming from update {reached}," in second.err
     assert run("status", "r", *RUNS, "--json", **on("third")).json["updates"] > reached
     assert (
@@ -200,7 +200,7 @@ def test_a_copy_that_the_store_has_passed_by_is_kept_aside(relay, tmp_path):
 
 
 def test_a_signal_to_every_process_still_uploads_the_last_checkpoint_after_a_quiet_outage(relay, start, run):
-    process = start("train", "cut", *RUNS, *SMALL, "--testers", 0, "--checkpoint_seconds", 1000)
+    process = start("train", "cut", *RUNS, *TINY, "--testers", 0, "--checkpoint_seconds", 1000)
     process.says("positions/s")
     relay.cut(0)
     process.says("Cannot write to s3://")

@@ -2,12 +2,14 @@
 
 import contextlib
 import ctypes
+import gc
 import importlib
 import os
 import platform
 import re
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from tdleaf.errors import Error
 
@@ -35,6 +37,18 @@ def check_cpu(cpu_info: Path = Path("/proc/cpuinfo")) -> None:
         )
 
 
+def _import_quickly() -> ModuleType:
+    """In half the time: without Keras, which TensorFlow loads if it can, and without collecting garbage meanwhile."""
+    sys.modules.setdefault("keras", None)  # type: ignore[arg-type]
+    gc.disable()
+    try:
+        return importlib.import_module("tensorflow")
+    finally:
+        gc.enable()
+        if sys.modules["keras"] is None:
+            del sys.modules["keras"]
+
+
 def load_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
@@ -54,7 +68,7 @@ def load_tensorflow() -> None:
     try:
         with open(os.devnull, "w") as nowhere:  # some start-up notes ignore the log level
             os.dup2(nowhere.fileno(), 2)
-        tensorflow = importlib.import_module("tensorflow")
+        tensorflow = _import_quickly()
     finally:
         os.dup2(stderr, 2)
         os.close(stderr)
