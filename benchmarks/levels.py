@@ -1,10 +1,9 @@
-"""Rates the skill levels, each against the next that is listed, on a scale where Stockfish's level 0 is 0."""
+"""Rates every second skill level, each against the next, on a scale where Stockfish's level 0 is 0."""
 
 import itertools
-import sys
-from pathlib import Path
+import shlex
 
-from common import parser, report_match
+from common import TDLEAF, parser, report_match
 
 from tdleaf.evaluation.bradley_terry import EloScale, Result
 
@@ -12,20 +11,20 @@ STOCKFISH = "uci:stockfish 'option.Skill Level=0'"
 
 
 def at_level(level: int) -> str:
-    return f"uci:{Path(sys.executable).with_name('tdleaf-uci')} 'option.Skill Level={level}'"
+    return f"uci:{shlex.join([*TDLEAF, 'uci'])} 'option.Skill Level={level}'"
 
 
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("--games", type=int, default=100)
-    flags.add_argument("--step", type=int, default=2)
     options = flags.parse_args()
-    levels = range(0, 21, options.step)
-    pairings = [*itertools.pairwise(map(at_level, levels)), (at_level(0), "random")]
-    pairings += [(at_level(level), STOCKFISH) for level in levels if level <= 6]
+    levels = range(0, 21, 2)
+    # Stockfish's level 0 chooses its move at depth 1, so more nodes would only cost time.
+    pairings = dict.fromkeys(itertools.pairwise(map(at_level, levels)), "50000")
+    pairings |= {(at_level(level), STOCKFISH): "50000,2000" for level in (0, 6, 8)}
     results = [
-        Result(*pairing, report_match(*pairing, "--nodes", 50_000, "--games", options.games)["pairs"])
-        for pairing in pairings
+        Result(*pairing, report_match(*pairing, "--nodes", nodes, "--games", options.games)["pairs"])
+        for pairing, nodes in pairings.items()
     ]
     scale = EloScale(results, {STOCKFISH: 0})
     for level in levels:

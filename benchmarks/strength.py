@@ -1,14 +1,13 @@
 """Measures strength on the clock, one line at a time. Run it on quiet cores: each engine has one thread."""
 
+import shlex
 import shutil
 import statistics
-import sys
-from pathlib import Path
 
-from common import parser, report_match, tdleaf_json, trained
+from common import TDLEAF, parser, report_match, tdleaf_json, trained
 
 SPEED_ROUNDS = 9  # on a virtual machine, one round can be off by a quarter
-OURS = f"uci:{Path(sys.executable).with_name('tdleaf-uci')}"
+OURS = f"uci:{shlex.join([*TDLEAF, 'uci'])}"
 LINES = ("search", "search_300", "release", "ten_ethereal", "ethereal", "stockfish", "threads", "clock", "chess960")
 
 

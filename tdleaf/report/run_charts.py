@@ -10,7 +10,7 @@ from tdleaf.runs.snapshots import Elo, Snapshot
 
 _Point = Sequence[float | None]
 _REFERENCE_NOTE = (
-    "Each snapshot plays the frozen network `reference`, so a rating means the same in every run. "
+    "Each snapshot plays the frozen reference network, so a rating means the same in every run. "
     "Snapshots with too few games are left out."
 )
 _OWN_SCALE_NOTE = (
@@ -47,7 +47,7 @@ class RunCharts:
             (change.core_seconds / self.time_unit, change.text if len(runs) == 1 else f"{run.name}: {change.text}")
             for run in runs
             for change in run.changes
-            if change.core_seconds is not None
+            if change.core_seconds
         ]
 
     def _elo_chart(

@@ -19,9 +19,9 @@ FULL_STRENGTH = 20
 # Each trait at these levels. The levels between lie on straight lines.
 _LEVELS = (0, 4, 8, 12, 16, 19)
 _DEPTH = (1, 1, 2, 4, 7, 11)
-_CANDIDATES = (64, 64, 10, 5, 4, 3)
-_MISJUDGEMENT_PAWNS = (1.1, 0.7, 0.5, 0.28, 0.15, 0.06)
-_OVERSIGHT = (0.45, 0.08, 0, 0, 0, 0)  # the chance, for each move, that the reply is not looked at
+_CANDIDATES = (64, 64, 32, 8, 4, 3)
+_MISJUDGEMENT_PAWNS = (1.5, 0.75, 0.5, 0.3, 0.15, 0.06)
+_OVERSIGHT = (0.6, 0.1, 0.015, 0, 0, 0)  # the chance, for each move, that the reply is not looked at
 _WON_PAWNS = 10
 
 

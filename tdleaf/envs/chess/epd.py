@@ -10,9 +10,9 @@ from tdleaf.envs.chess.notation import parse_move
 from tdleaf.errors import InputError
 
 COMMENT_MARKS = ("#", "//", ";", "%")
-PUZZLE_HEADER = re.compile(r'"?PuzzleId"?[,;\t]')
+PUZZLE_HEADER = re.compile(r'"?Puzzle ?Id"? *[,;\t]', re.IGNORECASE)
 _PUZZLE = re.compile(
-    r'"?(?P<id>\w+)"?[,;\t]"?(?P<fen>(?:\w+/){7}[\w -]+)"?[,;\t]"?(?P<moves>(?:[a-h][1-8]){2}\w? [\w ]+)'
+    r'"?(?P<id>\w+)"?[,;\t] *"?(?P<fen>(?:\w+/){7}[\w -]+)"?[,;\t] *"?(?P<moves>(?:[a-h][1-8]){2}\w? [\w ]+)'
 )
 _POSITION = re.compile(
     r"(?P<fen>\S+\s+[wb](?:\s+(?:-|[A-HKQa-hkq]{1,4})(?:\s+(?:-|[a-h][1-8]))?)?)(?P<counts>\s*\d{1,9}(?:\s+\d{1,9})?)?"

@@ -37,7 +37,7 @@ _UNREAD_FORMATS = {
     r"\.(docx?|odt|rtf|pdf)(/|$)": "a document",
     r"\.(nd)?jsonl?$": "JSON",
     r"\.html?$": "a web page",
-    r"\.[ct]sv$": "a CSV table whose first column is no FEN",
+    r"\.[ct]sv$": "a CSV table with neither FENs in its first column nor the columns of Lichess's puzzles",
 }
 
 

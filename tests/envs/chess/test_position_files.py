@@ -216,6 +216,11 @@ def test_suites_as_people_have_them(name, points):
     assert (score.positions, score.points, score.skipped) == (points, points, 0)
 
 
+def test_puzzles_with_spaces_and_another_header(saved):
+    text = (INPUTS / "puzzles.csv").read_text()
+    assert Suite.read(saved(text.replace(",", ", ").replace("PuzzleId", "PUZZLE ID"))) == Suite.read(saved(text))
+
+
 def test_a_stale_en_passant_square_is_dropped():
     assert [problem.points for problem in Suite.read(str(INPUTS / "stale-ep.epd")).problems] == [
         {"d5d6": 1},
