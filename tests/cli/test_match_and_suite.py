@@ -46,6 +46,10 @@ def test_the_sprt_stops_the_match(run, players, accepted):
     assert result["games"] < 100
 
 
+def test_an_sprts_progress_shows_its_likelihood_ratio(start):
+    start("match", "default", "reference", "--nodes", 1000, "--sprt", "-1,0", "--concurrency", 1).says("LLR")
+
+
 def test_repeated_openings_are_no_new_evidence(run, tmp_path):
     (tmp_path / "one.epd").write_text(MATE)
     result = run("match", "material", "material", "--games", 20, "--depth", 2, "--openings", "one.epd", "--json").json

@@ -1,5 +1,6 @@
 """Stored runs: each format's fixture, and what damage costs."""
 
+import dataclasses
 import json
 import shutil
 
@@ -10,13 +11,16 @@ import safetensors.numpy
 from support import FIXTURES, newest
 
 from tdleaf.agents.networks import parameters_of
+from tdleaf.agents.schedule import Tuned
 from tdleaf.envs.chess.codec import pack_pieces, piece_codes, unpack
 from tdleaf.errors import InputError
 from tdleaf.evaluation.players import find_player
 from tdleaf.evaluation.run_status import stored_status
 from tdleaf.runs import metrics
-from tdleaf.runs.checkpoints import kept_updates, newest_checkpoint
+from tdleaf.runs.checkpoints import RunState, kept_updates, newest_checkpoint, write_checkpoint
+from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
+from tdleaf.runs.first_checkpoint import resumed_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.start_positions import decode_start_positions
 
@@ -110,3 +114,13 @@ def test_old_metrics_are_thinned_but_keep_their_span_and_their_rare_kinds(tmp_pa
     assert numbers == sorted(set(numbers))
     assert max(np.diff(numbers)) < 600
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 25_000
+
+
+@pytest.mark.parametrize(("changed_at", "rate"), [(30, None), (29, 0.5)])
+def test_a_setting_that_the_user_has_changed_overrules_tuning_until_the_next_checkpoint(old, changed_at, rate):
+    """So that a ps which dies before that checkpoint does not bring the tuned value back."""
+    run = RunFolder(old)
+    state = RunState(counters={"main": Counters(updates=30)}, tuned={"main": Tuned(learning_rate=0.5, nodes=9)})
+    write_checkpoint(old, dataclasses.replace(newest_checkpoint(run), state=state))
+    description = dataclasses.replace(read_description(run), changed_at={"learning_rate": changed_at})
+    assert resumed_checkpoint(run, description).state.tuned == {"main": Tuned(learning_rate=rate, nodes=9)}

@@ -198,7 +198,7 @@ def test_damage_gives_legal_positions_or_a_clear_error(tmp_path_factory, text, e
         ("games-on-one-line.pgn", 3),
         ("lines-no-result.pgn", 3),
         ("symbols.pgn", 5),
-        ("lichess-style.pgn.zst", 1),
+        ("lichess-style.pgn.zst", 2),
         ("960-xfen.epd", 2),
     ],
 )
