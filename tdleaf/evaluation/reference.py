@@ -3,6 +3,8 @@
 A player that is far weaker or stronger would only lose or only win, so it meets `reference` with fewer or more nodes.
 """
 
+import math
+import statistics
 from collections.abc import Mapping
 
 from tdleaf.evaluation.bradley_terry import EloScale, Result
@@ -11,8 +13,9 @@ from tdleaf.runs.snapshots import Elo, Pairs
 RATING_NODES = 1000
 # What `reference` is worth with these nodes, against itself with RATING_NODES. `benchmarks/node_odds.py` measures it,
 # and must be run again when the search changes.
-ELO_BY_NODES = {30: -750, 125: -500, 250: -340, 500: -170, RATING_NODES: 0, 2000: 170, 4000: 330, 8000: 480}
-_EVEN_REACH_ELO = 200  # within this, no odds are given, so that the rating rests on no calibration
+ELO_BY_NODES = {125: -661, 250: -498, 500: -298, RATING_NODES: 0, 2000: 342, 4000: 612}
+_MARGIN_BY_NODES = {125: 46, 250: 40, 500: 30, RATING_NODES: 0, 2000: 33, 4000: 44}  # of those, at 95%
+_EVEN_REACH_ELO = 250  # within this, no odds are given, so that the rating rests on no calibration
 _SUBJECT = "subject"
 
 
@@ -24,6 +27,12 @@ def nodes_to_meet(rating: float) -> int:
 
 
 def rating_of(pairs_by_nodes: Mapping[int, Pairs]) -> Elo | None:
-    results = [Result(_SUBJECT, str(nodes), pairs) for nodes, pairs in pairs_by_nodes.items() if nodes in ELO_BY_NODES]
-    scale = EloScale(results, {str(nodes): elo for nodes, elo in ELO_BY_NODES.items()})
-    return scale.rating(_SUBJECT) if _SUBJECT in scale else None
+    """Its interval holds the doubt about what the odds are worth, as far as it rests on games at odds."""
+    played = {nodes: pairs for nodes, pairs in pairs_by_nodes.items() if nodes in ELO_BY_NODES and sum(pairs)}
+    if not played:
+        return None
+    results = [Result(_SUBJECT, str(nodes), pairs) for nodes, pairs in played.items()]
+    found = EloScale(results, {str(nodes): elo for nodes, elo in ELO_BY_NODES.items()}).rating(_SUBJECT)
+    doubt = statistics.fmean([_MARGIN_BY_NODES[nodes] for nodes in played], [sum(own) for own in played.values()])
+    margin = math.hypot(found.margin, doubt)
+    return Elo(found.elo, round(found.elo - margin, 1), round(found.elo + margin, 1))

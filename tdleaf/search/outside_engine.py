@@ -22,6 +22,7 @@ from tdleaf.system.processes import kill_family
 _START_SECONDS = 20
 _FAILURES = (chess.engine.EngineError, OSError, TimeoutError)
 _FAIR_OPTIONS: dict[str, int | bool] = {"Threads": 1, "OwnBook": False}
+_SLACK_NODES = 500
 _PROBE = "r2q1rk1/1b1nbppp/p2ppn2/1p6/3NPP2/1BN1B3/PPP1Q1PP/2KR3R w - - 0 12"  # in no book, and with much to look at
 _MAX_PROBE_NODES, _MAX_PROBE_DEPTH, _PROBE_SECONDS = 50_000, 6, 8
 logging.getLogger("chess.engine").addHandler(logging.NullHandler())  # a fault is reported once, in our words
@@ -183,8 +184,10 @@ class OutsideSearcher:
         try:
             with self._watched(_PROBE_SECONDS) as engine:
                 for info in engine.analysis(board, _their_limit(limit, board.turn), game=self._game):
+                    if info.get("depth", 2) <= 1:  # any engine finishes that, to have a move at all
+                        continue
                     nodes = info.get("nodes", nodes)
-                    too_many = limit.nodes and nodes > 3 * limit.nodes + 500
+                    too_many = limit.nodes and nodes > 3 * limit.nodes + _SLACK_NODES
                     if too_many or (limit.depth and info.get("depth", 0) > limit.depth + 1):
                         self.close()
                         return None
@@ -202,8 +205,8 @@ class OutsideSearcher:
         used = self._probe(Limit(nodes=asked))
         if used is None:
             return True
-        # One that stops far too soon, and at the same point with more nodes, searches to a depth of its own.
-        return 0 < used < asked / 3 and self._probe(Limit(nodes=4 * asked)) == used
+        # One that stops far too soon may play at a low level. If it does not heed a lower limit either, it heeds none.
+        return _SLACK_NODES < used < asked / 3 and self._probe(Limit(nodes=used // 4)) in (used, None)
 
     def close(self) -> None:
         if engine := self._engine:

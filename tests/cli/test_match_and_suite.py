@@ -131,6 +131,12 @@ def test_an_engine_that_ignores_its_limit_stops_the_match_at_once(run, tmp_path)
     (tmp_path / "engine.sh").write_text(f"sed -u 's/^go nodes .*/go depth 7/' | {program('stockfish')}")
     for engine in ("uci:sh engine.sh", f"uci:{program('toga2')}"):
         assert "Use a clock" in run("match", "default", engine, "--nodes", 100, status=2).err
+    assert "Use a clock" in run("match", "default", "uci:sh engine.sh", "--nodes", 10**6, status=2).err
+
+
+def test_a_low_level_that_stops_early_is_no_ignored_limit(run):
+    weak = f"uci:{sys.executable} -m tdleaf uci 'option.Skill Level=0'"
+    assert run("match", "default", weak, "--games", 2, "--concurrency", 1, "--json").json["wins"] == 2
 
 
 def test_an_engine_plays_on_one_thread_without_its_book_and_that_is_said(run):

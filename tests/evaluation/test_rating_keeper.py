@@ -53,7 +53,8 @@ def test_a_handful_of_games_gives_no_rating_and_later_games_move_no_earlier_one(
 
 
 def test_odds_are_given_only_while_the_gap_is_large():
-    assert [reference.nodes_to_meet(rating) for rating in (-2000, -150, 150, 2000)] == [30, 1000, 1000, 8000]
+    assert [reference.nodes_to_meet(rating) for rating in (-2000, -150, 150, 2000)] == [125, 1000, 1000, 4000]
+    assert reference.rating_of({250: EVEN}).margin > reference.rating_of({1000: EVEN}).margin
 
 
 def test_a_damaged_snapshot_stops_no_rating(keeper, tmp_path, caplog):
