@@ -28,11 +28,12 @@ def nodes_to_meet(rating: float) -> int:
 
 def rating_of(pairs_by_nodes: Mapping[int, Pairs]) -> Elo | None:
     """Its interval holds the doubt about what the odds are worth, as far as it rests on games at odds."""
-    played = {nodes: pairs for nodes, pairs in pairs_by_nodes.items() if nodes in ELO_BY_NODES and sum(pairs)}
+    played = {nodes: pairs for nodes, pairs in pairs_by_nodes.items() if nodes in ELO_BY_NODES and any(pairs)}
     if not played:
         return None
     results = [Result(_SUBJECT, str(nodes), pairs) for nodes, pairs in played.items()]
     found = EloScale(results, {str(nodes): elo for nodes, elo in ELO_BY_NODES.items()}).rating(_SUBJECT)
-    doubt = statistics.fmean([_MARGIN_BY_NODES[nodes] for nodes in played], [sum(own) for own in played.values()])
+    counts = [sum(pairs) for pairs in played.values()]
+    doubt = statistics.fmean([_MARGIN_BY_NODES[nodes] for nodes in played], counts)
     margin = math.hypot(found.margin, doubt)
     return Elo(found.elo, round(found.elo - margin, 1), round(found.elo + margin, 1))
