@@ -9,7 +9,7 @@ def show(progress: dict) -> None:
     print(f"{progress['positions']:,} positions, TD error {progress['td_error']}")
 
 
-player = tdleaf.train("first", positions=100_000, on_progress=show)
+player = tdleaf.train("first", positions=50_000, on_progress=show)
 
 board = chess.Board()
 while board.ply() < 6:

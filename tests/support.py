@@ -104,8 +104,18 @@ class Process:
 
         return eventually(titled)
 
+    def give_way(self):
+        """A run that only has to keep going leaves most of the CPU to the tests beside it."""
+        for child in self.family():
+            with contextlib.suppress(psutil.Error):
+                if " ".join(child.cmdline()).startswith("tdleaf: worker"):
+                    for thread in child.threads():
+                        with contextlib.suppress(ProcessLookupError):
+                            os.setpriority(os.PRIO_PROCESS, thread.id, max(os.nice(0), 7))
+
     def says(self, text, times=1):
         def said():
+            self.give_way()
             ended = self.popen.poll() is not None
             found = self.err.count(text) >= times
             assert found or not ended, self.err

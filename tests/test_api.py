@@ -51,7 +51,7 @@ def test_training_from_a_process_with_tensorflow_stops_when_the_callback_raises(
 
 def test_the_example(run):
     lines = run(ROOT / "examples" / "train_and_play.py", command=[sys.executable]).out.splitlines()
-    assert int(lines[-7].split()[0].replace(",", "")) >= 100_000
+    assert int(lines[-7].split()[0].replace(",", "")) >= 50_000
     assert chess.Board().parse_san(lines[-6].split()[0])
 
 

@@ -101,7 +101,9 @@ def fork_config(origin: Origin, given: Mapping[str, Any]) -> Config:
             f"Give --hidden {shape.hidden} or more, or leave it out."
         )
     if not parameters_of(config).can_hold(layout_of_weights(origin.weights, config)):
-        differing = [name for name in ("architecture", "buckets", "patterns") if getattr(config, name) != shaped[name]]
+        differing = [
+            name for name in ("buckets", "architecture", "patterns") if given.get(name, shaped[name]) != shaped[name]
+        ]
         name = differing[0] if differing else "game"
         raise InputError(
             f"{player} has {name} = {shaped[name]!r}, and does not fit into a network with "

@@ -14,7 +14,7 @@ STUDY = ["compare", "s", "--vary", "learning_rate=1e-10,0.01", "--seeds", 2, "--
 
 
 def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tmp_path):
-    folder, budget = tmp_path / "log" / "s", ["--positions", 3000]
+    folder, budget = tmp_path / "log" / "s", ["--positions", 3000, "--games", 60]
     first = start(*STUDY, *budget)
     first.says("Run 2 of 4")
     family = eventually(first.family)

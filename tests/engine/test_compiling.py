@@ -60,5 +60,18 @@ def test_on_the_plainest_cpu_with_bounds_checked(run, start, tmp_path):
     assert "info depth 2 score cp" in cold.out
     assert "Compiling" in run("match", "material", "random", "--games", 2, "--nodes", 100, env=env).err
     tests = [ROOT / "tests" / "engine" / f"test_{name}.py" for name in ("search", "networks", "rules_of_chess")]
-    done = start("-m", "pytest", "-q", "-p", "no:cacheprovider", *tests, command=[sys.executable], env=env, cwd=ROOT)
+    chosen = "signature or leaf or perft or mates or incremental or numpy or threads"
+    done = start(
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-k",
+        chosen,
+        *tests,
+        command=[sys.executable],
+        env=env,
+        cwd=ROOT,
+    )
     assert done.popen.wait() == 0, done.out

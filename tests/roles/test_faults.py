@@ -25,6 +25,7 @@ def chief(start, tmp_path):
     process = start("chief", "r", *TINY, *flags)
     process.run, process.gate = RunFolder(tmp_path / "log" / "r"), GateClient(address, TOKEN)
     eventually(lambda: updates(process))
+    process.give_way()
     yield process
     process.popen.terminate()
     process.finish()

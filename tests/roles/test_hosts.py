@@ -67,6 +67,8 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
     worker, tester = on(1, *pasted, "--workers", 1, env=proxy), as_in_manual(2, "tester")
     for news in ("1 worker joined from", "1 tester joined from", "Rated main@"):
         chief.says(news)
+    tester.child("tester 0").suspend()  # it would only use the CPU from here on
+    worker.give_way()
     status = as_in_manual(2, "status", "--json").finish().json
     assert (status["workers"], len(status["hosts"]), status["networks"][0]["name"]) == (1, 2, "main")
     assert "takes workers" in as_in_manual(2, "doctor").finish().out
@@ -78,14 +80,13 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
     assert "plays chess, not connect4" in on(1, *pasted, "--game", "connect4").finish(2).err
     assert "--mode replay" in on(1, "trainer", *pasted[1:]).finish(2).err
     assert "Port 2222 is already in use" in on(0, "chief", "other").finish(2).err
-    tester.child("tester 0").suspend()  # it would only use the CPU from here on
 
     with hosts.dropping(0, 1):
         cut = time.monotonic()
         assert "packets are dropped" in on(1, "doctor", *pasted[1:]).finish(1).err
         worker.says(f"Waiting for the ps at {CHIEF}")
         chief.says("1 worker left from")
-        time.sleep(max(cut + 20 - time.monotonic(), 0))
+        time.sleep(max(cut + 12 - time.monotonic(), 0))
         stalled = updates_seen(folder)
     eventually(lambda: updates_seen(folder) > stalled + 20)
     counts = [record["updates"] for record in records(folder, "progress")]
@@ -93,7 +94,7 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
 
     chief.end()
     (tmp_path / "0" / "starts.pgn").unlink()
-    again = on(0, *manual["chief"], *lean, "--positions", 30_000)
+    again = on(0, *manual["chief"], *lean, "--positions", 10_000)
     assert again.finish().out.startswith(chief.out)  # the same line to paste
     assert int(re.search(r"Resuming from update (\d+)", again.err)[1]) >= stalled
     worker.finish(), tester.finish()

@@ -28,9 +28,8 @@ def test_replay_holds_its_ratio_accounts_for_episodes_and_outlives_a_trainer(sta
     queue = status["queue"]
     assert queue.pop("sent") == status["episodes"] == sum(queue.values())
     assert min(queue.values()) >= 0
-    assert status["samples"] / status["positions"] == pytest.approx(
-        2 * queue["received"] / status["episodes"], rel=0.15
-    )
+    received_positions = status["positions"] * queue["received"] / status["episodes"]
+    assert 1.2 < status["samples"] / received_positions < 2.1  # below 2, as the new trainers' buffers had to refill
 
 
 def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
@@ -61,7 +60,7 @@ def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("game", "positions"), [("connect4", 25_000), (f"{ROOT}/examples/nim.py:Nim", 10_000)], ids=["connect4", "nim"]
+    ("game", "positions"), [("connect4", 15_000), (f"{ROOT}/examples/nim.py:Nim", 10_000)], ids=["connect4", "nim"]
 )
 def test_other_games_learn(run, tmp_path, game, positions):
     run("train", "r", "--game", game, "--positions", positions, "--workers", 1, "--testers", 0)

@@ -83,6 +83,7 @@ def test_a_run_rides_out_an_outage_is_killed_and_resumes_elsewhere(store, start,
 
     first = start("train", "r", *RUNS, *TINY, "--checkpoint_seconds", 1, "--testers", 0, **on("first"))
     before = eventually(lambda: stored_updates(store))
+    first.give_way()
     assert "already being trained" in run("train", "r", *RUNS, status=2, **on("second")).err
     store.popen.send_signal(signal.SIGSTOP)
     try:
