@@ -15,6 +15,7 @@ def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("line", choices=[*LINES, "speed"])
     flags.add_argument("--player", default="default")
+    flags.add_argument("--games", type=int, help="else the line's own count")
     flags.add_argument("--release", help="the tdleaf-uci of an install of the last release")
     options, rest = flags.parse_known_args()
     if options.line == "speed":
@@ -40,7 +41,7 @@ def main() -> None:
         "clock": (ours, careful_stockfish, 100, "--tc", "2+0.02"),
         "chess960": (ours, "uci:stockfish", 100, "--nodes", 5000, "--chess960"),
     }[options.line]
-    report_match(first, second, "--games", games, *pace, *rest)
+    report_match(first, second, "--games", options.games or games, *pace, *rest)
 
 
 if __name__ == "__main__":
