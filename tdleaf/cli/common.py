@@ -9,7 +9,7 @@ from typing import Any
 
 from tdleaf.cli.commands import SETTINGS
 from tdleaf.cli.flags import Call
-from tdleaf.config.settings import split_settings
+from tdleaf.config.settings import overruled, split_settings
 from tdleaf.config.settings_file import read_settings
 from tdleaf.envs.chess.codec import parse_fen
 from tdleaf.envs.chess.game import Chess, ending
@@ -20,16 +20,13 @@ from tdleaf.search.searcher import Limit
 from tdleaf.system.processes import set_title, usable_cores
 
 _PACE_FLAGS = ("nodes", "depth", "movetime_ms", "tc")
-_SEARCH_SETTINGS = {"nodes", "depth"}  # each replaces the other
 
 
 def settings_of(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
     """What is learned, and where it runs: only what the user gave, with flags over the file."""
     stored = read_settings(call["config"]) if "config" in call.given else {}
     flags = {name: value for name, value in call.given.items() if name in SETTINGS}
-    if flags.keys() & _SEARCH_SETTINGS:
-        stored = {name: value for name, value in stored.items() if name not in _SEARCH_SETTINGS}
-    return split_settings(stored | flags)
+    return split_settings(overruled(stored, by=flags))
 
 
 def token_of(call: Call) -> str | None:

@@ -13,6 +13,7 @@ from tdleaf.system.user_code import is_user_code, name_of
 MAX_POPULATION = 64
 DEFAULT_MINUTES = 10
 DEFAULT_GAME = "chess"
+_SEARCH_LIMITS = {"nodes", "depth"}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list"}
 
 
@@ -225,6 +226,12 @@ class Launch:
 
     def worker_count(self) -> int:
         return usable_cores() if self.workers is None else self.workers
+
+
+def overruled(settings: Mapping[str, Any], by: Mapping[str, Any]) -> dict[str, Any]:
+    """Given settings, with others over them. Nodes and depth replace each other."""
+    replaced = _SEARCH_LIMITS if by.keys() & _SEARCH_LIMITS else set()
+    return {name: value for name, value in settings.items() if name not in replaced} | dict(by)
 
 
 def names_in_scope(scope: str) -> list[str]:

@@ -39,10 +39,6 @@ class Outcome:
     forfeit: Forfeit | None = None
 
 
-def is_timed(pace: Pace) -> bool:
-    return isinstance(pace, TimeControl) or pace.is_timed
-
-
 class _PlayerClock:
     def __init__(self, control: TimeControl) -> None:
         self.control = control

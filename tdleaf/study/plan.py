@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from tdleaf.config.settings import Config, Launch, split_settings
+from tdleaf.config.settings import Config, Launch, overruled, split_settings
 from tdleaf.errors import InputError
 from tdleaf.host.open_run import check_new_run
 from tdleaf.runs.files import json_bytes, write_whole
@@ -63,10 +63,7 @@ class Study:
         return RunFolder.named(arm.run_name(seed), self.folder.place)
 
     def settings_of(self, arm: Arm, seed: int) -> dict[str, Any]:
-        shared = dict(self.settings)
-        if arm.settings.keys() & {"nodes", "depth"}:
-            shared = {name: value for name, value in shared.items() if name not in ("nodes", "depth")}
-        return shared | arm.settings | {"seed": seed}
+        return overruled(self.settings, by=arm.settings) | {"seed": seed}
 
     def training_settings(self, arm: Arm, seed: int) -> dict[str, Any]:
         settings = self.settings_of(arm, seed)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tdleaf.evaluation.bradley_terry import EloScale
 from tdleaf.evaluation.players import PlayerSpec, baseline, bundled, checked_game
+from tdleaf.evaluation.rating_jobs import OTHER_LIMIT
 from tdleaf.evaluation.ratings import read_ratings
 from tdleaf.runs.checkpoints import MANIFEST, RunState, read_checkpoint, stored_updates
 from tdleaf.runs.counters import Counters
@@ -22,7 +23,6 @@ from tdleaf.study.statistics import arm_ratings
 _SHARES = (1 / 8, 1 / 4, 1 / 2, 1)  # of a run's positions, at which it is rated
 _MAX_STEPS = 6  # a run's last network meets those this many places before and after it
 _CURVE_SHARE = 1 / 8  # of the games, for each of an earlier network's pairings
-_OTHER_LIMIT = Limit(depth=1)
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def rate_study(study: Study, games: int, nodes: int) -> StudyResults:
     runs = list(stages.values())
     example = runs[0][0].player
     landmark = bundled("reference") if example.is_chess else baseline("material", example.game)
-    limit = Limit(nodes=nodes) if example.is_chess else _OTHER_LIMIT
+    limit = Limit(nodes=nodes) if example.is_chess else OTHER_LIMIT
     players = {stage.player.name: stage.player for own in runs for stage in own} | {landmark.name: landmark}
     results = play_study(study.folder, players, _pairings(runs, landmark.name, games), limit)
 
