@@ -19,8 +19,8 @@ import psutil
 import pytest
 
 from tdleaf.envs.chess.game import material_logits
+from tdleaf.nn import architectures
 from tdleaf.nn.architecture import Shape
-from tdleaf.nn.architectures import architecture_named
 from tdleaf.nn.weights import Weights
 from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
@@ -29,7 +29,7 @@ from tdleaf.runs.metrics import read_metrics
 ROOT = Path(__file__).parent.parent
 FIXTURES = ROOT / "tests" / "fixtures"
 INPUTS = FIXTURES / "inputs"
-ARCHITECTURES = ["two-view-screlu", "attack-states"]
+ARCHITECTURES = list(architectures.ARCHITECTURES)
 TDLEAF = [sys.executable, "-m", "tdleaf"]
 TOKEN = "a-token-for-these-tests"
 # A run that learns little and costs little, for tests of the cluster.
@@ -167,7 +167,7 @@ def syzygy_folder():
 
 
 def random_weights(hidden=48, buckets=4, seed=0, architecture="two-view-screlu"):
-    kind, shape = architecture_named(architecture), Shape(768, 32, hidden, buckets, 64)
+    kind, shape = architectures.architecture_named(architecture), Shape(768, 32, hidden, buckets, 64)
     generator = np.random.default_rng(seed)
     tensors = {name: generator.normal(0, 0.1, size).astype(np.float32) for name, size in kind.tensors(shape).items()}
     for name, tensor in tensors.items():

@@ -26,8 +26,7 @@ class Tuned:
     nodes_factor: float = 1
 
     def settings(self) -> dict[str, Any]:
-        names = ("learning_rate", "td_lambda", "nodes", "depth")
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+        return tunable_settings(self)
 
     def without(self, settings: Collection[str]) -> "Tuned":
         """What is left when the user has given these settings anew."""
@@ -39,6 +38,12 @@ class Tuned:
         if "nodes" in settings or "depth" in settings:
             untuned |= {"nodes": None, "depth": None, "nodes_factor": 1}
         return dataclasses.replace(self, **untuned)
+
+
+def tunable_settings(source: Config | Tuned) -> dict[str, Any]:
+    """Those that are set, of the settings which population-based training changes."""
+    names = ("learning_rate", "td_lambda", "nodes", "depth")
+    return {name: getattr(source, name) for name in names if getattr(source, name) is not None}
 
 
 def _filled(config: Config, chosen: dict[str, Any]) -> Config:

@@ -5,8 +5,7 @@ from tdleaf.cli.flags import Call
 from tdleaf.cli.status import status_lines
 from tdleaf.cli.worker import join_by_address, join_by_token, offer_of
 from tdleaf.cluster.ps.environment import load_tensorflow
-from tdleaf.envs.game import fingerprint
-from tdleaf.errors import InputError
+from tdleaf.envs.game import check_fingerprint
 from tdleaf.evaluation.rating_jobs import RatingRunner
 from tdleaf.evaluation.run_status import stored_status
 from tdleaf.host.claim import claim
@@ -25,8 +24,7 @@ def run(call: Call) -> int:
     description = read_description(folder)
     config = description.config
     game = trusted("game", config.game, offer.game or remembered(config.game), f"The run {folder.name}")
-    if description.game_fingerprint not in ("", fingerprint(game)):
-        raise InputError(f"{folder.name} was trained on other rules or features than {game} has. Give --game its file.")
+    check_fingerprint(description.game_fingerprint, game, folder.name)
     if is_live(folder):
         return join_here(offer, folder, config.changed({"game": game}))
     runner = RatingRunner.for_launch(game, offer.launch)

@@ -29,7 +29,6 @@ FIFTY_MOVES = 100
 HISTORY_KEYS = 128  # more than the fifty-move rule lets matter
 
 # The quantised network.
-TWO_VIEW_SCRELU, ATTACK_STATES = range(2)  # the values of the state's `kernel`
 SPARE_WEIGHTS = 1 << 17  # room that a kernel lays out as it likes
 LANES = 32  # 16-bit integers in a vector
 ACTIVATION_ONE = 255  # a hidden unit's value when it is fully on

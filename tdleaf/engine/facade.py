@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import logging
-import sys
 import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -46,10 +45,9 @@ def prepare() -> None:
     """Loads the compiled engine, compiling it first if no process has yet."""
     if not is_compiled():
         _log.info("Compiling the chess engine for this CPU. This takes about a minute, once.")
-    networks = [module for name, module in sys.modules.copy().items() if name.startswith(f"{dispatch.__package__}.")]
     try:
         with filelock.FileLock(cache_folder() / "lock", timeout=_COMPILE_SECONDS):
-            build_entry_points(stack, *networks, search, games)
+            build_entry_points(stack, *dispatch.KERNELS, dispatch, search, games)
             _compiled_mark().touch()
     except filelock.Timeout as error:
         raise Error(f"Another process is stuck compiling in {cache_folder()}. End it, and try again.") from error

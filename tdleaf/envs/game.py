@@ -109,6 +109,15 @@ def load_game(name: str) -> Game:
 
 
 @functools.cache
+def check_fingerprint(stored: str, name: str, owner: str) -> None:
+    """`stored` is the fingerprint of the game that `owner` was trained on, or empty if that is not known."""
+    if stored not in ("", fingerprint(name)):
+        raise InputError(
+            f"{owner} was trained on other rules or features than {name} has now. "
+            "Give --game the file that it was trained with."
+        )
+
+
 def fingerprint(name: str) -> str:
     """A hash of how a user's game behaves in seeded random play. Empty for a built-in game.
 

@@ -10,7 +10,7 @@ from tdleaf.agents.networks import material_weights
 from tdleaf.config.settings import DEFAULT_GAME
 from tdleaf.engine.memory import new_table
 from tdleaf.envs.defaults import defaults_of
-from tdleaf.envs.game import fingerprint, load_game, max_active
+from tdleaf.envs.game import check_fingerprint, load_game, max_active
 from tdleaf.errors import InputError
 from tdleaf.evaluation.stored_players import choose_network, find_run
 from tdleaf.nn.weights import Weights
@@ -119,11 +119,7 @@ def checked_game(weights: Weights, named: str | None, player: str) -> str:
     has_inputs = defaults_of(name).is_compiled or not (shape.patterns or weights.architecture.is_chess_only)
     if (shape.features, shape.max_active) != (game.feature_count, max_active(game)) or not has_inputs:
         raise InputError(f"{player} was trained on other features than its game now has. Train it again.")
-    if weights.game_fingerprint not in ("", fingerprint(name)):
-        raise InputError(
-            f"{player} was trained on other rules or features than {name} has. Give --game the file that it was "
-            "trained with."
-        )
+    check_fingerprint(weights.game_fingerprint, name, player)
     return name
 
 

@@ -22,7 +22,7 @@ from tdleaf.cluster.start import Start
 from tdleaf.config.settings import Config, Launch, names_in_scope
 from tdleaf.envs.checks import check_game
 from tdleaf.envs.chess.position_files import read_start_positions
-from tdleaf.envs.game import fingerprint, load_game
+from tdleaf.envs.game import check_fingerprint, fingerprint, load_game
 from tdleaf.errors import InputError
 from tdleaf.evaluation.players import RESERVED_NAMES
 from tdleaf.evaluation.rating_jobs import RatingRunner
@@ -120,11 +120,7 @@ def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Op
     description = read_description(run)
     config, changes = _changed_config(run.name, description.config, given)
     _check_user_code(config, given, f"The run {run.name}")
-    if description.game_fingerprint not in ("", fingerprint(config.game)):
-        raise InputError(
-            f"{run.name} was trained on other rules or features than {config.game} has now. "
-            "Give --game the file that it was trained with, or start a run with another name."
-        )
+    check_fingerprint(description.game_fingerprint, config.game, run.name)
     parent = description.parent.player if description.parent else ""
     if launch.init_from and os.path.basename(launch.init_from) != os.path.basename(parent):
         raise InputError(

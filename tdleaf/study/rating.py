@@ -36,12 +36,11 @@ def _stages(run: RunFolder, game: str | None) -> list[_Stage]:
     states = {update: run.read_json(f"checkpoints/{update}/state.json", RunState) for update in stored_updates(run)}
     positions = {update: state.total.positions for update, state in states.items() if state}
     ratings, end, stages = read_ratings(run), max(positions), []
+    strongest = ratings.snapshots[ratings.strongest(ratings.newest().values())].network if ratings.snapshots else None
     for share in _SHARES:
         update = min(reversed(positions), key=lambda update: abs(positions[update] - share * positions[end]))
         checkpoint = read_checkpoint(run, update)
-        network = next(iter(checkpoint.weights))
-        if ratings.snapshots:
-            network = ratings.snapshots[ratings.strongest(ratings.newest().values())].network
+        network = strongest or next(iter(checkpoint.weights))
         weights = checkpoint.weights[network]
         # The digest tells this network from that of a run which was deleted and trained anew.
         digest = (run.read_json(f"checkpoints/{update}/{MANIFEST}", dict[str, str]) or {})[f"{network}.safetensors"]

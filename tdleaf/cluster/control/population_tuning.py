@@ -15,7 +15,6 @@ from tdleaf.runs.counters import Counters
 from tdleaf.runs.metrics import CopyRecord
 
 _log = logging.getLogger(__name__)
-_TRIED_SETTINGS = ("learning_rate", "td_lambda", "nodes", "depth")
 
 
 def copy_one_network(
@@ -41,14 +40,13 @@ def copy_one_network(
     tuned[network] = trial
 
     now = schedule.scheduled(config.member(index), counters[network].experience, trial)
-    settings = {name: getattr(now, name) for name in _TRIED_SETTINGS if getattr(now, name) is not None}
     record = CopyRecord(
         network=network,
         model=model,
         update=counters[network].updates,
         model_update=counters[model].updates,
-        settings=settings,
+        settings=schedule.tunable_settings(now),
     )
     log.record("copy", record)
-    changes = ", ".join(f"{name} {value:.3g}" for name, value in settings.items())
+    changes = ", ".join(f"{name} {value:.3g}" for name, value in record.settings.items())
     _log.info("%s copies %s, and tries %s.", network, model, changes)

@@ -24,6 +24,8 @@ TEMPO = OUTPUT + c.MAX_BUCKETS * 2 * LANES
 LINEAR = TEMPO + c.MAX_BUCKETS * c.PATTERNS
 _TEMPO_MEMORY_SHIFT = 4
 
+piece_score = two_view_screlu.piece_score
+
 
 @inline
 def _feature(p: Position, square: int, view: int, flip: int, by_viewer: int, by_other: int) -> int:

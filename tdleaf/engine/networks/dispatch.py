@@ -2,22 +2,50 @@
 
 A score has two parts. The pieces' part is kept up to date move by move. The patterns' part needs all attacks, and a
 move changes it only a little, so where the score is far from mattering it is guessed from the position before.
+
+Every other module of this folder is a kernel, with a `piece_score` and a `pattern_score`.
 """
 
+import importlib
+import pkgutil
+from collections.abc import Callable
+
 from tdleaf.engine import constants as c
+from tdleaf.engine import networks
 from tdleaf.engine.constants import LINEAR_SHIFT
 from tdleaf.engine.jit import entry_point, inline
-from tdleaf.engine.networks import attack_states, two_view_screlu
 from tdleaf.engine.state import State
 
 EXACTLY = 1 << 20  # a `caution` that allows no guess
+# The state's `kernel` is a place in this list.
+KERNELS = [
+    importlib.import_module(found.name)
+    for found in pkgutil.iter_modules(networks.__path__, f"{networks.__name__}.")
+    if found.name != __name__
+]
+
+_Score = Callable[[State, int], int]
 
 
-@inline
-def _pattern_score(s: State, ply: int) -> int:
-    if s.kernel == c.ATTACK_STATES:
-        return attack_states.pattern_score(s, ply)
-    return two_view_screlu.pattern_score(s, ply)
+def _either(number: int, own: _Score, other: _Score) -> _Score:
+    @inline
+    def score(s: State, ply: int) -> int:
+        return own(s, ply) if s.kernel == number else other(s, ply)
+
+    return score
+
+
+def _by_kernel(scores: list[_Score]) -> _Score:
+    """Calls the one of `scores` that the state names. Kernels that share a function need no branch."""
+    chosen = scores[0]
+    for number, own in enumerate(scores):
+        if own is not scores[0]:
+            chosen = _either(number, own, chosen)
+    return chosen
+
+
+_piece_score = _by_kernel([kernel.piece_score for kernel in KERNELS])
+_pattern_score = _by_kernel([kernel.pattern_score for kernel in KERNELS])
 
 
 @inline
@@ -41,7 +69,7 @@ def _guess_patterns(s: State, ply: int) -> None:
 def begin_score(s: State, ply: int) -> None:
     """The part of the work that is done for nearly every node."""
     _guess_patterns(s, ply)
-    s.frames[ply].piece_score = two_view_screlu.piece_score(s, ply)
+    s.frames[ply].piece_score = _piece_score(s, ply)
     s.frames[ply].score_begun = True
 
 

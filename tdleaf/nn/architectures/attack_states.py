@@ -65,6 +65,7 @@ def chess_inputs(packed: Array, shape: Shape) -> Array:
 
 def quantise(shape: Shape, weights: Mapping[str, Array], state: Any) -> None:
     from tdleaf.engine.networks import attack_states as kernel
+    from tdleaf.engine.networks import dispatch
 
     def fill(start: int, values: Array) -> None:
         state["spare"][start : start + values.size] = np.rint(values).ravel()
@@ -72,7 +73,7 @@ def quantise(shape: Shape, weights: Mapping[str, Array], state: Any) -> None:
     state["pattern"] = 0
     state["spare"] = 0
     base.quantise(shape, weights, state)
-    state["kernel"] = c.ATTACK_STATES
+    state["kernel"] = dispatch.KERNELS.index(kernel)
     state["has_patterns"] = True  # the states need the attacks, even where the counts have no weights
     fill(kernel.ROWS, np.clip(weights["state_input"], -INPUT_LIMIT, INPUT_LIMIT) * c.ACTIVATION_ONE)
     fill(kernel.BIAS, np.clip(weights["state_bias"], -INPUT_LIMIT, INPUT_LIMIT) * c.ACTIVATION_ONE)

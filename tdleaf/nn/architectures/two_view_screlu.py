@@ -95,6 +95,8 @@ def quantised_worths(logits: Array) -> Array:
 
 def quantise(shape: Shape, weights: Mapping[str, Array], state: Any) -> None:
     """The hidden layer is padded to whole vectors."""
+    from tdleaf.engine.networks import dispatch, two_view_screlu
+
     width = -(-shape.hidden // c.LANES) * c.LANES
 
     def fill(name: str, rows: Array) -> None:
@@ -102,7 +104,7 @@ def quantise(shape: Shape, weights: Mapping[str, Array], state: Any) -> None:
         padded[:, : shape.hidden] = np.rint(rows)
         padded[:, shape.hidden :] = 0
 
-    state["kernel"] = c.TWO_VIEW_SCRELU
+    state["kernel"] = dispatch.KERNELS.index(two_view_screlu)
     state["hidden"] = width
     fill("input", np.clip(weights["input"], -INPUT_LIMIT, INPUT_LIMIT) * c.ACTIVATION_ONE)
     fill("hidden_bias", np.clip(weights["hidden_bias"][None], -INPUT_LIMIT, INPUT_LIMIT) * c.ACTIVATION_ONE)
