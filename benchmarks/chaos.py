@@ -80,7 +80,9 @@ def main() -> None:
         time.sleep(10)
         hosts[0].popen.terminate()
         print("Exit statuses:", [host.popen.wait(120) for host in hosts])
-        print("Tracebacks:", sum(host.err.count("Traceback") for host in hosts))
+        for number, host in enumerate(hosts):
+            Path(f"{run}-host{number}.log").write_text(host.err)
+        print(f"Tracebacks in {run}-host*.log:", sum(host.err.count("Traceback") for host in hosts))
         print("Processes left:", sum(map(is_alive, seen)))
     positions = counters(run).positions
     calm = trained(options.runs_dir, f"calm-{positions}", "--positions", positions, "--workers", 2, *SETTINGS)

@@ -6,21 +6,25 @@ from collections.abc import Mapping
 from typing import Any
 
 from tdleaf.config.settings import Launch, split_settings
-from tdleaf.errors import Error
+from tdleaf.errors import Error, InputError
 from tdleaf.host.child_training import train_in_child
 from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.metrics import Record
+from tdleaf.runs.metrics import Record, last_progress
 from tdleaf.study.plan import JOB, Study
 from tdleaf.system.console import ProgressLine, duration
 
 _log = logging.getLogger(__name__)
 
 
-def _has_spent_its_budget(run: RunFolder, settings: Mapping[str, Any]) -> bool:
+def has_spent_its_budget(run: RunFolder, settings: Mapping[str, Any]) -> bool:
     launch, checkpoint = Launch(**split_settings(settings)[1]), newest_checkpoint(run)
     if not checkpoint or checkpoint.state.job.name != JOB:
         return False
+    # After the last update no checkpoint is written anew, so only the metrics may know that the rest was spent.
+    last = last_progress(run)
+    if last and last.seconds_left == 0 and last.updates == checkpoint.state.total.updates:
+        return True
     job, positions = checkpoint.state.job, checkpoint.state.total.positions
     out_of_time = launch.minutes is not None and job.seconds >= 60 * launch.minutes
     return out_of_time or (launch.positions is not None and positions - job.first_position >= launch.positions)
@@ -39,12 +43,17 @@ def train_study(study: Study) -> None:
     for number, (arm, seed) in enumerate(study.runs, 1):
         run, settings = study.run_folder(arm, seed), study.training_settings(arm, seed)
         heading = f"Run {number} of {len(study.runs)} ({arm.label}, seed {seed})"
-        if _has_spent_its_budget(run, settings):
+        if has_spent_its_budget(run, settings):
             _log.info("%s is trained already.", heading)
             continue
         _log.info("%s.", heading)
         train_in_child(run.name, settings, functools.partial(_show, progress, heading))
         progress.clear()
         finished = newest_checkpoint(run)
-        if finished and finished.state.total.updates and not _has_spent_its_budget(run, settings):
+        if not (finished and finished.state.total.updates):
+            raise InputError(
+                f"{heading} ended before its first update, so there is nothing to compare. "
+                "Give a larger budget, and the study another name."
+            )
+        if not has_spent_its_budget(run, settings):
             raise Error(f"{heading} was stopped before its budget was spent. Give the same command to go on.")

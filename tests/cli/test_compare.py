@@ -1,14 +1,23 @@
 import csv
+import dataclasses
 import itertools
 from xml.etree import ElementTree
 
+import pytest
 from support import eventually, is_alive
 
-from tdleaf.runs.checkpoints import newest_checkpoint
+from tdleaf.agents.schedule import for_new_run
+from tdleaf.config.settings import Config
+from tdleaf.runs.checkpoints import JobProgress, RunState, newest_checkpoint, write_checkpoint
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.metrics import MetricsWriter
 from tdleaf.runs.snapshots import Elo
-from tdleaf.study.plan import plan_study
+from tdleaf.runs.status import describe
+from tdleaf.study.plan import JOB, plan_study
 from tdleaf.study.results import ArmResult, Point, StudyResults
+from tdleaf.study.training import has_spent_its_budget
 
 STUDY = ["compare", "s", "--vary", "learning_rate=1e-10,0.01", "--seeds", 2, "--game", "tictactoe", "--workers", 1]
 
@@ -43,27 +52,26 @@ def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tm
 
 def test_arms_may_be_forks(run, tmp_path):
     run("train", "parent", "--hidden", 8, "--positions", 5000, "--workers", 1, "--testers", 0)
-    flags = [
-        "--init_from",
-        "parent",
-        "--positions",
-        1000,
-        "--workers",
-        1,
-        "--seeds",
-        1,
-        "--games",
-        20,
-        "--match_nodes",
-        100,
-    ]
-    done = run("compare", "s", "--vary", "root_targets=true,false", *flags)
+    flags = ["--vary", "root_targets=true,false", "--init_from", "parent", "--workers", 1, "--seeds", 1]
+    idle = run("compare", "idle", *flags, "--positions", 100, "--samples_per_position", 0.01, status=2)
+    assert "ended before its first update" in idle.err
+    done = run("compare", "s", *flags, "--positions", 8000, "--games", 8, "--match_nodes", 100)
     assert "root_targets=False" in done.out
     assert "cannot be told apart" in done.out
     starts = [
         newest_checkpoint(RunFolder(path)).state.total.inherited_positions for path in tmp_path.glob("log/s/*seed=0")
     ]
     assert starts == [newest_checkpoint(RunFolder(tmp_path / "log" / "parent")).state.total.positions] * 2
+
+
+@pytest.mark.parametrize(("seconds_left", "updates", "is_spent"), [(0, 16, True), (0.5, 16, False), (0, 17, False)])
+def test_a_budget_may_run_out_after_the_last_update(tmp_path, seconds_left, updates, is_spent):
+    state = RunState(counters={"main": Counters(updates=16)}, job=JobProgress(name=JOB, seconds=2.5))
+    config = for_new_run(Config(game="tictactoe"))
+    write_checkpoint(tmp_path, dataclasses.replace(random_checkpoint(config), state=state))
+    status = dataclasses.replace(describe({"main": Counters(updates=updates)}, {}), seconds_left=seconds_left, hosts=[])
+    MetricsWriter(tmp_path).write("progress", status.as_json())
+    assert has_spent_its_budget(RunFolder(tmp_path), {"minutes": 0.05}) == is_spent
 
 
 def test_several_settings_give_every_combination_on_equal_budgets(tmp_path):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import re
 import socket
 import ssl
 import threading
@@ -75,7 +76,13 @@ def test_only_the_token_gets_through(open_gate, caplog):
         assert stranger.recv(100) == b""
     assert reached == []
     assert echoed(address, TOKEN) == b"hello"
-    assert "Refused 127.0.0.1: it does not have the token" in caplog.text
+    assert re.search("Refused 127.0.0.1: .* token", caplog.text)
+
+
+def test_a_connection_that_breaks_is_not_said_to_lack_the_token(open_gate, caplog):
+    address, _ = open_gate(token=TOKEN)
+    socket.create_connection(("127.0.0.1", address.port)).close()
+    assert "its link broke" in eventually(lambda: caplog.text)
 
 
 @pytest.mark.parametrize("listed", ["127.0.0.1", "127.0.0.2"])

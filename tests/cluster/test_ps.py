@@ -19,7 +19,7 @@ load_tensorflow()
 import tensorflow as tf  # noqa: E402
 
 from tdleaf.cluster.ps import learning_ops as ops  # noqa: E402
-from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, rows  # noqa: E402
+from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, _as_lost, rows  # noqa: E402
 
 SIZE = 20_000
 SERVE = "from tdleaf.host.roles import run_role; run_role('ps', {}, {})"
@@ -205,6 +205,14 @@ def test_an_error_that_quotes_a_large_message_is_cut_short(address):
         with pytest.raises(tf.errors.OpError) as failure:
             session.run(tf.Assert(False, ["x" * 5000]))
         assert len(failure.value.message) == 1000
+
+
+def test_an_error_that_quotes_bytes_like_an_op_name_is_only_a_lost_call(address):
+    with tf.Graph().as_default(), tf.compat.v1.Session(f"grpc://{address}") as session:
+        with pytest.raises(Lost, match="InvalidArgumentError"), _as_lost():
+            session.run(tf.Assert(False, ["[[G4:\\323"]))
+        with pytest.raises(ValueError, match="cannot be interpreted"), _as_lost():
+            session.run("nothing:0")
 
 
 FORKED = """

@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import logging
 import socket
-import ssl
 import time
 from dataclasses import dataclass, field
 
@@ -105,7 +104,9 @@ class Gate:
                     hello = await sockets.receive(stream, Hello)
             except TimeoutError:
                 return self._refuse(host, "it said nothing")
-            except (ssl.SSLError, OSError, ValueError):
+            except ConnectionError:
+                return self._refuse(host, "it hung up, as one with another token does, or its link broke")
+            except (OSError, ValueError):
                 return self._refuse(host, "it does not have the token" if self._tls else "it is not tdleaf")
             finally:
                 self._strangers.pop(task, None)

@@ -47,6 +47,10 @@ def _as_lost() -> Iterator[None]:
         raise Lost(error.message.strip().partition("\n")[0][:200]) from error
     except RuntimeError as error:  # another thread has closed the session
         raise Lost(str(error)) from error
+    except ValueError as error:  # TensorFlow took a quoted gradient's bytes for the name of the op that had failed
+        if not isinstance(error.__context__, tf.errors.OpError):
+            raise
+        raise Lost(type(error.__context__).__name__) from error
 
 
 def _session_config(timeout_seconds: float = _TIMEOUT_SECONDS) -> Any:
