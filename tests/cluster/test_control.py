@@ -8,7 +8,8 @@ from support import ROOT
 
 from tdleaf.cluster.control import rating_timetable
 from tdleaf.cluster.control.fleet import Fleet
-from tdleaf.cluster.protocol import CodeVersions, Heartbeat, RunInfo, Totals
+from tdleaf.cluster.control.rating_scheduler import RatingScheduler
+from tdleaf.cluster.protocol import CodeVersions, Heartbeat, Orders, RunInfo, Totals
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
@@ -47,6 +48,40 @@ def test_a_network_waits_for_its_job_until_the_tester_is_given_up():
     timetable.begin("a", 10, seconds=5)
     assert timetable.due(["a", "b"], 20, gap=3) == ["b"]
     assert timetable.due(["a", "b"], 60, gap=3) == ["b", "a"]
+
+
+def test_the_ticket_of_a_tester_that_falls_silent_expires():
+    fleet = Fleet()
+    scheduler = RatingScheduler(keeper=None, log=None, fleet=fleet, duty=1, now=0)
+    asking = {"role": "tester", "launch_id": "l", "host": "h", "is_local": False, "clock": 0, "totals": Totals()}
+    dead, alive = (Heartbeat(id=name, ticket=name, **asking) for name in ("dead", "alive"))
+    fleet.hear([dead, alive], 0)
+    assert scheduler._idle_testers() == [dead, alive]
+    fleet.hear([alive], 100)
+    assert scheduler._idle_testers() == [alive]
+
+
+def test_a_tester_whose_job_never_comes_asks_with_a_new_ticket(tensorflow, monkeypatch):
+    from tdleaf import tester
+
+    tickets = []
+
+    class ForgetfulChief:
+        orders = Orders(closing=True)
+
+        def tell_chief(self):
+            tickets.append(self.ticket)
+
+        def call(self, steps):
+            if len(tickets) == 2 or next(polls) > 20:
+                raise TimeoutError
+            return []
+
+    polls = itertools.count()
+    monkeypatch.setattr(tester, "_TICKET_SECONDS", 0.2)
+    with pytest.raises(TimeoutError):
+        tester._wait_for_job(ForgetfulChief())
+    assert len(set(tickets)) == 2
 
 
 def test_a_local_tester_gets_only_its_share():

@@ -199,6 +199,13 @@ def test_nothing_is_applied_past_the_limit_and_a_live_ps_is_not_restored(address
     assert cluster.state()[1].updates == 2
 
 
+def test_a_rating_job_fetches_only_the_average_of_its_network(address):
+    cluster = Cluster(address)
+    cluster.send(rates=(1, 0, 0.25))
+    average, table = cluster.chief.run(cluster.chief.chief.read_average[0])
+    assert (average.tolist(), rows(table)[0].updates) == ([0.25] * SIZE, 1)
+
+
 def test_an_error_that_quotes_a_large_message_is_cut_short(address):
     cluster = Cluster(address)
     with tf.Graph().as_default(), tf.compat.v1.Session(f"grpc://{cluster.address}") as session:

@@ -101,6 +101,11 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
     assert list((tmp_path / "1").iterdir()) == []
 
 
+def test_train_has_no_port_that_another_user_could_reach(hosts, on):
+    on(0, "train", "r", *SMALL, "--testers", 0, "--minutes", "inf").says("positions/s")
+    assert listening_ports(hosts, 0) == []
+
+
 def test_the_classic_start_in_any_order(hosts, on, tmp_path):
     def classic(host, script, listed, *more):
         return on(host, "r", *listed, *more, command=[sys.executable, ROOT / script])
