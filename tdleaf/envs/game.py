@@ -108,7 +108,6 @@ def load_game(name: str) -> Game:
     return game
 
 
-@functools.cache
 def check_fingerprint(stored: str, name: str, owner: str) -> None:
     """`stored` is the fingerprint of the game that `owner` was trained on, or empty if that is not known."""
     if stored not in ("", fingerprint(name)):
@@ -118,6 +117,7 @@ def check_fingerprint(stored: str, name: str, owner: str) -> None:
         )
 
 
+@functools.cache
 def fingerprint(name: str) -> str:
     """A hash of how a user's game behaves in seeded random play. Empty for a built-in game.
 
