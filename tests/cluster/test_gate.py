@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import re
 import socket
 import ssl
 import threading
@@ -76,7 +75,7 @@ def test_only_the_token_gets_through(open_gate, caplog):
         assert stranger.recv(100) == b""
     assert reached == []
     assert echoed(address, TOKEN) == b"hello"
-    assert re.search("Refused 127.0.0.1: .* token", caplog.text)
+    assert "Refused 127.0.0.1: it does not have the token" in caplog.text
 
 
 def test_a_connection_that_breaks_is_not_said_to_lack_the_token(open_gate, caplog):

@@ -86,7 +86,7 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
         assert "packets are dropped" in on(1, "doctor", *pasted[1:]).finish(1).err
         worker.says(f"Waiting for the ps at {CHIEF}")
         chief.says("1 worker left from")
-        time.sleep(max(cut + 12 - time.monotonic(), 0))
+        time.sleep(max(cut + 20 - time.monotonic(), 0))
         stalled = updates_seen(folder)
     eventually(lambda: updates_seen(folder) > stalled + 20)
     counts = [record["updates"] for record in records(folder, "progress")]

@@ -21,16 +21,16 @@ def test_a_short_run_on_three_ps_tasks_learns_and_is_rated(run, tmp_path):
     (tmp_path / "suite.epd").write_text('k7/8/1K6/8/8/8/8/7R w - - bm Rh8; id "<b>.1";')
     proxy = dict.fromkeys(("http_proxy", "https_proxy", "grpc_proxy"), "http://127.0.0.1:9")
     flags = ["--ps", 3, "--workers", 1, "--suites", "suite.epd", "--engines", program("stockfish")]
-    done = run("train", "r", "--positions", 100_000, "--minutes", "inf", *flags, env=proxy)
+    done = run("train", "r", "--positions", 200_000, "--minutes", "inf", *flags, env=proxy)
     assert "tdleaf play r" in done.out
     assert "\r" not in done.err
     status = run("status", "r", "--json").json
-    assert status["positions"] >= 100_000
+    assert status["positions"] >= 200_000
     assert status["networks"][0]["updates"] == status["updates"] > 0
     assert status["engines"].keys() == {f"uci:{program('stockfish')}"}
     assert "stockfish" in run("status", "r").out
     assert "stockfish" in (tmp_path / "log" / "r" / "report.html").read_text()
-    assert run("match", "r", "material", "--nodes", 500, "--games", 100, "--json").json["elo"] > 0
+    assert run("match", "r", "material", "--nodes", 500, "--games", 100, "--json").json["elo_low"] > 0
     last = records(tmp_path / "log" / "r", "rating")[-1]
     assert (last["update"], last["suites"]["suite.epd"]["points"]) == (status["updates"], 1)
     assert last["elo_low"] < last["elo"] == status["elo"] < last["elo_high"]
