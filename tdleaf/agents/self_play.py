@@ -20,8 +20,9 @@ from tdleaf.nn.weights import Weights
 from tdleaf.search.plain_search import Line, PlainSearcher, network_evaluator
 from tdleaf.search.score_scale import params_for
 
-_DECISIVE_CENTIPAWNS = 700
-_PLAYED_OUT_SHARE = 1 / 3  # the other games stop once they are decided
+_PLAYED_OUT_SHARE = 1 / 8  # the other games stop once they are decided, or long
+_DECISIVE_CENTIPAWNS = (300, 600)  # each game draws its own margin, so that the data thins out gradually
+_LONG_GAME_PLIES = 120
 _TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so that a buffer holds many games
 _HARD_NODES_FACTOR = 50
 _START_ATTEMPTS = 1000
@@ -77,7 +78,9 @@ class ChessSelfPlay:
                 return start
         raise InputError("Every start position ends the game at once. Give others, or lower random_plies.")
 
-    def play_plies(self, start: Array, config: Config, decisive: int = c.INFINITE) -> tuple[Array, int | None]:
+    def play_plies(
+        self, start: Array, config: Config, decisive: int = c.INFINITE, most_plies: int | None = None
+    ) -> tuple[Array, int | None]:
         """The game's `PLY` records, and its result for White, or None if it was cut short."""
         own, rival = self._engines[0], self._engines[-1]
         for engine in self._engines:
@@ -85,7 +88,8 @@ class ChessSelfPlay:
             engine.set_limits(config.nodes, config.nodes and _HARD_NODES_FACTOR * config.nodes, config.depth)
         own.keep_tree(config.rule == "tree_strap")
         white, black = (own, rival) if int(start[-1]) & 1 == c.WHITE else (rival, own)
-        plies, status = white.play(black, config.max_plies, decisive), own.status()
+        length = min(config.max_plies, most_plies or config.max_plies)
+        plies, status = white.play(black, length, decisive), own.status()
         if status == c.ONGOING:
             return plies, None
         return plies, sign(int(plies["side"][-1])) if status == c.CHECKMATE else 0
@@ -111,8 +115,10 @@ class ChessSelfPlay:
 
     def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode:
         start = self.random_start(config, generator, progress)
-        decisive = c.INFINITE if generator.random() < _PLAYED_OUT_SHARE else _DECISIVE_CENTIPAWNS
-        return self._episode(*self.play_plies(start, config, decisive), generator)
+        if generator.random() < _PLAYED_OUT_SHARE:
+            return self._episode(*self.play_plies(start, config), generator)
+        decisive = int(generator.integers(*_DECISIVE_CENTIPAWNS))
+        return self._episode(*self.play_plies(start, config, decisive, _LONG_GAME_PLIES), generator)
 
     def play_from(self, state: Any, config: Config, generator: np.random.Generator) -> tuple[Episode, list[Any]]:
         plies, result = self.play_plies(pack(state), config)

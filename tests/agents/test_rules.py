@@ -9,11 +9,13 @@ from support import random_weights
 
 from tdleaf.agents import rules
 from tdleaf.agents.episode import Episode, decode_episodes, encode_episodes
+from tdleaf.agents.networks import material_weights
 from tdleaf.agents.self_play import new_self_play
 from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT, LOWER, UPPER
 from tdleaf.envs.chess.codec import pack, unpack
 from tdleaf.envs.game import sign
+from tdleaf.evaluation.players import bundled
 from tdleaf.nn.weights import Weights
 
 CONFIG = Config(nodes=200, td_lambda=0.7, varied_starts=0)
@@ -92,7 +94,6 @@ def test_root_strap_trains_quiet_roots_on_their_searches():
 
 def test_tree_strap_trains_inner_nodes_on_true_bounds():
     """At full depth in tic-tac-toe, what a search says of a node can be held against the solved game."""
-    from tdleaf.agents.networks import material_weights
     from tdleaf.envs.game import feature_lists, load_game
     from tdleaf.evaluation.health import solve
 
@@ -145,6 +146,17 @@ def test_against_a_rival_only_one_sides_moves_are_kept():
 
 def test_an_episode_has_at_most_max_plies():
     assert len(played(CONFIG.changed({"max_plies": 7}))) == 7
+
+
+def test_most_games_stop_once_decided_or_long_and_some_are_played_out():
+    self_play, generator = new_self_play("chess"), np.random.default_rng(0)
+    self_play.set_weights(bundled("reference").weights)
+    episodes = [self_play.play(CONFIG, generator) for _ in range(400)]
+    stopped = [each for each in episodes if len(each) < 120 and 0 < abs(each.final) < 0.99]
+    assert all(np.abs(each.values[-4:]).min() > np.tanh(299 / 400) for each in stopped)
+    assert len(stopped) > 100
+    assert sum(len(each) == 120 for each in episodes) > 10
+    assert 5 < sum(len(each) > 120 for each in episodes) < 400 / 8
 
 
 def test_episodes_cross_the_wire_whole():
