@@ -1,33 +1,71 @@
-"""Rates a long run at each doubling of its core-hours, and plots that for the manual."""
+"""Rates a run against `reference` at each doubling of its core-hours, and plots that for the manual.
 
+The bundled network is trained in stages, each a fork of the last. So the points are kept in docs/elo.csv, and a
+stage replaces only those that come after its start.
+"""
+
+import csv
 import math
 from pathlib import Path
+from typing import NamedTuple
 
-from common import parser, tdleaf_json
+from common import parser, report_match
 
 from tdleaf.report.charts import Chart, Series
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.folder import RunFolder
 
+DOCS = Path(__file__).parent.parent / "docs"
+REFERENCE_CORE_HOURS = 1.7
+NODES = 10_000
+
+
+class Point(NamedTuple):
+    core_hours: float
+    elo: float
+    elo_low: float
+    elo_high: float
+    games: float
+
+
+def stored_points() -> list[Point]:
+    with (DOCS / "elo.csv").open(newline="") as file:
+        return [Point(**{name: float(value) for name, value in row.items()}) for row in csv.DictReader(file)]
+
+
+def store(points: list[Point]) -> None:
+    with (DOCS / "elo.csv").open("w", newline="") as file:
+        rows = [[f"{value:g}" for value in point] for point in points]
+        csv.writer(file, lineterminator="\n").writerows([Point._fields, *rows])
+    series = Series("", [(point.core_hours, point.elo, point.elo_low, point.elo_high) for point in points])
+    (DOCS / "elo.svg").write_bytes(Chart("", "core-hours", "Elo against reference", [series], wide=True).svg())
+
+
+def checkpoints_to_rate(run: RunFolder, inherited_hours: float) -> dict[int, float]:
+    """The core-hours at each update that is nearest to a doubling, and at the last."""
+    hours = {at: inherited_hours + read_checkpoint(run, at).state.total.core_hours for at in stored_updates(run)}
+    last = max(hours.values())
+    doublings = [REFERENCE_CORE_HOURS * 2**count for count in range(round(math.log2(last / REFERENCE_CORE_HOURS)))]
+    goals = [*(goal for goal in doublings if goal > inherited_hours), last]
+    nearest = [min(hours, key=lambda at, goal=goal: abs(hours[at] - goal)) for goal in goals]
+    return {at: hours[at] for at in nearest}
+
 
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("run")
-    flags.add_argument("--games", type=int, default=200, help="between each two")
+    flags.add_argument("--inherited_hours", type=float, required=True, help="of the network that the run began as")
+    flags.add_argument("--games", type=int, default=600, help="for each point")
     options, rest = flags.parse_known_args()
     run = RunFolder.find(options.run, options.runs_dir)
-    hours = {f"{run.place}@{at}": read_checkpoint(run, at).state.total.core_hours for at in stored_updates(run)}
-    last = max(hours.values())
-    wanted = [*(2**doublings for doublings in range(round(math.log2(last)))), last]
-    names = [min(hours, key=lambda name, goal=goal: abs(hours[name] - goal)) for goal in wanted]
-    listed = tdleaf_json("rate", *names, "reference", "--nodes", 10_000, "--games", options.games, *rest)["ratings"]
-    ratings = {each["name"]: (each["elo"], each["elo_low"], each["elo_high"]) for each in listed}
-    points = [(hours[name], *ratings[name]) for name in names]
-    for point in points:
-        print("{:.2f} core-hours: {:+.0f} [{:+.0f}, {:+.0f}]".format(*point))
-    print(f"{(points[-1][1] - points[0][1]) / math.log2(points[-1][0] / points[0][0]):.0f} Elo a doubling")
-    chart = Chart("", "core-hours", "Elo against reference", [Series(options.run, points)], wide=True)
-    (Path(__file__).parent.parent / "docs" / "elo.svg").write_bytes(chart.svg())
+    points = [point for point in stored_points() if point.core_hours <= options.inherited_hours]
+    for update, hours in checkpoints_to_rate(run, options.inherited_hours).items():
+        result = report_match(f"{run.place}@{update}", "reference", "--nodes", NODES, "--games", options.games, *rest)
+        figures = {name: round(result[name]) for name in ("elo", "elo_low", "elo_high", "games")}
+        points.append(Point(core_hours=round(hours, 1), **figures))
+        store(points)
+    first, last = points[0], points[-1]
+    print(f"{(last.elo - first.elo) / math.log2(last.core_hours / first.core_hours):.0f} Elo a doubling")
 
 
 if __name__ == "__main__":
