@@ -1,7 +1,7 @@
 """Rates a run against `reference` at each doubling of its core-hours, and plots that for the manual.
 
-The bundled network is trained in stages, each a fork of the last. So the points are kept in docs/elo.csv, and a
-stage replaces only those that come after its start.
+The bundled network is trained in stages, each a fork of the last. So the points are kept in docs/elo.csv, and only
+checkpoints past its last row are rated. To draw another run's curve, cut that file to its first point.
 """
 
 import csv
@@ -41,14 +41,14 @@ def store(points: list[Point]) -> None:
     (DOCS / "elo.svg").write_bytes(Chart("", "core-hours", "Elo against reference", [series], wide=True).svg())
 
 
-def checkpoints_to_rate(run: RunFolder, inherited_hours: float) -> dict[int, float]:
-    """The core-hours at each update that is nearest to a doubling, and at the last."""
+def checkpoints_to_rate(run: RunFolder, inherited_hours: float, rated_hours: float) -> dict[int, float]:
+    """The core-hours at each update that is nearest to a doubling past `rated_hours`, and at the last."""
     hours = {at: inherited_hours + read_checkpoint(run, at).state.total.core_hours for at in stored_updates(run)}
     last = max(hours.values())
     doublings = [REFERENCE_CORE_HOURS * 2**count for count in range(round(math.log2(last / REFERENCE_CORE_HOURS)))]
-    goals = [*(goal for goal in doublings if goal > inherited_hours), last]
+    goals = [*(goal for goal in doublings if goal > max(inherited_hours, rated_hours)), last]
     nearest = [min(hours, key=lambda at, goal=goal: abs(hours[at] - goal)) for goal in goals]
-    return {at: hours[at] for at in nearest}
+    return {at: hours[at] for at in nearest if round(hours[at], 1) > rated_hours}
 
 
 def main() -> None:
@@ -58,8 +58,8 @@ def main() -> None:
     flags.add_argument("--games", type=int, default=600, help="for each point")
     options, rest = flags.parse_known_args()
     run = RunFolder.find(options.run, options.runs_dir)
-    points = [point for point in stored_points() if point.core_hours <= options.inherited_hours]
-    for update, hours in checkpoints_to_rate(run, options.inherited_hours).items():
+    points = stored_points()
+    for update, hours in checkpoints_to_rate(run, options.inherited_hours, points[-1].core_hours).items():
         result = report_match(f"{run.place}@{update}", "reference", "--nodes", NODES, "--games", options.games, *rest)
         figures = {name: round(result[name]) for name in ("elo", "elo_low", "elo_high", "games")}
         points.append(Point(core_hours=round(hours, 1), **figures))
