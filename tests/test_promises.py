@@ -24,6 +24,12 @@ def test_every_setting_takes_its_old_default():
     assert json.loads(json.dumps(config)).items() >= OFFERED["settings"].items()
 
 
+def test_a_setting_that_had_a_default_still_has_one_of_its_type():
+    defaults = json.loads(json.dumps(dataclasses.asdict(tdleaf.Config())))
+    had_defaults = {name: type(value) for name, value in OFFERED["settings"].items() if value is not None}
+    assert {name: type(defaults[name]) for name in had_defaults} == had_defaults
+
+
 @pytest.mark.parametrize(("commands", "offered"), [(COMMANDS, "flags"), (CLASSIC, "classic_flags")])
 def test_flags(commands, offered):
     for name, flags in OFFERED[offered].items():

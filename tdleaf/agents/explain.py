@@ -35,7 +35,6 @@ class Step:
 
 def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     """Plays `config.max_plies` moves from `start`, and takes one step of gradient descent on them."""
-    assert config.td_lambda is not None
     self_play = new_self_play(config.game)
     self_play.set_weights(weights)
     episode, lines = self_play.play_from(start, config, np.random.default_rng(0))

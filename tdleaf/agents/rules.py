@@ -33,7 +33,6 @@ def lambda_returns(values: Array, final: float, td_lambda: float) -> Array:
 
 def td_leaf(episode: Episode, config: Config) -> Samples:
     """Each leaf learns its λ-return. A quiet root may learn too, from its own search and that return."""
-    assert config.td_lambda is not None
     returns = lambda_returns(episode.values, episode.final, config.td_lambda)
     leaves = Samples.from_values(episode.leaves, episode.leaf_players, returns)[episode.leaf_is_static]
     if not config.root_targets:
@@ -44,7 +43,6 @@ def td_leaf(episode: Episode, config: Config) -> Samples:
 
 def td(episode: Episode, config: Config) -> Samples:
     """TD(λ) on the positions played: the search picks the moves, but its values are not used."""
-    assert config.td_lambda is not None
     returns = lambda_returns(episode.static_values, episode.final, config.td_lambda)
     return Samples.from_values(episode.roots, episode.root_players, returns)
 

@@ -16,13 +16,12 @@ _MIN_BUFFERED_BATCHES = 3
 
 @dataclass(frozen=True, kw_only=True)
 class Tuned:
-    """What population-based training has made of a network's settings. One that is left open gets a factor."""
+    """What population-based training has made of a network's settings. Nodes that are left open get a factor."""
 
     learning_rate: float | None = None
     td_lambda: float | None = None
     nodes: int | None = None
     depth: int | None = None
-    horizon_factor: float = 1
     nodes_factor: float = 1
 
     def settings(self) -> dict[str, Any]:
@@ -32,9 +31,7 @@ class Tuned:
         """What is left when the user has given these settings anew."""
         if "networks" in settings:
             return Tuned()
-        untuned: dict[str, Any] = {"learning_rate": None} if "learning_rate" in settings else {}
-        if "td_lambda" in settings:
-            untuned |= {"td_lambda": None, "horizon_factor": 1}
+        untuned: dict[str, Any] = {name: None for name in ("learning_rate", "td_lambda") if name in settings}
         if "nodes" in settings or "depth" in settings:
             untuned |= {"nodes": None, "depth": None, "nodes_factor": 1}
         return dataclasses.replace(self, **untuned)
@@ -93,7 +90,6 @@ def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Con
     defaults, tuned = defaults_of(config.game), tuned or Tuned()
     config = config.changed(tuned.settings())
     chosen: dict[str, Any] = {
-        "td_lambda": round(1 - 1 / max(defaults.horizon.at(positions) * tuned.horizon_factor, 1), 4),
         "samples_per_position": round(defaults.samples_per_position.at(positions), 2),
         "batch_size": round(defaults.batch_size.at(positions)),
         "weight_decay": defaults.weight_decay.at(positions),
@@ -137,4 +133,4 @@ def averaging_step(config: Config, positions: int, batch_growth: float = 1) -> f
     """
     assert config.samples_per_position and config.batch_size
     updates = positions * config.samples_per_position / (config.batch_size * batch_growth)
-    return 1 / min(1 + updates * defaults_of(config.game).average_share, config.average_updates or math.inf)
+    return 1 / min(1 + updates * defaults_of(config.game).average_share, config.average_updates)

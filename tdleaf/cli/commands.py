@@ -147,7 +147,7 @@ _COMMANDS = (
         _FEN,
         Flag("plies", int, "Moves to play.", 6, low=2, high=100),
         Flag("depth", int, "Search to this depth.", 3, low=1, high=12),
-        dataclasses.replace(SETTINGS["td_lambda"], default=0.7),
+        SETTINGS["td_lambda"],
         *_PLAYERS,
     ),
     _command("export", "PLAYER [FILE]", "Write a player's network as .safetensors or .onnx.", *_PLAYERS),

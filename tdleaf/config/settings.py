@@ -95,9 +95,7 @@ class Config:
         user_code=True,
         scope="network",
     )
-    td_lambda: float | None = _setting(
-        None, "λ: how far back a TD error reaches.", high=1, kind=float, scope="network", unstored=0.7
-    )
+    td_lambda: float = _setting(0.7, "λ: how far back a TD error reaches.", high=1, scope="network")
     root_targets: bool = _setting(True, "With td_leaf, also train on quiet root positions.", scope="network")
     nodes: int | None = _setting(
         None, "Chess: finish the iteration that passes this many nodes a move.", 1, 10**8, kind=int, scope="network"
@@ -121,8 +119,8 @@ class Config:
         None, "Samples trained on for each position played.", 0.01, 1000, kind=float
     )
     buffer_size: int | None = _setting(None, "Most samples kept for replay, over all learners.", 1, 10**10, kind=int)
-    average_updates: int | None = _setting(
-        None, "The network that plays is an average over at most this many updates.", 1, kind=int, unstored=500
+    average_updates: int = _setting(
+        1_000_000, "The network that plays is an average over at most this many updates.", 1, unstored=500
     )
     max_staleness: int = _setting(8, "Refuse a gradient that is more updates old than this.", high=10_000)
 

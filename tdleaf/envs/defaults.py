@@ -30,7 +30,6 @@ class GameDefaults:
     buffer_size: int
     learning_rate: float
     rate_factor: Curve  # on the learning rate
-    horizon: Curve  # 1 / (1 - λ), in plies
     nodes: Curve | None  # None: depth 1
     samples_per_position: Curve
     batch_size: Curve
@@ -47,7 +46,6 @@ CHESS = GameDefaults(
     buffer_size=8_000_000,
     learning_rate=8e-4,
     rate_factor=Curve({1e6: 1, 1e8: 0.3, 1e10: 0.1}),
-    horizon=Curve.level(1 / 0.3),
     nodes=Curve({3e7: 70, 1.5e11: 5000}),
     samples_per_position=Curve.level(3),
     batch_size=Curve.level(4096),
@@ -65,7 +63,6 @@ PLAIN = GameDefaults(
     buffer_size=100_000,
     learning_rate=1e-2,
     rate_factor=Curve({5e3: 1, 5e5: 0.2, 5e7: 0.05}),
-    horizon=Curve.level(1 / 0.3),
     nodes=None,
     samples_per_position=Curve.level(24),
     batch_size=Curve.level(1024),

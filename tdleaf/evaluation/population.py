@@ -38,14 +38,10 @@ def perturbed(config: Config, tuned: Tuned, generator: np.random.Generator) -> T
     rate, horizon, nodes = np.array([_RATE_FACTOR, _HORIZON_FACTOR, _NODES_FACTOR]) ** generator.choice([-1, 1], 3)
     config = config.changed(tuned.settings())
     assert config.learning_rate
-    td_lambda = None
-    if config.td_lambda is not None:
-        td_lambda = round(max(1 - max(1 - config.td_lambda, 1 / _MAX_HORIZON) / float(horizon), 0), 4)
     return Tuned(
         learning_rate=float(np.clip(config.learning_rate * rate, 1e-12, 100)),
-        td_lambda=td_lambda,
+        td_lambda=round(max(1 - max(1 - config.td_lambda, 1 / _MAX_HORIZON) / float(horizon), 0), 4),
         nodes=config.nodes and int(np.clip(round(config.nodes * nodes), 1, 10**8)),
         depth=config.depth,
-        horizon_factor=float(tuned.horizon_factor * horizon) if td_lambda is None else 1,
         nodes_factor=1 if config.nodes or config.depth else float(tuned.nodes_factor * nodes),
     )

@@ -101,9 +101,6 @@ class ReportedRun:
         """As text. One that follows the schedule has the value that it has now."""
         positions = self.stages[-1].counters.experience if self.stages else 0
         now = dataclasses.asdict(schedule.scheduled(self.config, positions))
-        now["average_updates"] = round(
-            1 / schedule.averaging_step(schedule.scheduled(self.config, positions), positions)
-        )
         texts = {}
         for name, value in dataclasses.asdict(self.config).items():
             if value is None and now[name] is not None:
