@@ -194,18 +194,19 @@ class Chief:
 
     def _control_feeds(self) -> dict[Any, Any]:
         fleet, ops = self._fleet, self._connection.chief
+        learner = "worker" if self._config.mode == "gradients" else "trainer"
         orders = Orders(
             size=self._connection.plan.layout.size,
             progress=self._progress.curriculum,
-            learners=max(fleet.count("worker" if self._config.mode == "gradients" else "trainer"), 1),
-            group=fleet.group(self._config.population),
+            learners=max(fleet.count(learner), 1),
+            leases=fleet.leases(learner, self._config.population),
             beat_seconds=fleet.beat_seconds,
             tuned=self._state.tuned,
             closing=self._is_closing,
             finished=self._state.finished,
         )
         limit = 0 if self._is_closing else self._progress.position_limit or _UNLIMITED
-        return {ops.orders: encode(orders), ops.limit: limit, ops.group: orders.group}
+        return {ops.orders: encode(orders), ops.limit: limit, ops.leases: orders.leases, ops.group: orders.group}
 
     def _tick(self) -> None:
         """Gives orders, hears the fleet, and shares what it has learned."""

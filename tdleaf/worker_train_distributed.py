@@ -127,7 +127,10 @@ class Actor:
             outcome = network.count(played.tally)
         else:
             outcome = self._pusher.push(batch, played.tally)
-        return Reply(outcome, network.pull_average() if network.is_worth_a_pull(self._pulled_at) else None)
+        newer_weights = self._pusher.weights_to_play() if self._pusher else None
+        if not newer_weights and network.is_worth_a_pull(self._pulled_at):
+            newer_weights = network.pull_average()
+        return Reply(outcome, newer_weights)
 
     def take_reply(self, reply: Reply, idle_share: float) -> None:
         if self._pusher:

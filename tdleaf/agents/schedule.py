@@ -11,7 +11,8 @@ from tdleaf.envs.defaults import defaults_of
 
 _WARM_UP_UPDATES = 50
 _MAX_BATCH_BOOST = 3
-_MIN_BUFFERED_BATCHES = 3
+_MIN_BUFFERED_BATCHES = 1.25  # more would keep a large fleet's targets far longer than the window does
+_YOUNG_ROUNDS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,9 +110,9 @@ def window(config: Config, positions: int) -> int:
 
 
 def buffer_share(config: Config, positions: int, learners: int, batch_size: int) -> int:
-    """One learner's part of the window. Unless `buffer_size` forbids it, that is a few batches at least."""
+    """One learner's part of the window. Unless `buffer_size` forbids it, that is more than a batch."""
     assert config.buffer_size
-    share = max(window(config, positions) // learners, _MIN_BUFFERED_BATCHES * batch_size)
+    share = max(window(config, positions) // learners, round(_MIN_BUFFERED_BATCHES * batch_size))
     return max(min(share, config.buffer_size // (learners * config.population)), 1)
 
 
@@ -134,3 +135,12 @@ def averaging_step(config: Config, positions: int, batch_growth: float = 1) -> f
     assert config.samples_per_position and config.batch_size
     updates = positions * config.samples_per_position / (config.batch_size * batch_growth)
     return 1 / min(1 + updates * defaults_of(config.game).average_share, config.average_updates)
+
+
+def is_young(averaging: float, updates_per_round: float) -> bool:
+    """Whether a fleet should play with the trained network. In a round, each of its learners pushes once.
+
+    TD learning advances a step each time that a network learns from its own games. That takes a fleet a few rounds,
+    which is much of a young run even without the lag of an average, whose step is `averaging`.
+    """
+    return 1 / averaging < _YOUNG_ROUNDS * updates_per_round

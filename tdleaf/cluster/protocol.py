@@ -104,11 +104,16 @@ class Orders:
     size: int = 0  # of the plan's layout; when it changes, the network has been widened
     progress: float = 0  # toward this start's limit, from 0 to 1
     learners: int = 1  # processes that hold a share of the replay buffer
-    group: int = 1  # pushes that make one update
+    leases: int = 1  # gradients that may be under way at once, for each network
     beat_seconds: float = 1
     tuned: dict[str, Tuned] = field(default_factory=dict)
     closing: bool = False  # training is over, and the last ratings are wanted at once
     finished: bool = False
+
+    @property
+    def group(self) -> int:
+        """The pushes that make one update. So many that a gradient is about one update old, however large the fleet."""
+        return max(self.leases // 2, 1)
 
 
 @dataclass(kw_only=True)

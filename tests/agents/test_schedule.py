@@ -55,7 +55,7 @@ def test_a_cold_optimiser_starts_gently_and_a_grown_batch_steps_further():
 
 @pytest.mark.parametrize(
     ("positions", "learners", "share"),
-    [(0, 2, 50_000), (8 * 10**6, 2, 500_000), (10**9, 2, 4 * 10**6), (0, 70, 12_288)],
+    [(0, 2, 50_000), (8 * 10**6, 2, 500_000), (10**9, 2, 4 * 10**6), (0, 70, 5120)],
 )
 def test_the_buffer_grows_with_the_run(positions, learners, share):
     assert schedule.buffer_share(CONFIG, positions, learners, 4096) == share
@@ -65,6 +65,13 @@ def test_the_average_reaches_back_over_a_share_of_the_run():
     config = schedule.scheduled(CONFIG.changed({"samples_per_position": 4, "batch_size": 1000}), 0)
     assert [1 / schedule.averaging_step(config, age) for age in (0, 400_000)] == pytest.approx([1, 101])
     assert 1 / schedule.averaging_step(config.changed({"average_updates": 7}), 10**9) == pytest.approx(7)
+
+
+def test_a_larger_fleet_plays_with_the_trained_network_for_longer():
+    config = schedule.scheduled(CONFIG, 0)
+    steps = [schedule.averaging_step(config, positions) for positions in (10**5, 10**7, 10**8)]
+    assert [schedule.is_young(step, updates_per_round=5) for step in steps] == [True, False, False]
+    assert [schedule.is_young(step, updates_per_round=70) for step in steps] == [True, True, False]
 
 
 def test_a_copy_is_perturbed_and_still_follows_the_node_schedule():

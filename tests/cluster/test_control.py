@@ -15,13 +15,34 @@ from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
 
 
-def test_pushes_are_grouped_when_the_fleet_computes_many_gradients_at_once():
+def fleet_of(workers, gradient_us, is_local):
     fleet = Fleet()
     for clock in (0, 1):
-        totals = Totals(positions=1000 * clock, gradient_us=200_000 * clock)
-        shared = {"role": "worker", "launch_id": "l", "host": "h", "is_local": False, "clock": clock, "totals": totals}
-        fleet.hear([Heartbeat(id=str(at), **shared) for at in range(70)], clock)
-    assert (fleet.group(networks=1), fleet.hosts(1)[0].positions_per_second) == (6, 70_000)
+        totals = Totals(positions=1000 * clock, gradient_us=gradient_us * clock)
+        shared = {"role": "worker", "launch_id": "l", "host": "h", "is_local": is_local, "totals": totals}
+        fleet.hear([Heartbeat(id=str(at), clock=clock, **shared) for at in range(workers)], clock)
+    return fleet
+
+
+@pytest.mark.parametrize(
+    ("workers", "gradient_us", "is_local", "leases", "group"),
+    [
+        pytest.param(0, 0, True, 1, 1, id="nobody yet"),
+        pytest.param(1, 900_000, False, 1, 1, id="a lone learner"),
+        pytest.param(2, 120_000, True, 1, 1, id="two cores"),
+        pytest.param(70, 3_500, True, 1, 1, id="seventy on two cores"),
+        pytest.param(3, 10_000, False, 3, 1, id="behind slow links"),
+        pytest.param(70, 200_000, False, 38, 19, id="seventy cores"),
+    ],
+)
+def test_a_fleet_gets_only_the_leases_that_keep_it_busy(workers, gradient_us, is_local, leases, group):
+    orders = Orders(leases=fleet_of(workers, gradient_us, is_local).leases("worker", networks=1))
+    assert (orders.leases, orders.group) == (leases, group)
+
+
+def test_a_hosts_rate_is_its_workers_sum_and_silent_ones_leave():
+    fleet = fleet_of(70, 0, is_local=False)
+    assert fleet.hosts(1)[0].positions_per_second == 70_000
     fleet.hear([], 100)
     assert (fleet.count("worker"), fleet.hosts(100)[0].last_contact_seconds) == (0, 99)
 

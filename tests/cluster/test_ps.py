@@ -37,7 +37,7 @@ def address():
 class Cluster:
     """A freshly zeroed network on two shards, and a worker's connection to it."""
 
-    def __init__(self, address, group=1, limit=10**9, **settings):
+    def __init__(self, address, leases=1, group=1, limit=10**9, **settings):
         config = Config(**{"optimizer": "sgd", "mode": "replay"} | settings)
         shared = {name: getattr(config, name) for name in ("optimizer", "max_staleness", "mode")}
         layout = Layout(population=1, shards=2, size=SIZE, decayed=SIZE // 4, **shared)
@@ -45,7 +45,7 @@ class Cluster:
         self.plan = Plan(run=RunInfo(name="r", id="id", config=config, shards=2), layout=layout)
         self.chief = Connection(address, self.plan, "chief")
         steps = self.chief.chief
-        self.control = {steps.orders: encode(Orders()), steps.limit: limit, steps.group: group}
+        self.control = {steps.orders: encode(Orders()), steps.limit: limit, steps.leases: leases, steps.group: group}
         self.feeds = self.control | {
             steps.plan: encode(self.plan),
             steps.start_positions: b"",
@@ -159,8 +159,9 @@ def test_a_group_of_pushes_makes_one_update_of_their_mean(address):
     assert (set(slots["parameters"]), counters.updates, counters.pending) == ({3}, 1, 1)
 
 
-def test_only_a_few_hold_a_turn_and_a_dead_holders_comes_back(address):
-    cluster = Cluster(address)
+@pytest.mark.parametrize("settings", [{"leases": 4}, {"leases": 50, "group": 2, "max_staleness": 2}])
+def test_only_a_few_hold_a_turn_and_a_dead_holders_comes_back(address, settings):
+    cluster = Cluster(address, **settings)
     turn = cluster.worker.networks[0].take_turn
     cluster.chief.run(cluster.chief.chief.tick, cluster.control)
     assert len({cluster.worker.run(turn)[1] for _ in range(4)}) == 4

@@ -10,9 +10,10 @@ from tdleaf.agents import schedule
 from tdleaf.agents.episode import Episode, Samples
 from tdleaf.agents.learner import Learner
 from tdleaf.cluster.client import sample_mixer
-from tdleaf.cluster.client.network_client import NetworkClient, Tally
+from tdleaf.cluster.client.network_client import NetworkClient, Tally, Turn
 from tdleaf.cluster.protocol import Outcome
 from tdleaf.envs.defaults import defaults_of
+from tdleaf.nn.weights import Weights
 from tdleaf.value_model import Batch, ValueModel
 
 _MAX_BATCH_GROWTH = 16
@@ -29,6 +30,7 @@ class GradientPusher:
         self._trade_generator = generator.spawn(1)[0]  # for the other thread
         self._for_trade: list[Samples] = []
         self._in_trade: Samples | None = None  # from `draw`, through `push`, to `settle`
+        self._turn_to_play: Turn | None = None
         self._growth = 1.0
         self._copies = network.counters.copies
         self._last_outcome = Outcome.ACCEPTED
@@ -46,11 +48,14 @@ class GradientPusher:
         return round(self._config.batch_size * self._growth)
 
     @property
+    def _is_in_fleet(self) -> bool:
+        return self._network.cluster.orders.learners >= sample_mixer.MIN_LEARNERS
+
+    @property
     def _trades_samples(self) -> bool:
         """Not before there is a batch of its own. Other games' samples can be too large for it."""
-        is_fleet = self._network.cluster.orders.learners >= sample_mixer.MIN_LEARNERS
         has_batch = len(self._learner.buffer) >= self._batch_size
-        return is_fleet and has_batch and defaults_of(self._config.game).is_compiled
+        return self._is_in_fleet and has_batch and defaults_of(self._config.game).is_compiled
 
     def add(self, episode: Episode) -> None:
         samples = self._learner.learn_from(episode, self._config)
@@ -73,6 +78,8 @@ class GradientPusher:
         network, config = self._network, self._config
         if self._in_trade is not None:
             self._in_trade = sample_mixer.traded(network, self._in_trade, self._trade_generator, tally)
+            newest = self._in_trade[: len(samples) // 2]  # through the buffer, they would wait for another round
+            samples = newest + samples[len(newest) :]
         turn = network.take_turn()
         started = time.thread_time()
         batch = Batch(turn.parameters.inputs(samples.positions), samples.targets, samples.bounds)
@@ -83,10 +90,19 @@ class GradientPusher:
         tally.counts.loss_ppm += round(1e6 * len(samples) * min(loss, _MAX_LOSS)) if math.isfinite(loss) else 0
         tally.counts.bytes += 2 * gradient.nbytes
 
-        seen, growth = network.counters, self._growth * network.cluster.orders.group
+        seen, orders = network.counters, network.cluster.orders
+        growth = self._growth * orders.group
         rate = schedule.learning_rate(config, seen.experience, seen.inherited_updates + seen.updates, growth)
-        rates = [rate, config.weight_decay, schedule.averaging_step(config, seen.experience, growth)]
-        return network.push(turn, gradient, np.array(rates, np.float32), tally)
+        averaging = schedule.averaging_step(config, seen.experience, growth)
+        outcome = network.push(turn, gradient, np.array([rate, config.weight_decay, averaging], np.float32), tally)
+        is_young = self._is_in_fleet and schedule.is_young(averaging, orders.learners / orders.group)
+        self._turn_to_play = turn if is_young and outcome == Outcome.ACCEPTED else None
+        return outcome
+
+    def weights_to_play(self) -> Weights | None:
+        """After a push, the trained network if that should play in place of the average."""
+        turn, self._turn_to_play = self._turn_to_play, None
+        return turn.parameters.weights(turn.flat) if turn else None
 
     def settle(self, outcome: Outcome, idle_share: float = 0) -> None:
         """Takes in how the last exchange went, for `idle_share` of which this process was kept waiting.

@@ -13,7 +13,8 @@ from tdleaf.system.console import counted
 _log = logging.getLogger(__name__)
 _BEATS_PER_SECOND = 20  # over the whole fleet
 _WINDOW_BEATS = 8
-_GRADIENTS_AT_ONCE = 2.5  # for each push of an update; more would queue for the leases
+_LEASES_PER_GRADIENT = 2.5  # a lease also spans a pull and a push, on a core that is playing too
+_LEASES_FOR_LINKS = 3
 _FORGET_SECONDS = 600
 _MAX_GONE_HOSTS = 50
 
@@ -52,10 +53,16 @@ class Fleet:
     def count(self, role: str) -> int:
         return sum(member.latest.role == role for member in self.members.values())
 
-    def group(self, networks: int) -> int:
-        """Pushes to an update. When the fleet computes many gradients at once, adding them up keeps them fresh."""
-        at_once = sum(member.rate("gradient_us") for member in self.members.values()) / 1e6 / networks
-        return max(math.ceil(at_once / _GRADIENTS_AT_ONCE), 1)
+    def leases(self, role: str, networks: int) -> int:
+        """For each network: no more than its learners need to keep busy, as each further one makes gradients staler.
+
+        The need goes by CPU time. By the clock, learners that share a core would seem to need a lease each.
+        """
+        learners = [member for member in self.members.values() if member.latest.role == role]
+        gradients_at_once = sum(member.rate("gradient_us") for member in learners) / 1e6 / networks
+        remote = sum(not member.latest.is_local for member in learners)
+        needed = math.ceil(_LEASES_PER_GRADIENT * gradients_at_once) + min(remote, _LEASES_FOR_LINKS)
+        return max(min(needed, len(learners)), 1)
 
     def hear(self, heartbeats: list[Heartbeat], now: float) -> None:
         joined = []

@@ -38,7 +38,7 @@ class ChiefOps:
         self.orders, self.rating_job, self.plan, self.start_positions = (
             _v1.placeholder(tf.string, []) for _ in range(4)
         )
-        self.limit, self.group, self.generation = (_v1.placeholder(tf.int64, []) for _ in range(3))
+        self.limit, self.leases, self.group, self.generation = (_v1.placeholder(tf.int64, []) for _ in range(4))
         self.counters = _v1.placeholder(tf.int64, [layout.population, len(COUNTER_NAMES)])
         self.slots = [{slot: _v1.placeholder(tf.float32, [layout.size]) for slot in SLOTS} for _ in shared.networks]
 
@@ -51,8 +51,8 @@ class ChiefOps:
         self.restore = shared.atomically(self._restore)
 
     def _control(self) -> list[Any]:
-        pairs = (self._shared.orders, self.orders), (self._shared.limit, self.limit), (self._shared.group, self.group)
-        return [variable.assign(value, read_value=False) for variable, value in pairs]
+        names = ("orders", "limit", "leases", "group")
+        return [getattr(self._shared, name).assign(getattr(self, name), read_value=False) for name in names]
 
     def _tick(self) -> Any:
         """Gives orders, frees the turns whose leases have ended, and collects counters and heartbeats."""

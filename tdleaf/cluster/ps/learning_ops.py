@@ -17,7 +17,6 @@ _v1 = tf.compat.v1
 LEASE_SECONDS = 3.0
 MAX_QUEUED_MESSAGES = 32
 HEADER = ("id", "update", "generation", "lease")  # then the counters to add
-_LEASES_PER_UPDATE = 4
 _MESSAGES_PER_TAKE = 4
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 
@@ -39,8 +38,8 @@ def counts(**amounts: Any) -> Any:
 
 def offer_turns(layout: Layout, shared: Variables, network: NetworkVariables, leases: Any) -> Any:
     """Tops up the queue of turns to the number of leases that are free."""
-    per_update = min(layout.max_staleness // 2 + 1, _LEASES_PER_UPDATE)
-    allowed = tf.minimum(per_update * tf.cast(shared.group.read_value(), tf.int32), MAX_LEASES)
+    seldom_refused = (layout.max_staleness // 2 + 1) * shared.group.read_value()
+    allowed = tf.cast(tf.reduce_min([shared.leases.read_value(), seldom_refused, MAX_LEASES]), tf.int32)
     held = tf.reduce_sum(tf.cast(leases > tf.timestamp(), tf.int32))
     return network.turns.enqueue_many([tf.fill([tf.maximum(allowed - held - network.turns.size(), 0)], True)])
 

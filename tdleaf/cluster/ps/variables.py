@@ -71,6 +71,7 @@ class Variables:
         self.counters = _variable("counters", [layout.population, len(COUNTER_NAMES)], tf.int64)
         # Nothing is counted or applied once the networks have `limit` positions between them.
         self.limit = _variable("limit", [], tf.int64)
+        self.leases = _variable("leases", [], tf.int64)  # that each network may have out at once
         self.group = _variable("group", [], tf.int64)  # pushes that make one update
         self.joins = _variable("joins", [2], tf.int64)  # of workers, and of trainers
         self.receipts = _variable("receipts", [RECEIPTS], tf.int64)  # a ring of the latest messages' ids
