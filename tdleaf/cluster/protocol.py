@@ -112,8 +112,8 @@ class Orders:
 
     @property
     def group(self) -> int:
-        """The pushes that make one update. So many that a gradient is about one update old, however large the fleet."""
-        return max(self.leases // 2, 1)
+        """The pushes that make one update. It does not wait for the slowest quarter of the leases."""
+        return self.leases - self.leases // 4
 
 
 @dataclass(kw_only=True)

@@ -145,7 +145,8 @@ def test_adam_decay_and_the_average_follow_their_formulas(address):
     for step in (1, 2, 3):
         cluster.send(gradient=(gradient := generator.normal(size=SIZE)), rates=(0.1, 0.5, 0.25))
         first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
-        weights -= 0.1 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step) * first / (np.sqrt(second) + 1e-8)
+        ahead = 0.9 * first + 0.1 * gradient
+        weights -= 0.1 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step) * ahead / (np.sqrt(second) + 1e-8)
         weights[: SIZE // 4] *= 1 - 0.1 * 0.5
         average += 0.25 * (weights - average)
     np.testing.assert_allclose(cluster.state()[0]["average"], average, atol=1e-4)
@@ -169,6 +170,28 @@ def test_only_a_few_hold_a_turn_and_a_dead_holders_comes_back(address, settings)
         cluster.worker.run(turn, seconds=ops.LEASE_SECONDS + 0.1)
     cluster.chief.run(cluster.chief.chief.tick, cluster.control)
     assert len(cluster.worker.run(turn)[0]) == SIZE
+
+
+def test_a_pushs_turn_is_given_out_again_only_after_its_update(address):
+    cluster = Cluster(address, leases=2, group=2)
+    turn = cluster.worker.networks[0].take_turn
+    cluster.chief.run(cluster.chief.chief.tick, cluster.control)
+    first, second = (cluster.worker.run(turn)[1] for _ in range(2))
+    cluster.send(lease=first)
+    with pytest.raises(TimedOut):
+        cluster.worker.run(turn, seconds=0.2)
+    cluster.send(lease=second)
+    assert [set(cluster.worker.run(turn)[0]) for _ in range(2)] == [{1}, {1}]
+
+
+def test_a_fleet_that_shrinks_ends_the_update_that_it_began(address):
+    cluster = Cluster(address, leases=1, group=3)
+    steps = cluster.chief.chief
+    for _ in range(2):
+        cluster.send()
+    cluster.chief.run(steps.tick, cluster.control | {steps.leases: 1, steps.group: 1})
+    cluster.send(lease=cluster.worker.run(cluster.worker.networks[0].take_turn)[1])
+    assert set(cluster.state()[0]["parameters"]) == {1}
 
 
 def test_a_trade_gives_the_parcels_that_others_have_left(address):

@@ -1,7 +1,8 @@
 """The steps by which workers and trainers change a network on the ps. Each is atomic.
 
-Gradients are kept fresh by leases: a learner waits for its turn, pulls, computes and pushes, and only a few
-are between pull and push at once. A lease ends by itself, so a learner that dies holds nobody up for long.
+Gradients are kept fresh by leases: a learner waits for its turn, pulls, computes and pushes, and there are only
+a few more turns than the next update takes pushes. A lease ends by itself, so a learner that dies holds nobody up
+for long.
 """
 
 from collections.abc import Callable
@@ -37,11 +38,13 @@ def counts(**amounts: Any) -> Any:
 
 
 def offer_turns(layout: Layout, shared: Variables, network: NetworkVariables, leases: Any) -> Any:
-    """Tops up the queue of turns to the number of leases that are free."""
+    """Tops up the queue of turns to the number of leases that are free. A push keeps its own until the update."""
     seldom_refused = (layout.max_staleness // 2 + 1) * shared.group.read_value()
     allowed = tf.cast(tf.reduce_min([shared.leases.read_value(), seldom_refused, MAX_LEASES]), tf.int32)
     held = tf.reduce_sum(tf.cast(leases > tf.timestamp(), tf.int32))
-    return network.turns.enqueue_many([tf.fill([tf.maximum(allowed - held - network.turns.size(), 0)], True)])
+    pending = tf.cast(shared.counters.read_value()[network.index, COLUMN["pending"]], tf.int32)
+    free = allowed - held - tf.minimum(pending, allowed - 1)  # a fleet that has shrunk must still end its update
+    return network.turns.enqueue_many([tf.fill([tf.maximum(free - network.turns.size(), 0)], True)])
 
 
 class LearningOps:
@@ -174,6 +177,7 @@ class LearningOps:
                 beta2=_BETA_2,
                 epsilon=_EPSILON,
                 grad=gradient,
+                use_nesterov=True,  # plain momentum swings when gradients are late
             )
         else:
             stepped = tf.raw_ops.ResourceApplyGradientDescent(var=parameters.handle, alpha=rate, delta=gradient)
