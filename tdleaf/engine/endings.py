@@ -39,12 +39,14 @@ def _can_force_mate(p: Position, side: int) -> bool:
 def _mating_score(p: Position, side: int) -> int:
     """Grows as the bare king nears the edge, or against bishop and knight a corner of the bishop's colour."""
     own, bare = king_square(p, side), king_square(p, side ^ 1)
-    score = _CERTAIN_WIN + 200 * _piece_material(p, side) + 30 * (7 - DISTANCE[own, bare])
+    score = _CERTAIN_WIN + 200 * _piece_material(p, side)
+    pressure = 30 * (7 - DISTANCE[own, bare])
     if _piece_material(p, side) == 2 * _MINOR and _men(p, c.KNIGHT, side):
         file = bare & 7 if _men(p, c.BISHOP, side) & ~LIGHT_SQUARES else 7 - (bare & 7)
         knight_nearness = 7 - DISTANCE[lowest_square(_men(p, c.KNIGHT, side)), bare]
-        return score + 200 * abs(7 - file - (bare >> 3)) + 20 * FROM_CENTRE[bare] + 10 * knight_nearness
-    return score + 40 * FROM_CENTRE[bare]
+        pressure += 200 * abs(7 - file - (bare >> 3)) + 20 * FROM_CENTRE[bare] + 10 * knight_nearness
+        return score + 2 * pressure  # this mate is so long that smaller steps get lost in the search's margins
+    return score + pressure + 40 * FROM_CENTRE[bare]
 
 
 @inline
