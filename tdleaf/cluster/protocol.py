@@ -15,6 +15,7 @@ from tdleaf.runs.status import Status
 from tdleaf.system.user_code import source_digest
 
 PROTOCOL_VERSION = 2
+MAX_LEASES = 256  # for each network
 Message = TypeVar("Message")
 
 

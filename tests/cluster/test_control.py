@@ -33,6 +33,7 @@ def fleet_of(workers, gradient_us, is_local):
         pytest.param(70, 3_500, True, 1, 1, id="seventy on two cores"),
         pytest.param(3, 10_000, False, 3, 3, id="behind slow links"),
         pytest.param(70, 200_000, False, 38, 29, id="seventy cores"),
+        pytest.param(900, 200_000, False, 256, 192, id="more than the ps has leases for"),
     ],
 )
 def test_a_fleet_gets_only_the_leases_that_keep_it_busy(workers, gradient_us, is_local, leases, group):

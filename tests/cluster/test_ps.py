@@ -6,85 +6,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from support import Process, eventually
+from ps_cluster import SIZE, Cluster
+from support import Process
 
-from tdleaf.cluster.gate.sockets import free_ports
-from tdleaf.cluster.protocol import Layout, Orders, Outcome, Plan, RunInfo, encode
+from tdleaf.cluster.protocol import Outcome
 from tdleaf.cluster.ps.environment import load_tensorflow
-from tdleaf.config.settings import Config
-from tdleaf.runs.checkpoints import SLOTS
-from tdleaf.runs.counters import COUNTER_NAMES
 
 load_tensorflow()
 import tensorflow as tf  # noqa: E402
 
 from tdleaf.cluster.ps import learning_ops as ops  # noqa: E402
-from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, _as_lost, rows  # noqa: E402
-
-SIZE = 20_000
-SERVE = "from tdleaf.host.roles import run_role; run_role('ps', {}, {})"
-
-
-@pytest.fixture(scope="module")
-def address():
-    ports = free_ports(2)
-    tasks = [Process(["-c", SERVE.format(ports, index)], ".", [sys.executable]) for index in range(2)]
-    yield f"127.0.0.1:{ports[0]}"
-    for task in tasks:
-        task.end()
-
-
-class Cluster:
-    """A freshly zeroed network on two shards, and a worker's connection to it."""
-
-    def __init__(self, address, leases=1, group=1, limit=10**9, **settings):
-        config = Config(**{"optimizer": "sgd", "mode": "replay"} | settings)
-        shared = {name: getattr(config, name) for name in ("optimizer", "max_staleness", "mode")}
-        layout = Layout(population=1, shards=2, size=SIZE, decayed=SIZE // 4, **shared)
-        self.address = address
-        self.plan = Plan(run=RunInfo(name="r", id="id", config=config, shards=2), layout=layout)
-        self.chief = Connection(address, self.plan, "chief")
-        steps = self.chief.chief
-        self.control = {steps.orders: encode(Orders()), steps.limit: limit, steps.leases: leases, steps.group: group}
-        self.feeds = self.control | {
-            steps.plan: encode(self.plan),
-            steps.start_positions: b"",
-            steps.counters: [[0] * len(COUNTER_NAMES)],
-        }
-        self.feeds |= {steps.slots[0][slot]: np.zeros(SIZE) for slot in SLOTS}
-        eventually(self._is_up)
-        self.chief.open()
-        self.chief.run(steps.restore, self.feeds)
-        self.worker, self._ids = self.client(), iter(range(1, 10**6))
-
-    def _is_up(self):
-        try:
-            self.chief.restore_if_empty(lambda: self.feeds)
-        except Lost:
-            return False
-        return True
-
-    def client(self):
-        connection = Connection(self.address, self.plan, "worker")
-        connection.open()
-        return connection
-
-    def state(self):
-        slots, table = self.chief.run(self.chief.chief.read_all)
-        return slots[0], rows(table)[0]
-
-    def send(
-        self, step="push", gradient=-1, id=None, update=0, generation=0, lease=0, rates=(1, 0, 1), client=None, **counts
-    ):
-        steps = (client := client or self.worker).networks[0]
-        header = [id or next(self._ids), update, generation, lease, *(counts.get(name, 0) for name in COUNTER_NAMES)]
-        feeds = {
-            steps.header: header,
-            steps.gradient: np.broadcast_to(gradient, SIZE),
-            steps.rates: rates,
-            steps.message: b"m",
-        }
-        return client.run(getattr(steps, step), feeds)[0]
+from tdleaf.cluster.ps.session import Lost, TimedOut, _as_lost, rows  # noqa: E402
 
 
 def test_a_push_sent_twice_is_applied_once(address):

@@ -6,7 +6,7 @@ import logging
 import math
 from dataclasses import dataclass, field
 
-from tdleaf.cluster.protocol import Heartbeat
+from tdleaf.cluster.protocol import MAX_LEASES, Heartbeat
 from tdleaf.runs.status import HostStatus
 from tdleaf.system.console import counted
 
@@ -62,7 +62,7 @@ class Fleet:
         gradients_at_once = sum(member.rate("gradient_us") for member in learners) / 1e6 / networks
         remote = sum(not member.latest.is_local for member in learners)
         needed = math.ceil(_LEASES_PER_GRADIENT * gradients_at_once) + min(remote, _LEASES_FOR_LINKS)
-        return max(min(needed, len(learners)), 1)
+        return max(min(needed, len(learners), MAX_LEASES), 1)
 
     def hear(self, heartbeats: list[Heartbeat], now: float) -> None:
         joined = []

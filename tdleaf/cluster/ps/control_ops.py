@@ -58,7 +58,7 @@ class ChiefOps:
         """Gives orders, frees the turns whose leases have ended, and collects counters and heartbeats."""
         shared = self._shared
         with tf.control_dependencies(self._control()):
-            offers = [offer_turns(self._layout, shared, each, each.leases.read_value()) for each in shared.networks]
+            offers = [offer_turns(self._layout, shared, each, each.lease_ends.read_value()) for each in shared.networks]
         return after(offers, lambda: (shared.counters.read_value(), _drain(shared.heartbeats)))
 
     def _read_all(self) -> Any:
@@ -92,6 +92,6 @@ class ChiefOps:
         zeroed = [shared.joins, shared.receipts, shared.next_receipt]
         for network in shared.networks:
             steps += [*self._assign(network), *_drain(network.episodes), _drain(network.turns)]
-            zeroed += [network.leases, network.pool, *network.shards["summed"]]
+            zeroed += [network.lease_ends, network.pool, *network.shards["summed"]]
         steps += [variable.assign(tf.zeros(variable.shape, variable.dtype), read_value=False) for variable in zeroed]
         return after(steps, lambda: shared.plan.assign(self.plan))

@@ -11,7 +11,7 @@ from typing import Any
 import tensorflow as tf
 
 from tdleaf.cluster.protocol import Layout, Outcome
-from tdleaf.cluster.ps.variables import COLUMN, MAX_LEASES, RECEIPTS, NetworkVariables, Variables
+from tdleaf.cluster.ps.variables import COLUMN, RECEIPTS, NetworkVariables, Variables
 from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
@@ -37,11 +37,11 @@ def counts(**amounts: Any) -> Any:
     return tf.scatter_nd([[COLUMN[name]] for name in amounts], values, [len(COUNTER_NAMES)])
 
 
-def offer_turns(layout: Layout, shared: Variables, network: NetworkVariables, leases: Any) -> Any:
+def offer_turns(layout: Layout, shared: Variables, network: NetworkVariables, lease_ends: Any) -> Any:
     """Tops up the queue of turns to the number of leases that are free. A push keeps its own until the update."""
     seldom_refused = (layout.max_staleness // 2 + 1) * shared.group.read_value()
-    allowed = tf.cast(tf.reduce_min([shared.leases.read_value(), seldom_refused, MAX_LEASES]), tf.int32)
-    held = tf.reduce_sum(tf.cast(leases > tf.timestamp(), tf.int32))
+    allowed = tf.cast(tf.minimum(shared.leases.read_value(), seldom_refused), tf.int32)
+    held = tf.reduce_sum(tf.cast(lease_ends > tf.timestamp(), tf.int32))
     pending = tf.cast(shared.counters.read_value()[network.index, COLUMN["pending"]], tf.int32)
     free = allowed - held - tf.minimum(pending, allowed - 1)  # a fleet that has shrunk must still end its update
     return network.turns.enqueue_many([tf.fill([tf.maximum(free - network.turns.size(), 0)], True)])
@@ -79,9 +79,9 @@ class LearningOps:
         return self._shared.counters.scatter_add(tf.IndexedSlices(row, self._network.index)).op
 
     def _take_turn(self) -> Any:
-        leases = self._network.leases
-        lease = tf.argmin(leases.read_value())
-        held = leases.scatter_update(tf.IndexedSlices(tf.timestamp() + LEASE_SECONDS, lease)).op
+        ends = self._network.lease_ends
+        lease = tf.argmin(ends.read_value())
+        held = ends.scatter_update(tf.IndexedSlices(tf.timestamp() + LEASE_SECONDS, lease)).op
         return after([held], lambda: (self._network.read("parameters"), lease, self._shared.counters.read_value()))
 
     def _trade(self) -> Any:
@@ -121,8 +121,8 @@ class LearningOps:
         result = self._once(self._judge)
         network = self._network
         with tf.control_dependencies(result):
-            leases = network.leases.scatter_update(tf.IndexedSlices(tf.constant(0, tf.float64), self._sent["lease"]))
-            return after([offer_turns(self._layout, self._shared, network, leases.read_value())], lambda: result)
+            ends = network.lease_ends.scatter_update(tf.IndexedSlices(tf.constant(0, tf.float64), self._sent["lease"]))
+            return after([offer_turns(self._layout, self._shared, network, ends.read_value())], lambda: result)
 
     def _judge(self, row: Any) -> tuple[Any, Any, list[Any]]:
         staleness = row[COLUMN["updates"]] - self._sent["update"]

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tdleaf.cluster.protocol import Layout
+from tdleaf.cluster.protocol import MAX_LEASES, Layout
 from tdleaf.runs.checkpoints import SLOTS
 from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
 COLUMN = {name: index for index, name in enumerate(COUNTER_NAMES)}
-MAX_LEASES = 256
 POOL_SLOTS = 2048
 RECEIPTS = 1 << 14  # a message sent again after this many others would not be recognised
 QUEUE_CAPACITY = 4096  # never reached, so that no enqueue blocks: each checks a lower limit first
@@ -54,7 +53,7 @@ class NetworkVariables:
             slot: [_variable(f"{prefix}/{slot}/shard{at}", [size], tf.float32) for at, size in enumerate(self.sizes)]
             for slot in (*SLOTS, "summed")
         }
-        self.leases = _variable(f"net{index}/leases", [MAX_LEASES], tf.float64)  # when each ends
+        self.lease_ends = _variable(f"net{index}/lease_ends", [MAX_LEASES], tf.float64)
         self.pool = _variable(f"net{index}/pool", [POOL_SLOTS], tf.string)  # parcels of samples that learners trade
         self.turns = _queue(f"net{index}_turns", tf.bool)
         self.episodes = _queue(f"net{index}_episodes", tf.string, tf.int64)  # a message, and how many it holds
