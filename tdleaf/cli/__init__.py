@@ -44,7 +44,9 @@ def _dispatch(words: Sequence[str]) -> int:
 def _exit_after(words: Sequence[str], command: Command | None = None) -> NoReturn:
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):  # there is a process for each core already
         os.environ.setdefault(name, "1")
-    os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")  # arrays that are mostly unused would take memory in full
+    # Huge pages speed up the engine's table. Training has arrays that are mostly unused, and would take memory in full.
+    if "uci" not in words[:1]:
+        os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     start_logging()
     try:
