@@ -19,9 +19,14 @@ from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.searcher import Limit, Searcher
 from tdleaf.system.processes import usable_cores
 
-TUNED = [field.name for field in dataclasses.fields(SearchParams) if "switch" not in field.metadata]
-PROBE, RATE = 0.25, 0.006  # of a parameter's logarithm: how far it is tried, and how far a won game moves it
-PAIRS_IN_A_STEP = 16
+SAVE_TIME = ("lazy_margin", "lazy_capture_margin")  # games at equal nodes would see only what these cost
+TUNED = [
+    field.name
+    for field in dataclasses.fields(SearchParams)
+    if "switch" not in field.metadata and field.name not in SAVE_TIME
+]
+PROBE, RATE = 0.4, 0.003  # of a parameter's logarithm: how far it is tried, and how far a won game moves it
+PAIRS_IN_A_STEP = 64  # each step starts its processes anew
 
 
 @dataclasses.dataclass(frozen=True)
