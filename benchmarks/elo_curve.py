@@ -53,14 +53,23 @@ def checkpoints_to_rate(run: RunFolder, inherited_hours: float, rated_hours: flo
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("run")
-    flags.add_argument("--inherited_hours", type=float, required=True, help="of the network that the run began as")
+    flags.add_argument("player", help="a run, or one network with --core_hours")
+    hours_flags = flags.add_mutually_exclusive_group(required=True)
+    hours_flags.add_argument("--inherited_hours", type=float, help="of the network that the run began as")
+    hours_flags.add_argument("--core_hours", type=float, help="of the one network")
     flags.add_argument("--games", type=int, default=600, help="for each point")
     options, rest = flags.parse_known_args()
-    run = RunFolder.find(options.run, options.runs_dir)
     points = stored_points()
-    for update, hours in checkpoints_to_rate(run, options.inherited_hours, points[-1].core_hours).items():
-        result = report_match(f"{run.place}@{update}", "reference", "--nodes", NODES, "--games", options.games, *rest)
+    if options.core_hours is None:
+        run = RunFolder.find(options.player, options.runs_dir)
+        checkpoints = checkpoints_to_rate(run, options.inherited_hours, points[-1].core_hours)
+        players = {f"{run.place}@{update}": hours for update, hours in checkpoints.items()}
+    elif options.core_hours > points[-1].core_hours:
+        players = {options.player: options.core_hours}
+    else:
+        flags.error(f"docs/elo.csv already goes to {points[-1].core_hours} core-hours; cut its last rows first")
+    for player, hours in players.items():
+        result = report_match(player, "reference", "--nodes", NODES, "--games", options.games, *rest)
         figures = {name: round(result[name]) for name in ("elo", "elo_low", "elo_high", "games")}
         points.append(Point(core_hours=round(hours, 1), **figures))
         store(points)
