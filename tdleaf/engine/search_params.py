@@ -20,7 +20,7 @@ def _switch(value: int) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchParams:
-    """The defaults are for play. With `selective` 0 the search is plain alpha-beta.
+    """The defaults are set by hand, and training keeps their margins. With `selective` 0 the search is plain alpha-beta.
 
     With `exact_leaf`, a finished iteration's score is the network's own value of the last position of its line.
     Iterations below `bold_depth` are careful: they prune nothing on the principal variation, extend checks, and try
@@ -111,5 +111,62 @@ class SearchParams:
         return dataclasses.replace(self, **scaled)
 
 
-PLAY = SearchParams()
 TRAINING = SearchParams(exact_leaf=1, bold_depth=100, reduction_depth=3)
+# Tuned by `benchmarks/search_tuning.py --spsa`, in self-play at 20,000 nodes a move.
+PLAY = SearchParams(
+    trouble_margin=35,
+    aspiration_window=13,
+    fifty_move_fade=120,
+    pawn_correction=65,
+    piece_correction=72,
+    move_correction=62,
+    correction_rate=45,
+    reverse_futility_margin=48,
+    reverse_futility_improving=53,
+    reverse_futility_doubt=93,
+    razor_margin=273,
+    null_move_base=4950,
+    null_move_per_depth=439,
+    null_move_lead=167,
+    null_move_margin=71,
+    probcut_margin=191,
+    table_probcut_margin=445,
+    hindsight_margin=124,
+    late_move_base=77,
+    late_move_growth=13,
+    futility_base=60,
+    futility_margin=92,
+    capture_futility_base=255,
+    capture_futility_margin=132,
+    pruning_history=6768,
+    poor_history=4517,
+    quiet_exchange_margin=17,
+    noisy_exchange_margin=72,
+    delta_margin=138,
+    singular_margin=16,
+    double_extension_margin=20,
+    triple_extension_margin=111,
+    shallow_singular_margin=36,
+    deeper_margin=38,
+    shallower_margin=11,
+    reduction_base=779,
+    reduction_growth=277,
+    reduction_noisy=1021,
+    reduction_cut_node=1326,
+    reduction_worsening=601,
+    reduction_pv=669,
+    reduction_former_pv=590,
+    reduction_check=897,
+    reduction_killer=440,
+    reduction_noisy_table_move=725,
+    reduction_cutoffs=695,
+    reduction_doubt=72,
+    reduction_history=11684,
+    bonus_per_depth=319,
+    bonus_offset=123,
+    malus_per_depth=411,
+    max_bonus=2173,
+    static_change_bonus=67,
+    escape_history=7074,
+    check_history=9840,
+)
