@@ -13,8 +13,8 @@ from tdleaf.runs.snapshots import Elo, Pairs
 RATING_NODES = 1000
 # What `reference` is worth with these nodes, against itself with RATING_NODES. `benchmarks/node_odds.py` measures it,
 # and must be run again when the search changes.
-ELO_BY_NODES = {125: -661, 250: -498, 500: -298, RATING_NODES: 0, 2000: 342, 4000: 612}
-_MARGIN_BY_NODES = {125: 46, 250: 40, 500: 30, RATING_NODES: 0, 2000: 33, 4000: 44}  # of those, at 95%
+ELO_BY_NODES = {125: -705, 250: -513, 500: -283, RATING_NODES: 0, 2000: 333, 4000: 622}
+_MARGIN_BY_NODES = {125: 47, 250: 40, 500: 30, RATING_NODES: 0, 2000: 33, 4000: 44}  # of those, at 95%
 _EVEN_REACH_ELO = 250  # within this, no odds are given, so that the rating rests on no calibration
 _SUBJECT = "subject"
 
