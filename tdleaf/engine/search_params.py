@@ -20,7 +20,7 @@ def _switch(value: int) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class SearchParams:
-    """The defaults are set by hand, and training keeps their margins. With `selective` 0 the search is plain alpha-beta.
+    """The defaults are the hand-set margins of training. With `selective` 0 the search is plain alpha-beta.
 
     With `exact_leaf`, a finished iteration's score is the network's own value of the last position of its line.
     Iterations below `bold_depth` are careful: they prune nothing on the principal variation, extend checks, and try
