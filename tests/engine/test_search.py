@@ -149,3 +149,9 @@ def test_margins_follow_the_networks_pawn():
 def test_the_signature():
     """A change to the search changes this count, and brings a match result with it."""
     assert bench(WEIGHTS, depth=7)[0] == 257_681
+
+
+def test_the_signature_of_training():
+    """Training has margins of its own. A change to them changes this count, and brings a `compare` with it."""
+    searcher = ChessSearcher(WEIGHTS, params=TRAINING)
+    assert sum(searcher.search(board, Limit(depth=7)).nodes for board in random_boards(20)) == 160_116
