@@ -5,7 +5,7 @@ import shlex
 
 from common import TDLEAF, parser, report_match
 
-from tdleaf.evaluation.bradley_terry import EloScale, Result
+from tdleaf.ratings.bradley_terry import EloScale, Result
 
 STOCKFISH = "uci:stockfish 'option.Skill Level=0'"
 

@@ -11,15 +11,15 @@ from common import TDLEAF
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
-from tdleaf.evaluation.rating_jobs import RatingResult
-from tdleaf.evaluation.rating_keeper import RatingKeeper
+from tdleaf.ratings.jobs import RatingResult
+from tdleaf.ratings.keeper import RatingKeeper
+from tdleaf.ratings.snapshots import RatedSnapshot
 from tdleaf.runs.checkpoints import RunState, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Description, write_description
 from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsWriter
-from tdleaf.runs.snapshots import RatedSnapshot
 from tdleaf.runs.status import HostStatus, describe
 
 DAYS_SHOWN = (1, 7, 30)

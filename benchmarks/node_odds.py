@@ -4,13 +4,13 @@ import itertools
 
 from common import parser
 
-from tdleaf.evaluation.bradley_terry import EloScale, Result
-from tdleaf.evaluation.match import Match
-from tdleaf.evaluation.players import bundled
-from tdleaf.evaluation.rating_jobs import DECISIVE_CENTIPAWNS
-from tdleaf.evaluation.reference import ELO_BY_NODES, RATING_NODES
-from tdleaf.evaluation.score import Score
-from tdleaf.evaluation.tournament import play_matches
+from tdleaf.matches.match import Match
+from tdleaf.matches.players import bundled
+from tdleaf.matches.score import Score
+from tdleaf.matches.tournament import play_matches
+from tdleaf.ratings.bradley_terry import EloScale, Result
+from tdleaf.ratings.jobs import DECISIVE_CENTIPAWNS
+from tdleaf.ratings.reference import ELO_BY_NODES, RATING_NODES
 from tdleaf.search.searcher import Limit
 from tdleaf.system.processes import usable_cores
 

@@ -10,11 +10,12 @@ from common import parser
 
 from tdleaf.engine.memory import new_table
 from tdleaf.engine.search_params import PLAY, SearchParams
-from tdleaf.evaluation.elo import Sprt
-from tdleaf.evaluation.match import Match
-from tdleaf.evaluation.match_result import MatchResult
-from tdleaf.evaluation.players import PlayerSpec, find_player
-from tdleaf.evaluation.tournament import play_matches
+from tdleaf.matches.elo import Sprt
+from tdleaf.matches.match import Match
+from tdleaf.matches.match_result import MatchResult
+from tdleaf.matches.players import PlayerSpec
+from tdleaf.matches.tournament import play_matches
+from tdleaf.runs.players import find_player
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.searcher import Limit, Searcher
 from tdleaf.system.processes import usable_cores

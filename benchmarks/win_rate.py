@@ -9,9 +9,10 @@ from common import parser
 from tdleaf.engine.constants import MATE_BOUND
 from tdleaf.envs.chess.game import Chess
 from tdleaf.envs.game import random_state
-from tdleaf.evaluation.games import play_game
-from tdleaf.evaluation.players import PlayerSpec, find_player
-from tdleaf.evaluation.pool import in_order
+from tdleaf.matches.games import play_game
+from tdleaf.matches.players import PlayerSpec
+from tdleaf.matches.pool import in_order
+from tdleaf.runs.players import find_player
 from tdleaf.search.score_scale import ScoreScale, material_share
 from tdleaf.search.searcher import Limit
 from tdleaf.system.processes import usable_cores

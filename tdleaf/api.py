@@ -14,11 +14,12 @@ from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.codec import check_board
 from tdleaf.envs.game import load_game, network_inputs, sign
 from tdleaf.errors import InputError, suggest
-from tdleaf.evaluation.players import PlayerSpec, find_player, find_players
 from tdleaf.host.child_training import train_in_child
+from tdleaf.matches.players import PlayerSpec
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metric_rows import metric_rows
 from tdleaf.runs.metrics import KINDS, Record
+from tdleaf.runs.players import find_player, find_players
 from tdleaf.search.searcher import Limit, Searcher, SearchResult
 from tdleaf.system.processes import usable_cores
 from tdleaf.system.user_code import name_of
@@ -150,8 +151,8 @@ def match(
     game: str | None = None,
 ) -> dict[str, Any]:
     """Plays a match, and returns the fields of `tdleaf match --json`. A pair of limits is odds."""
-    from tdleaf.evaluation.match_plan import Conditions, default_pace, plan_match
-    from tdleaf.evaluation.match_result import MatchResult
+    from tdleaf.matches.match_plan import Conditions, default_pace, plan_match
+    from tdleaf.matches.match_result import MatchResult
 
     if games < 1 or seed < 0 or (concurrency is not None and concurrency < 1):
         raise InputError("games and concurrency must be at least 1, and seed at least 0.")

@@ -17,14 +17,14 @@ from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.population_tuning import copy_one_network
 from tdleaf.cluster.control.progress import Progress
 from tdleaf.cluster.control.rating_scheduler import RatingScheduler
-from tdleaf.cluster.control.rating_timetable import gap_seconds
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.protocol import ChiefState, Heartbeat, Layout, Orders, Plan, decode, encode
 from tdleaf.cluster.ps.hooks import PeriodicHook, Timer
 from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, sweep_sessions
 from tdleaf.cluster.start import Start
 from tdleaf.errors import Error
-from tdleaf.evaluation.rating_keeper import RatingKeeper
+from tdleaf.ratings.keeper import RatingKeeper
+from tdleaf.ratings.timetable import gap_seconds
 from tdleaf.runs.checkpoints import Checkpoint, JobProgress, write_checkpoint
 from tdleaf.runs.description import Description, read_description, write_description
 from tdleaf.runs.first_checkpoint import resumed_checkpoint, widened
@@ -195,11 +195,12 @@ class Chief:
     def _control_feeds(self) -> dict[Any, Any]:
         fleet, ops = self._fleet, self._connection.chief
         learner = "worker" if self._config.mode == "gradients" else "trainer"
+        leases, group = fleet.leases_and_group(learner, self._config)
         orders = Orders(
             size=self._connection.plan.layout.size,
-            progress=self._progress.curriculum,
             learners=max(fleet.count(learner), 1),
-            leases=fleet.leases(learner, self._config.population),
+            leases=leases,
+            group=group,
             beat_seconds=fleet.beat_seconds,
             tuned=self._state.tuned,
             closing=self._is_closing,

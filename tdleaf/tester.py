@@ -7,8 +7,8 @@ import time
 from tdleaf.cluster.client.cluster_client import ClusterClient
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.protocol import ProcessConfig, decode
-from tdleaf.evaluation.rating_jobs import RatingJob, RatingRunner
-from tdleaf.evaluation.rating_keeper import RatingKeeper
+from tdleaf.ratings.jobs import RatingJob, RatingRunner
+from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.folder import Damaged, RunFolder
 

@@ -39,13 +39,16 @@ class _TensorFlowOps:
         return tf.square(tf.clip_by_value(sums, 0, 1))
 
 
-def _loss(logits: Any, targets: Any, bounds: Any) -> Any:
-    """Summed cross-entropy, whose slope in a logit is half the value's error. A bound that holds costs nothing."""
-    errors = tf.stop_gradient(tf.tanh(logits / 2)) - targets
+def _loss(logits: Any, targets: Any, bounds: Any, kind: str) -> Any:
+    """Summed over the samples. A bound that holds costs nothing.
+
+    The slope of cross-entropy in a logit is half the value's error. That of the squared error fades near ±1.
+    """
+    errors = tf.tanh(logits / 2) - targets
     bounds = tf.cast(bounds, tf.int32)
     satisfied = (tf.equal(bounds, LOWER) & (errors > 0)) | (tf.equal(bounds, UPPER) & (errors < 0))
-    entropy = tf.nn.softplus(logits) - logits * (targets + 1) / 2
-    return tf.reduce_sum(entropy * tf.cast(~satisfied, tf.float32))
+    losses = tf.square(errors) / 2 if kind == "squared" else tf.nn.softplus(logits) - logits * (targets + 1) / 2
+    return tf.reduce_sum(losses * tf.cast(~satisfied, tf.float32))
 
 
 def _floats(*size: int | None) -> Any:
@@ -55,7 +58,7 @@ def _floats(*size: int | None) -> Any:
 class LossGraph:
     """From the embeddings' outputs to logits, loss and gradients."""
 
-    def __init__(self, architecture: Architecture, shape: Shape) -> None:
+    def __init__(self, architecture: Architecture, shape: Shape, loss_kind: str) -> None:
         sizes, embeddings = architecture.tensors(shape), architecture.embeddings(shape)
         embedded = {name for each in embeddings for name in (each.rows, each.bias, each.linear)}
         self.head_names = [name for name in sizes if name not in embedded]
@@ -69,7 +72,7 @@ class LossGraph:
 
             outputs = architecture.head(_TensorFlowOps(), head_weights, HeadInputs(hidden, own_counts, other_counts))
             self.logits = tf.reduce_sum(outputs * tf.one_hot(bucket, shape.buckets), axis=1) + linear
-            loss = _loss(self.logits, targets, bounds)
+            loss = _loss(self.logits, targets, bounds, loss_kind)
 
             differentiable = [linear, *hidden, *head_weights.values()]
             self.inputs = [*differentiable, own_counts, other_counts, bucket]
@@ -86,9 +89,9 @@ class ValueModel:
     The sparse layers, and their transpose, are `engine.embedding`'s loops. TensorFlow does the rest.
     """
 
-    def __init__(self, parameters: Parameters) -> None:
+    def __init__(self, parameters: Parameters, loss_kind: str = "cross_entropy") -> None:
         self.parameters = parameters
-        self._graph = graph = loss_graph(parameters.architecture, parameters.shape)
+        self._graph = graph = loss_graph(parameters.architecture, parameters.shape, loss_kind)
         # There is a worker for each core, so ops run in the caller's thread.
         one_thread = _v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
         self._session = _v1.Session(graph=graph.graph, config=one_thread)

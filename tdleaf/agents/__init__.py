@@ -1,1 +1,1 @@
-"""Learning and playing. `rules.py` holds TD-Leaf(λ); only `learner.py` and `explain.py` load TensorFlow."""
+"""Learning and playing. `loop.py` is the loop of training, and `rules.py` holds TD-Leaf(λ)."""

@@ -93,11 +93,3 @@ def decode_episodes(message: bytes) -> tuple[list[Episode], int, int]:
     ]
     update, generation = tensors["stamp"].tolist()
     return episodes, update, generation
-
-
-def encode_samples(samples: Samples) -> bytes:
-    return safetensors.numpy.save({name: np.ascontiguousarray(getattr(samples, name)) for name in _TREE_COLUMNS})
-
-
-def decode_samples(message: bytes) -> Samples:
-    return Samples(**safetensors.numpy.load(message))

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tdleaf.agents.episode import Episode
+from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.rules import lambda_returns, td_errors, td_leaf
-from tdleaf.agents.self_play import new_self_play
 from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
 from tdleaf.envs.defaults import defaults_of
@@ -35,9 +35,9 @@ class Step:
 
 def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     """Plays `config.max_plies` moves from `start`, and takes one step of gradient descent on them."""
-    self_play = new_self_play(config.game)
-    self_play.set_weights(weights)
-    episode, lines = self_play.play_from(start, config, np.random.default_rng(0))
+    self_play = kind_of(config.game).self_play(np.random.default_rng(0))
+    self_play.set_networks(weights)
+    episode, lines = self_play.play_from(start, config)
     parameters = Parameters(weights.game, weights.architecture, weights.shape, defaults_of(config.game).is_compiled)
     samples = td_leaf(episode, config.changed({"root_targets": False}))
     updated = _descend(

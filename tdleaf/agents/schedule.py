@@ -9,10 +9,9 @@ from typing import Any
 from tdleaf.config.settings import Config
 from tdleaf.envs.defaults import defaults_of
 
-_WARM_UP_UPDATES = 50
+_WARM_UP_STEPS = 50
 _MAX_BATCH_BOOST = 3
 _MIN_BUFFERED_BATCHES = 1.25  # more would keep a large fleet's targets far longer than the window does
-_YOUNG_ROUNDS = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -103,44 +102,45 @@ def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Con
     return _filled(config, chosen)
 
 
-def window(config: Config, positions: int) -> int:
-    """The samples that all of a network's learners keep. A target is only as good as the network that played."""
-    assert config.buffer_size
-    return round(min(config.buffer_size / config.population, defaults_of(config.game).window.at(positions)))
+@dataclass(frozen=True, kw_only=True)
+class Stage:
+    """How far a network's training has come, and the rates that suit that. `config` is `scheduled`."""
 
+    config: Config
+    positions: int = 0  # that the network has learned from
+    optimiser_steps: int = 0
+    learners: int = 1
+    gradients_per_update: int = 1
+    steps_per_push: int = 1
+    copies: int = 0  # how often population-based training has overwritten the network
 
-def buffer_share(config: Config, positions: int, learners: int, batch_size: int) -> int:
-    """One learner's part of the window. Unless `buffer_size` forbids it, that is more than a batch."""
-    assert config.buffer_size
-    share = max(window(config, positions) // learners, round(_MIN_BUFFERED_BATCHES * batch_size))
-    return max(min(share, config.buffer_size // (learners * config.population)), 1)
+    @property
+    def buffer_size(self) -> int:
+        """One learner's share of the replay window. Old samples go, because a weaker network made their targets."""
+        config = self.config
+        assert config.buffer_size and config.batch_size
+        window = round(defaults_of(config.game).window.at(self.positions))
+        share = max(window // self.learners, round(_MIN_BUFFERED_BATCHES * config.batch_size))
+        return max(min(share, config.buffer_size // (self.learners * config.population)), 1)
 
+    @property
+    def learning_rate(self) -> float:
+        """The rate warms up, and then falls slowly with the data. A mean of several gradients bears a longer step."""
+        config = self.config
+        assert config.learning_rate
+        if not config.rate_schedule:
+            return config.learning_rate
+        warm_up = min((self.optimiser_steps + 1) / _WARM_UP_STEPS, 1)
+        boost = min(math.sqrt(self.gradients_per_update), _MAX_BATCH_BOOST)
+        return config.learning_rate * defaults_of(config.game).rate_factor.at(self.positions) * warm_up * boost
 
-def learning_rate(config: Config, positions: int, optimiser_steps: int, batch_growth: float = 1) -> float:
-    """Rises while the optimiser is cold, and then falls slowly with the data.
+    def ema_step(self, steps: int) -> float:
+        """How far the EMA moves toward the trained network, in an update whose pushes each hold `steps` steps.
 
-    A batch that has grown has less noise, and bears a longer step.
-    """
-    assert config.learning_rate
-    warm_up = min((optimiser_steps + 1) / _WARM_UP_UPDATES, 1)
-    boost = min(math.sqrt(batch_growth), _MAX_BATCH_BOOST)
-    return config.learning_rate * defaults_of(config.game).rate_factor.at(positions) * warm_up * boost
-
-
-def averaging_step(config: Config, positions: int, batch_growth: float = 1) -> float:
-    """How far the playing network moves toward the trained one in an update. `config` is scheduled.
-
-    The average reaches back over a share of the run. That does what a falling learning rate would, at any moment.
-    """
-    assert config.samples_per_position and config.batch_size
-    updates = positions * config.samples_per_position / (config.batch_size * batch_growth)
-    return 1 / min(1 + updates * defaults_of(config.game).average_share, config.average_updates)
-
-
-def is_young(averaging: float, updates_per_round: float) -> bool:
-    """Whether a fleet should play with the trained network. In a round, each of its learners pushes once.
-
-    TD learning advances a step each time that a network learns from its own games. That takes a fleet a few rounds,
-    which is much of a young run even without the lag of an average, whose step is `averaging`.
-    """
-    return 1 / averaging < _YOUNG_ROUNDS * updates_per_round
+        The EMA reaches back over a fixed share of the run. It does what a falling learning rate would, at any moment.
+        """
+        config = self.config
+        assert config.samples_per_position and config.batch_size
+        samples_per_update = config.batch_size * steps * self.gradients_per_update
+        updates = self.positions * config.samples_per_position / samples_per_update
+        return 1 / min(1 + updates * defaults_of(config.game).average_share, config.average_updates)

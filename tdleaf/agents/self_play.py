@@ -1,6 +1,9 @@
 """Plays training games: chess in compiled code, other games through their `Game` methods."""
 
-from typing import Any, Protocol
+import abc
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +15,7 @@ from tdleaf.engine.memory import Array, new_table
 from tdleaf.engine.search_params import TRAINING
 from tdleaf.envs.chess.codec import decode_move, pack
 from tdleaf.envs.chess.random_starts import random_setup
-from tdleaf.envs.defaults import defaults_of
-from tdleaf.envs.game import Game, feature_lists, load_game, random_state, sign
+from tdleaf.envs.game import Game, feature_lists, random_state, sign
 from tdleaf.errors import InputError
 from tdleaf.nn.architecture import value_of
 from tdleaf.nn.weights import Weights
@@ -27,50 +29,94 @@ _TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so t
 _HARD_NODES_FACTOR = 50
 _START_ATTEMPTS = 1000
 _TABLE_MEGABYTES = 0.25
+_NO_TREE = Samples(np.zeros((0, c.PACKED_WORDS), np.int64), np.zeros(0, np.float32), np.zeros(0, np.int8))
+_MAX_BATCH_SECONDS = 3  # so that the run hears of slow games in good time
 
 
-class SelfPlay(Protocol):
-    """Where one network plays. Each `config` has its depth or nodes set."""
+class SelfPlay(abc.ABC):
+    """Plays one network's games. Each `config` has its depth or nodes set.
 
-    def set_weights(self, weights: Weights, rival: Weights | None = None) -> None:
-        """With a rival, the network takes the side that is to move at the start, and only its moves are recorded."""
+    With `rivals`, each batch is played against one of them. The network then takes the side that is to move at the
+    start, and only its own moves are recorded.
+    """
 
-    def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode: ...
+    def __init__(self, generator: np.random.Generator, rivals: Callable[[], Sequence[Weights]] = tuple) -> None:
+        self.generator = generator
+        self._rivals = rivals
+        self._networks: list[Weights] = []
 
-    def play_from(self, state: Any, config: Config, generator: np.random.Generator) -> tuple[Episode, list[Any]]:
+    def play(self, weights: Weights, config: Config, positions: int) -> list[Episode]:
+        rivals = self._rivals()
+        networks = [weights, rivals[self.generator.integers(len(rivals))]] if rivals else [weights]
+        if networks != self._networks:
+            self.set_networks(*networks)
+        episodes, deadline = [], time.monotonic() + _MAX_BATCH_SECONDS
+        while positions > 0 and time.monotonic() < deadline:
+            episodes.append(self._play_one(config))
+            positions -= len(episodes[-1])
+        return episodes
+
+    def set_networks(self, *networks: Weights) -> None:
+        self._networks = list(networks)
+
+    @abc.abstractmethod
+    def _play_one(self, config: Config) -> Episode: ...
+
+    @abc.abstractmethod
+    def play_from(self, state: Any, config: Config) -> tuple[Episode, list[Any]]:
         """A game from a state of the `Game`, and each move's principal variation."""
-
-
-def new_self_play(game: str, start_positions: Array | None = None) -> SelfPlay:
-    return ChessSelfPlay(start_positions) if defaults_of(game).is_compiled else PlainSelfPlay(load_game(game))
 
 
 def _thinned(tree: Samples, moves: int, generator: np.random.Generator) -> Samples:
     return tree[generator.permutation(len(tree))[: _TREE_NODES_PER_MOVE * moves]] if len(tree) else tree
 
 
-class ChessSelfPlay:
-    """Positions are packed. `start_positions`, if any, have the fewest pieces first."""
+def chess_episode(plies: Array, result: int | None, tree: Samples = _NO_TREE) -> Episode:
+    """An episode from the engine's `PLY` records. `result` is White's, or None for a game that was cut short."""
+    signs = sign(plies["side"]).astype(np.float32)
+    values = value_of(signs * plies["score"])
+    return Episode(
+        roots=plies["root"].copy(),
+        leaves=plies["leaf"].copy(),
+        root_players=plies["side"].copy(),
+        leaf_players=plies["leaf_side"].copy(),
+        values=values,
+        static_values=value_of(signs * plies["static"]),
+        leaf_is_static=plies["leaf_static"] != 0,
+        root_is_quiet=plies["root_quiet"] != 0,
+        final=float(values[-1] if result is None else result),
+        tree=tree,
+    )
 
-    def __init__(self, start_positions: Array | None = None) -> None:
+
+class ChessSelfPlay(SelfPlay):
+    """Positions are packed."""
+
+    def __init__(
+        self,
+        generator: np.random.Generator,
+        rivals: Callable[[], Sequence[Weights]] = tuple,
+        start_positions: Array | None = None,
+    ) -> None:
+        super().__init__(generator, rivals)
         self._start_positions = start_positions
         self._engines: list[Engine] = []
 
-    def set_weights(self, weights: Weights, rival: Weights | None = None) -> None:
-        networks = [weights] if rival is None else [weights, rival]
+    def set_networks(self, *networks: Weights) -> None:
+        super().set_networks(*networks)
         if len(networks) != len(self._engines):
             self._engines = [Engine(network, new_table(_TABLE_MEGABYTES), TRAINING) for network in networks]
         for engine, network in zip(self._engines, networks, strict=True):
             engine.set_network(network, params_for(network, TRAINING))
             engine.forget()
 
-    def random_start(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Array:
+    def random_start(self, config: Config) -> Array:
+        generator = self.generator
         for _ in range(_START_ATTEMPTS):
             if self._start_positions is None:
                 setup, plies = random_setup(generator, config.varied_starts, config.random_plies)
             else:
-                share = min(0.1 + 1.8 * progress, 1) if config.endings_first else 1
-                setup = self._start_positions[generator.integers(max(round(share * len(self._start_positions)), 1))]
+                setup = self._start_positions[generator.integers(len(self._start_positions))]
                 # The search has no chance in it, so without a random move a position would give one game only.
                 plies = int(generator.integers(1, 4)) if config.random_plies else 0
             start = self._engines[0].wander(setup, plies, int(generator.integers(1 << 62)))
@@ -94,55 +140,48 @@ class ChessSelfPlay:
             return plies, None
         return plies, sign(int(plies["side"][-1])) if status == c.CHECKMATE else 0
 
-    def _episode(self, plies: Array, result: int | None, generator: np.random.Generator) -> Episode:
-        if len(self._engines) > 1:
-            plies = plies[::2]
-        players, nodes = plies["side"].copy(), self._engines[0].tree()
-        values = (sign(players) * value_of(plies["score"])).astype(np.float32)
-        tree = Samples(nodes["position"], value_of(nodes["score"]).astype(np.float32), nodes["bound"].astype(np.int8))
-        return Episode(
-            roots=plies["root"].copy(),
-            leaves=plies["leaf"].copy(),
-            root_players=players,
-            leaf_players=plies["leaf_side"].copy(),
-            values=values,
-            static_values=(sign(players) * value_of(plies["static"])).astype(np.float32),
-            leaf_is_static=plies["leaf_static"] != 0,
-            root_is_quiet=plies["root_quiet"] != 0,
-            final=float(values[-1] if result is None else result),
-            tree=_thinned(tree, len(plies), generator),
-        )
+    def _episode(self, plies: Array, result: int | None) -> Episode:
+        plies, nodes = plies[:: len(self._engines)], self._engines[0].tree()
+        tree = _NO_TREE
+        if len(nodes):
+            targets = value_of(nodes["score"]).astype(np.float32)
+            tree = _thinned(
+                Samples(nodes["position"], targets, nodes["bound"].astype(np.int8)), len(plies), self.generator
+            )
+        return chess_episode(plies, result, tree)
 
-    def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode:
-        start = self.random_start(config, generator, progress)
-        if generator.random() < _PLAYED_OUT_SHARE:
-            return self._episode(*self.play_plies(start, config), generator)
-        decisive = int(generator.integers(*_DECISIVE_CENTIPAWNS))
-        return self._episode(*self.play_plies(start, config, decisive, _LONG_GAME_PLIES), generator)
+    def _play_one(self, config: Config) -> Episode:
+        start = self.random_start(config)
+        if not config.adjudicate or self.generator.random() < _PLAYED_OUT_SHARE:
+            return self._episode(*self.play_plies(start, config))
+        decisive = int(self.generator.integers(*_DECISIVE_CENTIPAWNS))
+        return self._episode(*self.play_plies(start, config, decisive, _LONG_GAME_PLIES))
 
-    def play_from(self, state: Any, config: Config, generator: np.random.Generator) -> tuple[Episode, list[Any]]:
+    def play_from(self, state: Any, config: Config) -> tuple[Episode, list[Any]]:
         plies, result = self.play_plies(pack(state), config)
         lines = [tuple(decode_move(move, state.chess960) for move in pv if move) for pv in plies["pv"].tolist()]
-        return self._episode(plies, result, generator), lines
+        return self._episode(plies, result), lines
 
 
-class PlainSelfPlay:
+class PlainSelfPlay(SelfPlay):
     """Positions are stored as their feature lists."""
 
-    def __init__(self, game: Game) -> None:
+    def __init__(
+        self, game: Game, generator: np.random.Generator, rivals: Callable[[], Sequence[Weights]] = tuple
+    ) -> None:
+        super().__init__(generator, rivals)
         self._game = game
         self._searchers: list[PlainSearcher] = []
 
-    def set_weights(self, weights: Weights, rival: Weights | None = None) -> None:
-        self._weights = weights
-        networks = [weights] if rival is None else [weights, rival]
+    def set_networks(self, *networks: Weights) -> None:
+        super().set_networks(*networks)
         self._searchers = [PlainSearcher(self._game, network_evaluator(self._game, each)) for each in networks]
 
-    def play(self, config: Config, generator: np.random.Generator, progress: float = 1) -> Episode:
-        plies = int(generator.integers(config.random_plies + 1))
-        return self.play_from(random_state(self._game, plies, generator), config, generator)[0]
+    def _play_one(self, config: Config) -> Episode:
+        plies = int(self.generator.integers(config.random_plies + 1))
+        return self.play_from(random_state(self._game, plies, self.generator), config)[0]
 
-    def play_from(self, state: Any, config: Config, generator: np.random.Generator) -> tuple[Episode, list[Any]]:
+    def play_from(self, state: Any, config: Config) -> tuple[Episode, list[Any]]:
         game, own = self._game, self._searchers[0]
         own_player = game.player(state)
         own.tree = [] if config.rule == "tree_strap" else None
@@ -156,11 +195,9 @@ class PlainSelfPlay:
             state = game.play(state, line.moves[0])
             if game.result(state) is not None:
                 break
-        return self._episode(roots, lines, game.result(state), generator), [line.moves for line in lines]
+        return self._episode(roots, lines, game.result(state)), [line.moves for line in lines]
 
-    def _episode(
-        self, roots: list[Any], lines: list[Line], result: float | None, generator: np.random.Generator
-    ) -> Episode:
+    def _episode(self, roots: list[Any], lines: list[Line], result: float | None) -> Episode:
         game, nodes = self._game, self._searchers[0].tree or []
         # A finished game need not have features, and teaches nothing: its root stands in.
         leaves = [line.leaf if line.static else root for root, line in zip(roots, lines, strict=True)]
@@ -178,9 +215,9 @@ class PlainSelfPlay:
             root_players=players,
             leaf_players=np.array([game.player(leaf) for leaf in leaves], np.int8),
             values=values,
-            static_values=(sign(players) * self._weights.values(root_rows)).astype(np.float32),
+            static_values=(sign(players) * self._networks[0].values(root_rows)).astype(np.float32),
             leaf_is_static=np.array([line.static for line in lines]),
             root_is_quiet=np.ones(len(roots), bool),
             final=float(values[-1] if result is None else result),
-            tree=_thinned(tree, len(roots), generator),
+            tree=_thinned(tree, len(roots), self.generator),
         )

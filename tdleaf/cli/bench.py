@@ -4,8 +4,8 @@ from typing import Any
 
 from tdleaf.cli.common import print_json
 from tdleaf.cli.flags import Call
-from tdleaf.evaluation import bench as timing
-from tdleaf.evaluation.players import find_player
+from tdleaf.matches import bench as timing
+from tdleaf.runs.players import find_player
 from tdleaf.system.console import print_lines
 
 

@@ -11,13 +11,13 @@ from tdleaf.cli.flags import Call
 from tdleaf.errors import InputError, suggest
 from tdleaf.report.page import REPORT_FILE
 from tdleaf.report.study_page import study_charts, write_study_report
-from tdleaf.runs.files import json_bytes, write_whole
 from tdleaf.runs.lock import hold
 from tdleaf.study.plan import plan_study, store_plan
 from tdleaf.study.rating import rate_study
 from tdleaf.study.results import RESULTS_FILE, StudyResults
 from tdleaf.study.training import train_study
 from tdleaf.system.console import print_lines, table
+from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.system.processes import interrupt_on_stop_signals
 
 _log = logging.getLogger(__name__)

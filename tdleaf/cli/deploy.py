@@ -8,7 +8,7 @@ from tdleaf.deploy.kubernetes import manifests
 from tdleaf.deploy.slurm import batch_script
 from tdleaf.envs.game import load_game
 from tdleaf.errors import InputError, suggest
-from tdleaf.evaluation.players import RESERVED_NAMES
+from tdleaf.matches.players import RESERVED_NAMES
 from tdleaf.runs.folder import check_name
 from tdleaf.system.user_code import is_user_code
 

@@ -12,7 +12,7 @@ from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
 from tdleaf.engine.cache import cache_folder
 from tdleaf.errors import Error, InputError
-from tdleaf.evaluation.players import bundled
+from tdleaf.matches.players import bundled
 from tdleaf.search.outside_engine import EngineCommand
 from tdleaf.search.searcher import Limit
 from tdleaf.system.console import print_lines

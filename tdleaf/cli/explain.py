@@ -12,7 +12,7 @@ from tdleaf.config.settings import Config
 from tdleaf.envs.chess.notation import move_text
 from tdleaf.envs.defaults import defaults_of
 from tdleaf.envs.game import Game, load_game
-from tdleaf.evaluation.players import find_player
+from tdleaf.runs.players import find_player
 from tdleaf.system.console import print_lines
 
 if TYPE_CHECKING:

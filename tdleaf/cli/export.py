@@ -5,11 +5,11 @@ from pathlib import Path
 
 from tdleaf.cli.common import output_path
 from tdleaf.cli.flags import Call
-from tdleaf.evaluation.players import find_player
 from tdleaf.nn.onnx_export import onnx_bytes
 from tdleaf.nn.weights_file import encode_weights
-from tdleaf.runs.files import write_whole
+from tdleaf.runs.players import find_player
 from tdleaf.system.console import print_lines
+from tdleaf.system.files import write_whole
 
 
 def run(call: Call) -> None:

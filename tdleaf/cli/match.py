@@ -9,13 +9,13 @@ from tdleaf.cli.common import pace_flag, print_json, processes_of
 from tdleaf.cli.flags import Call
 from tdleaf.envs.chess.pgn_writer import open_for_adding
 from tdleaf.errors import InputError
-from tdleaf.evaluation.elo import Sprt
-from tdleaf.evaluation.games import Pace
-from tdleaf.evaluation.match_plan import Conditions, default_pace, plan_match
-from tdleaf.evaluation.match_result import MatchResult
-from tdleaf.evaluation.players import find_players
-from tdleaf.evaluation.score import Pair
-from tdleaf.evaluation.time_control import TimeControl
+from tdleaf.matches.elo import Sprt
+from tdleaf.matches.games import Pace
+from tdleaf.matches.match_plan import Conditions, default_pace, plan_match
+from tdleaf.matches.match_result import MatchResult
+from tdleaf.matches.score import Pair
+from tdleaf.matches.time_control import TimeControl
+from tdleaf.runs.players import find_players
 from tdleaf.search.searcher import Limit
 from tdleaf.system.console import ProgressLine, print_lines
 from tdleaf.system.processes import interrupt_on_stop_signals

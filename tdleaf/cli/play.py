@@ -13,8 +13,9 @@ from tdleaf.config.settings import DEFAULT_GAME
 from tdleaf.envs.chess.pgn_writer import open_for_adding, pgn_text
 from tdleaf.envs.game import Game, load_game
 from tdleaf.errors import InputError
-from tdleaf.evaluation.match import check_player
-from tdleaf.evaluation.players import PlayerSpec, baseline, bundled, find_player
+from tdleaf.matches.match import check_player
+from tdleaf.matches.players import PlayerSpec, baseline, bundled
+from tdleaf.runs.players import find_player
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.levels import FULL_STRENGTH, LevelSearcher
 from tdleaf.search.searcher import Limit, Searcher

@@ -12,11 +12,11 @@ from tdleaf.cli.common import pace_flag, print_json, processes_of
 from tdleaf.cli.flags import Call
 from tdleaf.cli.match import conditions_of, pace_of, pairs_for, pgn_saver
 from tdleaf.errors import InputError, suggest
-from tdleaf.evaluation.match_plan import default_pace, plan_match
-from tdleaf.evaluation.match_result import MatchResult, elo_fields
-from tdleaf.evaluation.players import find_players
-from tdleaf.evaluation.standings import Standing, standings
-from tdleaf.evaluation.tournament import play_matches
+from tdleaf.matches.match_plan import default_pace, plan_match
+from tdleaf.matches.match_result import MatchResult, elo_fields
+from tdleaf.matches.tournament import play_matches
+from tdleaf.ratings.standings import Standing, standings
+from tdleaf.runs.players import find_players
 from tdleaf.system.console import ProgressLine, print_lines, table
 from tdleaf.system.processes import interrupt_on_stop_signals
 

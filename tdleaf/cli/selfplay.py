@@ -9,8 +9,8 @@ from tdleaf.config.settings import Config
 from tdleaf.envs.chess.pgn_writer import open_for_adding
 from tdleaf.envs.chess.position_files import read_start_positions
 from tdleaf.errors import InputError
-from tdleaf.evaluation.players import find_player
-from tdleaf.evaluation.selfplay_games import SelfPlayJob, play_games
+from tdleaf.matches.selfplay_games import SelfPlayJob, play_games
+from tdleaf.runs.players import find_player
 from tdleaf.system.console import ProgressLine, counted, print_lines
 from tdleaf.system.processes import interrupt_on_stop_signals
 

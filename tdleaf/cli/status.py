@@ -11,10 +11,10 @@ from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
 from tdleaf.envs.defaults import defaults_of
 from tdleaf.errors import Error, InputError
-from tdleaf.evaluation.run_status import RunStatus, stored_status
+from tdleaf.ratings.snapshots import scale_name
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
-from tdleaf.runs.snapshots import scale_name
 from tdleaf.runs.status import Figures
+from tdleaf.runs.stored_status import RunStatus, stored_status
 from tdleaf.system.console import print_lines, table
 from tdleaf.system.waiting import Wait
 

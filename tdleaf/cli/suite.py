@@ -4,9 +4,9 @@ import dataclasses
 
 from tdleaf.cli.common import limit_of, print_json, processes_of
 from tdleaf.cli.flags import Call
-from tdleaf.evaluation.match import check_player
-from tdleaf.evaluation.players import find_player
-from tdleaf.evaluation.suites import Suite, score_suite
+from tdleaf.matches.match import check_player
+from tdleaf.matches.suites import Suite, score_suite
+from tdleaf.runs.players import find_player
 from tdleaf.search.searcher import Limit
 from tdleaf.system.console import ProgressLine, print_lines, table
 from tdleaf.system.processes import interrupt_on_stop_signals

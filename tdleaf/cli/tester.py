@@ -6,13 +6,13 @@ from tdleaf.cli.status import status_lines
 from tdleaf.cli.worker import join_by_address, join_by_token, offer_of
 from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.envs.game import check_fingerprint
-from tdleaf.evaluation.rating_jobs import RatingRunner
-from tdleaf.evaluation.run_status import stored_status
 from tdleaf.host.claim import claim
 from tdleaf.host.join import join_here
+from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.live import is_live
+from tdleaf.runs.stored_status import stored_status
 from tdleaf.system.console import print_lines
 from tdleaf.system.user_code import remembered, trusted
 

@@ -13,14 +13,14 @@ from tdleaf.cluster.start import Start
 from tdleaf.config.settings import Launch
 from tdleaf.envs.defaults import defaults_of
 from tdleaf.errors import Error
-from tdleaf.evaluation.players import names_a_run
-from tdleaf.evaluation.ratings import read_ratings
 from tdleaf.host.claim import claim
 from tdleaf.host.launch import lead
-from tdleaf.host.open_run import open_run
+from tdleaf.ratings.ratings import read_ratings
+from tdleaf.ratings.snapshots import scale_name, snapshot_path
 from tdleaf.runs.checkpoints import Checkpoint, newest_checkpoint
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.snapshots import scale_name, snapshot_path
+from tdleaf.runs.opening import open_run
+from tdleaf.runs.players import names_a_run
 from tdleaf.system.console import counted, print_if_heard
 from tdleaf.system.processes import interrupt_on_stop_signals
 

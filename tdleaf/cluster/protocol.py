@@ -10,11 +10,11 @@ from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.schedule import Tuned
 from tdleaf.config.settings import Config
 from tdleaf.envs.game import fingerprint
-from tdleaf.evaluation.rating_jobs import RatingResult
+from tdleaf.ratings.jobs import RatingResult
 from tdleaf.runs.status import Status
 from tdleaf.system.user_code import source_digest
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 MAX_LEASES = 256  # for each network
 Message = TypeVar("Message")
 
@@ -72,7 +72,7 @@ class Layout:
     decayed: int
     optimizer: str
     max_staleness: int
-    mode: str
+    gradient_delay: int = 0
 
     @classmethod
     def of(cls, run: RunInfo) -> "Layout":
@@ -84,7 +84,7 @@ class Layout:
             decayed=parameters.decayed,
             optimizer=config.optimizer,
             max_staleness=config.max_staleness,
-            mode=config.mode,
+            gradient_delay=config.gradient_delay,
         )
 
 
@@ -103,18 +103,13 @@ class Orders:
     """What changes as the run goes. Each heartbeat fetches it."""
 
     size: int = 0  # of the plan's layout; when it changes, the network has been widened
-    progress: float = 0  # toward this start's limit, from 0 to 1
     learners: int = 1  # processes that hold a share of the replay buffer
     leases: int = 1  # gradients that may be under way at once, for each network
+    group: int = 1  # pushes that make one update
     beat_seconds: float = 1
     tuned: dict[str, Tuned] = field(default_factory=dict)
     closing: bool = False  # training is over, and the last ratings are wanted at once
     finished: bool = False
-
-    @property
-    def group(self) -> int:
-        """The pushes that make one update. It does not wait for the slowest quarter of the leases."""
-        return self.leases - self.leases // 4
 
 
 @dataclass(kw_only=True)
@@ -138,6 +133,7 @@ class Heartbeat:
     is_local: bool
     clock: float
     totals: Totals
+    buffer_fill: float = 1
     delay_seconds: float = 0  # its slowest recent call to the ps, by which its next heartbeat may be late
     ticket: str | None = None  # of an idle tester; each earns one rating job
     result: RatingResult | None = None
@@ -155,7 +151,7 @@ class ProcessConfig:
     wait_seconds: float
     game: str  # by the name under which this host may load it
     rule: str | None = None  # likewise, if it is a user's own
-    may_grow_batches: bool = False
+    may_add_steps: bool = False  # to a push, while the process is kept waiting
     is_crowded: bool = False  # several workers to a core, so that memory is scarcer than time
     speaks: bool = True  # one process of a host reports waits for all
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tdleaf.cluster.protocol import RunInfo
 from tdleaf.config.settings import Launch
-from tdleaf.evaluation.rating_jobs import RatingRunner
+from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs.lock import HeldFolder
 from tdleaf.system.processes import usable_cores
 

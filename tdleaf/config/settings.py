@@ -1,10 +1,14 @@
 """Settings. `Config` is what is learned: it is saved with a run and served to workers. `Launch` is where it runs."""
 
 import dataclasses
+import functools
 import math
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from tdleaf.errors import InputError, suggest
 from tdleaf.system.processes import usable_cores
@@ -15,9 +19,10 @@ DEFAULT_MINUTES = 10
 DEFAULT_GAME = "chess"
 _SEARCH_LIMITS = {"nodes", "depth"}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list"}
+_NO_LIMIT = 10**15
 
 
-def _setting(default: Any, text: str, low: float = 0, high: float = math.inf, **details: Any) -> Any:
+def _setting(default: Any, text: str, low: float = 0, high: float = _NO_LIMIT, **details: Any) -> Any:
     """`details` may give the `kind` of a setting whose default is None, its `choices`, and these:
 
     - `scope`: "run" if it is fixed for a run's life, and "network" if a population's members may differ.
@@ -37,29 +42,26 @@ def _setting(default: Any, text: str, low: float = 0, high: float = math.inf, **
     return dataclasses.field(default=default, metadata=usual | {"help": text, "low": low, "high": high} | details)
 
 
-def _as_kind(value: Any, kind: type) -> Any:
-    """Converts what only looks different: a NumPy scalar, 1e6 for a whole number, a list, a path."""
-    if hasattr(value, "dtype") and value.shape == ():
-        value = value.item()
-    is_whole_float = type(value) is float and value % 1 == 0
-    if (kind, type(value)) in ((float, int), (tuple, list)) or (kind is int and is_whole_float):
-        return kind(value)
-    return str(value) if kind is str and hasattr(value, "__fspath__") else value
+@functools.cache
+def _checked_type(kind: type, low: float, high: float) -> Any:
+    return Annotated[kind, msgspec.Meta(ge=low, le=high)] if kind in (int, float) else kind
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
+    """The value as the setting's own type. A NumPy scalar, a path, or 1e6 for a whole number is converted."""
     about = field.metadata
     kind, low, high = about["kind"], about["low"], about["high"]
-    if value is None and field.default is None:
-        return None
+    if (value is None and field.default is None) or (about["endless"] and value == math.inf):
+        return value
     if field.name in ("game", "rule") and callable(value):
         value = name_of(value, field.name)
-    value = _as_kind(value, kind)
-    if type(value) is not kind:
-        raise InputError(f"Setting {field.name} must be {_KINDS[kind]}, not {value!r}.")
-    if kind in (int, float) and not (about["endless"] if value == math.inf else low <= value <= high):
-        span = f"at least {low:,}" if high == math.inf else f"from {low:,} to {high:,}"
-        raise InputError(f"Setting {field.name} must be {span}, not {value!r}.")
+    plain = os.fspath(value) if isinstance(value, os.PathLike) else getattr(value, "tolist", lambda: value)()
+    try:
+        value = msgspec.convert(plain, _checked_type(kind, low, high), strict=False)
+    except msgspec.ValidationError as error:
+        span = f" of at least {low:,}" if high == _NO_LIMIT else f" from {low:,} to {high:,}"
+        wanted = _KINDS[kind] + (span if kind in (int, float) else "")
+        raise InputError(f"Setting {field.name} must be {wanted}, not {value!r}.") from error
     if about["choices"] and value not in about["choices"] and not (about["user_code"] and is_user_code(value)):
         own = " Your own is named FILE.py:NAME." if about["user_code"] else ""
         raise InputError(f"Setting {field.name} cannot be {value!r}. {suggest(value, about['choices'])}{own}")
@@ -76,18 +78,28 @@ class Config:
     """What a run learns, and how. A setting left at None is chosen to suit the game and the data seen."""
 
     game: str = _setting(DEFAULT_GAME, "chess, tictactoe, connect4, or module:Class for your own.", scope="run")
-    seed: int = _setting(0, "Seeds the first weights and every game.", high=2**63 - 1)
+    seed: int = _setting(0, "The seed of the first weights and of every game.", high=2**63 - 1)
     architecture: str | None = _setting(
-        None, "two-view-screlu, or for chess attack-states.", kind=str, scope="run", unstored="two-view-screlu"
+        None,
+        "The kind of network: two-view-screlu, or for chess attack-states or nnue.",
+        kind=str,
+        scope="run",
+        unstored="two-view-screlu",
     )
-    hidden: int | None = _setting(None, "Hidden units for each side's view.", 1, 1024, kind=int, scope="run")
+    hidden: int | None = _setting(None, "Hidden units for each side's view.", 1, 1536, kind=int, scope="run")
     widen: bool | None = _setting(
-        None, "Grow the network with the data; on unless hidden or architecture fixes it.", kind=bool, unstored=False
+        None, "Widen the network as the data grows. Giving hidden turns this off.", kind=bool, unstored=False
     )
-    buckets: int | None = _setting(None, "Output layers, chosen by piece count.", 1, 16, kind=int, scope="run")
+    buckets: int | None = _setting(None, "Output buckets, chosen by piece count.", 1, 16, kind=int, scope="run")
+    king_buckets: int | None = _setting(
+        None, "For nnue: sets of input weights, chosen by the king's square.", 1, 32, kind=int, scope="run"
+    )
+    king_layout: str = _setting(
+        "", "For nnue: the king bucket of each square on files a to d, as 32 numbers with commas.", scope="run"
+    )
     patterns: bool = _setting(True, "Chess: also weigh counts of mobility, pawn structure and threats.", scope="run")
     piece_values: bool = _setting(True, "Start from the usual piece values, not from nothing.", scope="run")
-
+    factoriser: bool = _setting(True, "Train extra parameters that similar weights share.", scope="run")
     rule: str = _setting(
         "td_leaf",
         "The learning rule, or FILE.py:NAME for your own.",
@@ -98,37 +110,43 @@ class Config:
     td_lambda: float = _setting(0.7, "λ: how far back a TD error reaches.", high=1, scope="network")
     root_targets: bool = _setting(True, "With td_leaf, also train on quiet root positions.", scope="network")
     nodes: int | None = _setting(
-        None, "Chess: finish the iteration that passes this many nodes a move.", 1, 10**8, kind=int, scope="network"
+        None, "Chess: nodes a move. The search finishes its iteration.", 1, 10**8, kind=int, scope="network"
     )
     depth: int | None = _setting(None, "Search to this depth, in place of nodes.", 1, 64, kind=int, scope="network")
-    max_plies: int = _setting(200, "Most moves in an episode, counting both sides'.", 2, 10_000)
-    random_plies: int = _setting(8, "About how many random moves open an episode.", high=100)
-    varied_starts: float = _setting(0.3, "Chess: share of starts that are endings, odds or shuffled.", high=1)
+    max_plies: int = _setting(200, "The most plies in an episode.", 2, 10_000)
+    adjudicate: bool = _setting(True, "Chess: end most games early, once they are decided or long.")
+    random_plies: int = _setting(8, "About how many random plies open an episode.", high=100)
+    varied_starts: float = _setting(0.3, "Chess: the share of games that start as endings, odds or Chess960.", high=1)
     start_positions: str = _setting("", "Chess: a PGN or EPD file to start episodes from.")
-    endings_first: bool = _setting(False, "Use the start positions with few pieces first.")
-
-    optimizer: str = _setting("adam", "The optimiser on the ps.", choices=("adam", "sgd"), scope="run")
+    optimizer: str = _setting("adam", "The optimiser.", choices=("adam", "sgd"), scope="run")
+    loss: str = _setting("cross_entropy", "The loss function.", choices=("cross_entropy", "squared"))
     learning_rate: float | None = _setting(
         None, "The learning rate, before the schedule's factors.", 1e-12, 100, kind=float, scope="network"
     )
+    rate_schedule: bool = _setting(True, "Warm the learning rate up, and lower it as the run ages.")
     weight_decay: float | None = _setting(
-        None, "Decoupled decay of the input weights.", high=100, kind=float, scope="network"
+        None, "Decoupled weight decay of the input weights.", high=100, kind=float, scope="network"
     )
+    replay: bool = _setting(True, "Draw batches from a replay buffer. Without one, each game is one step.")
     batch_size: int | None = _setting(None, "Samples in a gradient.", 1, 1 << 16, kind=int)
     samples_per_position: float | None = _setting(
-        None, "Samples trained on for each position played.", 0.01, 1000, kind=float
+        None, "The replay ratio: samples trained on for each position played.", 0.01, 1000, kind=float
     )
-    buffer_size: int | None = _setting(None, "Most samples kept for replay, over all learners.", 1, 10**10, kind=int)
+    buffer_size: int | None = _setting(None, "The most samples in all replay buffers together.", 1, 10**10, kind=int)
     average_updates: int = _setting(
-        1_000_000, "The network that plays is an average over at most this many updates.", 1, unstored=500
+        1_000_000, "The network that plays is an EMA over at most this many updates.", 1, unstored=500
     )
-    max_staleness: int = _setting(8, "Refuse a gradient that is more updates old than this.", high=10_000)
-
+    gradients_per_update: int | None = _setting(
+        None, "Pushes that the ps averages into one update; 1 is asynchronous.", 1, 256, kind=int
+    )
+    gradient_delay: int = _setting(0, "For experiments: compute gradients on weights this many updates old.", high=256)
+    local_steps: int | None = _setting(None, "Optimiser steps that a learner makes for each push.", 1, 4096, kind=int)
+    max_staleness: int = _setting(8, "Refuse a push that is more updates old than this.", high=10_000)
     mode: str = _setting("gradients", "What workers send.", choices=("gradients", "replay"))
     population: int = _setting(1, "Networks trained side by side.", 1, MAX_POPULATION, scope="run")
     networks: tuple[Mapping[str, Any], ...] = _setting((), "One table of settings for each network of a population.")
-    opponents: str = _setting("self", "Whom a network plays in training.", choices=("self", "peers", "snapshots"))
-    tuning: bool = _setting(True, "In a population, clearly weaker networks copy stronger ones.")
+    opponents: str = _setting("self", "Whom a network plays in training.", choices=("self", "peers"))
+    tuning: bool = _setting(True, "In a population, let clearly weaker networks copy stronger ones.")
 
     def __post_init__(self) -> None:
         _check_fields(self)
@@ -144,6 +162,8 @@ class Config:
                 self._check_member(own)
             if len({name.lower() for name in self.network_names()}) < self.population:
                 raise InputError("Two networks have the same name. Give each its own.")
+        if self.gradient_delay and (self.local_steps or 1) > 1:
+            raise InputError("Setting gradient_delay is for pushes of one gradient. Leave local_steps out.")
         if self.opponents == "peers" and self.population < 2:
             raise InputError("Setting opponents is 'peers', but there is only one network. Set population.")
 
@@ -164,7 +184,10 @@ class Config:
     def from_stored(cls, stored: Mapping[str, Any]) -> "Config":
         """A setting that is missing did not exist yet, or has lost its line: it keeps its value of that time."""
         unstored = {field.name: field.metadata["unstored"] for field in dataclasses.fields(cls)}
-        return cls(**unstored | dict(stored))
+        settings = unstored | {name: value for name, value in stored.items() if name != "endings_first"}
+        if settings["opponents"] == "snapshots":  # run formats 1 and 2 had this choice, and `endings_first`
+            settings["opponents"] = "self"
+        return cls(**settings)
 
     def network_names(self) -> list[str]:
         if self.population == 1 and not self.networks:
@@ -188,31 +211,32 @@ class Config:
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """Where, and for how long, one start of a run goes. None of it is kept for the next start."""
+    """Where one launch of a run trains, and for how long. The run does not store these settings."""
 
     minutes: float | None = _setting(
         None,
-        "Train this long, or with inf until stopped; 10 if no limit is given.",
+        "Train this long, or with inf until stopped. Without any limit, 10.",
         1e-3,
         10**6,
         kind=float,
         endless=True,
     )
-    positions: int | None = _setting(None, "Stop after this many more self-play moves.", 1, 10**15, kind=int)
-    job: str = _setting("", "Starts with the same job share one limit, so that a restart gets only the rest of it.")
-    init_from: str = _setting("", "The PLAYER that a new run begins as.")
-    workers: int | None = _setting(None, "Self-play processes here; one for each usable core.", 0, 1024, kind=int)
+    positions: int | None = _setting(None, "Stop after this many more positions of self-play.", 1, kind=int)
+    job: str = _setting("", "Launches with the same job share one limit, so a restart gets only the rest.")
+    init_from: str = _setting("", "The player that a new run begins as.")
+    workers: int | None = _setting(None, "Self-play processes here. Without it, one for each core.", 0, 1024, kind=int)
     trainers: int = _setting(1, "Trainer processes here, in replay mode.", 0, 256)
     testers: int = _setting(1, "Tester processes here.", 0, 64)
-    suites: tuple[str, ...] = _setting((), "An EPD suite for the tester to score; may be repeated.")
-    engines: tuple[str, ...] = _setting((), "A UCI engine's command, for the tester to play; may be repeated.")
+    suites: tuple[str, ...] = _setting((), "An EPD suite for the tester to score. May be repeated.")
+    engines: tuple[str, ...] = _setting((), "A UCI engine's command, for the tester to play. May be repeated.")
     engine_movetime_ms: float | None = _setting(
-        None, "Play those engines by time; else only the ones that take no node limit are.", 1, 10**5, kind=float
+        None, "Milliseconds a move against those engines. Without it, they play at fixed nodes.", 1, 10**5, kind=float
     )
     ps: int = _setting(1, "Parameter server processes.", 1, 16)
     runs_dir: str = _setting("./log", "The folder, or s3://bucket/prefix, that holds runs.")
     checkpoint_seconds: float = _setting(30.0, "Time between checkpoints.", 0.1)
-    wait_seconds: float = _setting(600.0, "Give up after waiting this long for another process.", 1)
+    wait_seconds: float = _setting(600.0, "Give up after waiting this long. With inf, never give up.", 1, endless=True)
+    allow_unprotected_ps: bool = _setting(False, "Train even if this system cannot keep other users from the ps.")
     verbose: bool = _setting(False, "Print each episode's number, update and reward.")
 
     def __post_init__(self) -> None:

@@ -14,9 +14,9 @@ from tdleaf.cluster.protocol import ProcessConfig, RunInfo
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config, Launch
 from tdleaf.errors import Error, InputError
-from tdleaf.evaluation.rating_jobs import RatingRunner
 from tdleaf.host import isolation, roles
 from tdleaf.host.supervisor import Child, Supervisor
+from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.live import is_live, live_mark
 from tdleaf.runs.s3.staging import working_folder

@@ -14,8 +14,8 @@ from tdleaf.cluster.start import Start
 from tdleaf.host import roles
 from tdleaf.host.isolation import Isolation, isolate
 from tdleaf.host.supervisor import Child, Supervisor
-from tdleaf.runs.files import json_bytes, write_whole
 from tdleaf.runs.live import LIVE_FILE, LiveMark
+from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.system.shared_state import SharedState
 
 _log = logging.getLogger(__name__)

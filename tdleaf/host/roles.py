@@ -12,11 +12,11 @@ import socket
 from functools import partial
 from typing import Any
 
+from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.networks import parameters_of
 from tdleaf.cluster.protocol import Layout, ProcessConfig, RunInfo
 from tdleaf.cluster.ps.environment import load_tensorflow, release_memory
 from tdleaf.config.settings import Config
-from tdleaf.envs.defaults import defaults_of
 from tdleaf.host.supervisor import Child
 from tdleaf.system.processes import raise_file_limit, usable_cores
 from tdleaf.system.user_code import is_user_code
@@ -45,16 +45,15 @@ def preload(run: RunInfo, learner: str | None) -> None:
     for role in _ENTRY_POINTS:
         _entry_point(role)
     from tdleaf.cluster.ps.session import RoleGraph
-    from tdleaf.engine import embedding, facade
+    from tdleaf.engine import embedding
     from tdleaf.value_model import loss_graph
 
-    if defaults_of(run.config.game).is_compiled:
-        facade.prepare()
+    kind_of(run.config.game).prepare()
     embedding.prepare()
     if learner:
         parameters = parameters_of(run.config)
         RoleGraph(Layout.of(run), learner)
-        loss_graph(parameters.architecture, parameters.shape)
+        loss_graph(parameters.architecture, parameters.shape, run.config.loss)
     raise_file_limit()
     gc.collect()
     release_memory()
@@ -66,7 +65,7 @@ def process_config(
 ) -> ProcessConfig:
     """`config` names the game and the rule as this host may load them."""
     # Workers that share a core wait for each other, not for the ps. A lone local one must be repeatable.
-    may_grow_batches = learners <= usable_cores() and not (is_local and learners == 1)
+    may_add_steps = learners <= usable_cores() and not (is_local and learners == 1)
     return ProcessConfig(
         ps_address=ps_address,
         shown_address=shown_address,
@@ -76,7 +75,7 @@ def process_config(
         wait_seconds=wait_seconds,
         game=config.game,
         rule=config.rule if is_user_code(config.rule) else None,
-        may_grow_batches=may_grow_batches,
+        may_add_steps=may_add_steps,
         is_crowded=learners > 2 * usable_cores(),
     )
 

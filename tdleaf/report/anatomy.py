@@ -42,11 +42,11 @@ def _standard_view(board: chess.Board) -> _Pieces:
 
 def played_positions(weights: Weights) -> list[chess.Board]:
     """Openings, middlegames and endings from a network's own quick games."""
-    self_play, generator = ChessSelfPlay(), np.random.default_rng(0)
+    self_play = ChessSelfPlay(np.random.default_rng(0))
     boards: list[chess.Board] = []
-    self_play.set_weights(weights)
+    self_play.set_networks(weights)
     for _ in range(_GAMES):
-        plies, _ = self_play.play_plies(self_play.random_start(_GAME_CONFIG, generator), _GAME_CONFIG)
+        plies, _ = self_play.play_plies(self_play.random_start(_GAME_CONFIG), _GAME_CONFIG)
         boards += map(unpack, plies["root"][::_PLIES_APART])
     return boards
 

@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from tdleaf.errors import InputError
-from tdleaf.evaluation.players import PlayerSpec, checked_game
+from tdleaf.matches.players import PlayerSpec, checked_game
+from tdleaf.matches.score import SuiteScore
 from tdleaf.report.anatomy import PIECES, Anatomy, played_positions
 from tdleaf.report.charts import Chart, Series
 from tdleaf.report.patterns import pattern_worths
@@ -15,7 +16,6 @@ from tdleaf.report.run_charts import RunCharts
 from tdleaf.report.sample_game import sample_game
 from tdleaf.report.templates import write_page
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.snapshots import SuiteScore
 
 REPORT_FILE = "report.html"
 _MAX_WARNINGS = 100

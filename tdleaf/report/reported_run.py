@@ -8,15 +8,15 @@ from typing import Any
 
 from tdleaf.agents import schedule
 from tdleaf.envs.defaults import defaults_of
-from tdleaf.evaluation.ratings import read_ratings
-from tdleaf.evaluation.run_status import stored_status
 from tdleaf.nn.weights import Weights
+from tdleaf.ratings.ratings import read_ratings
+from tdleaf.ratings.snapshots import Snapshot, scale_name
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.runs.metrics import read_metrics, typed
-from tdleaf.runs.snapshots import Snapshot, scale_name
+from tdleaf.runs.stored_status import stored_status
 
 _MAX_STAGES = 6
 

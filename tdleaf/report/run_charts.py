@@ -4,9 +4,10 @@ import dataclasses
 import functools
 from collections.abc import Callable, Sequence
 
+from tdleaf.matches.elo import Elo
+from tdleaf.ratings.snapshots import Snapshot
 from tdleaf.report.charts import Chart, Series
 from tdleaf.report.reported_run import ReportedRun
-from tdleaf.runs.snapshots import Elo, Snapshot
 
 _Point = Sequence[float | None]
 _REFERENCE_NOTE = (

@@ -8,8 +8,8 @@ import numpy as np
 
 from tdleaf.envs.chess.notation import move_text
 from tdleaf.envs.game import load_game, sign
-from tdleaf.evaluation.openings import generated_opening
-from tdleaf.evaluation.players import PlayerSpec
+from tdleaf.matches.openings import generated_opening
+from tdleaf.matches.players import PlayerSpec
 from tdleaf.search.searcher import Limit
 
 _MAX_PLIES = 240

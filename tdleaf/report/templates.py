@@ -6,7 +6,7 @@ from typing import Any
 
 import jinja2
 
-from tdleaf.runs.files import write_whole
+from tdleaf.system.files import write_whole
 from tdleaf.version import __version__
 
 

@@ -2,7 +2,6 @@
 
 import hashlib
 import logging
-import math
 import shutil
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,14 +15,13 @@ from tdleaf.engine.memory import Array
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights, encode_weights
 from tdleaf.runs.counters import Counters
-from tdleaf.runs.files import PARTIAL, json_bytes, set_aside, write_whole
 from tdleaf.runs.folder import Damaged, RunFolder
+from tdleaf.system.files import PARTIAL, json_bytes, kept_updates, set_aside, write_whole
 
 _log = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
 SLOTS = ("parameters", "average", "first_moment", "second_moment")  # the vectors that are kept of a network
 Slots = dict[str, Array]
-_NEWEST_KEPT = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,12 +119,6 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     for update in set(updates) - kept_updates(updates):
         (parent / str(update)).rename(partial)
         shutil.rmtree(partial)
-
-
-def kept_updates(updates: list[int]) -> set[int]:
-    """The newest few, and the first two or so of each doubling, so that the run's history stays in reach."""
-    first_of_span = {math.floor(2 * math.log2(update + 1)): update for update in reversed(updates)}
-    return {*updates[-_NEWEST_KEPT:], *first_of_span.values()}
 
 
 def set_aside_newer(folder: Path, update: int) -> None:

@@ -20,7 +20,6 @@ class Counters:
     refused_superseded: int = 0
     repeated_messages: int = 0
     cpu_us: int = 0
-    search_us: int = 0
     gradient_us: int = 0
     td_error_ppm: int = 0
     loss_ppm: int = 0
@@ -33,6 +32,7 @@ class Counters:
     copies: int = 0  # times that population-based training has overwritten the network
     generation: int = 0  # changes with each copy or restore, so that earlier gradients can be told apart
     pending: int = 0  # pushes summed toward the next update
+    pending_gradients: int = 0  # those of them that are single gradients
     inherited_positions: int = 0  # of a fork: what its parent had learned from
     inherited_updates: int = 0  # and the steps that its optimiser had made
 

@@ -7,8 +7,8 @@ from typing import Any
 
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
-from tdleaf.runs.files import json_bytes, write_whole
 from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged, RunFolder
+from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.version import __version__
 
 FORMAT_VERSION = 2

@@ -15,10 +15,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tdleaf.runs.files import write_whole
+from tdleaf.ratings.snapshots import RatedSnapshot
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.snapshots import RatedSnapshot
 from tdleaf.runs.status import Status
+from tdleaf.system.files import write_whole
 
 _log = logging.getLogger(__name__)
 Record = dict[str, Any]

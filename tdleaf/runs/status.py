@@ -7,8 +7,8 @@ from typing import Any
 
 import msgspec
 
+from tdleaf.ratings.snapshots import EngineScore, Rated, Snapshot, scale_name
 from tdleaf.runs.counters import Counters
-from tdleaf.runs.snapshots import EngineScore, Rated, Snapshot, scale_name
 from tdleaf.system.console import counted, duration
 
 _FLEET_FIELDS = ("workers", "positions_per_second", "seconds_left", "hosts")

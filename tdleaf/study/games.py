@@ -6,16 +6,16 @@ import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tdleaf.evaluation.bradley_terry import Result
-from tdleaf.evaluation.match import Match
-from tdleaf.evaluation.players import PlayerSpec
-from tdleaf.evaluation.rating_jobs import DECISIVE_CENTIPAWNS
-from tdleaf.evaluation.score import Score
-from tdleaf.evaluation.tournament import play_matches
-from tdleaf.runs.files import json_bytes, write_whole
+from tdleaf.matches.match import Match
+from tdleaf.matches.players import PlayerSpec
+from tdleaf.matches.score import Score
+from tdleaf.matches.tournament import play_matches
+from tdleaf.ratings.bradley_terry import Result
+from tdleaf.ratings.jobs import DECISIVE_CENTIPAWNS
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.search.searcher import Limit
 from tdleaf.system.console import ProgressLine
+from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.system.processes import usable_cores
 
 _log = logging.getLogger(__name__)

@@ -13,9 +13,9 @@ import msgspec
 
 from tdleaf.config.settings import Config, Launch, overruled, split_settings
 from tdleaf.errors import InputError
-from tdleaf.host.open_run import check_new_run
-from tdleaf.runs.files import json_bytes, write_whole
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
+from tdleaf.runs.opening import check_new_run
+from tdleaf.system.files import json_bytes, write_whole
 
 PLAN_FILE = "study.json"
 JOB = "study"  # so that a run which is resumed gets only the rest of its budget

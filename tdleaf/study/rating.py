@@ -6,14 +6,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tdleaf.evaluation.bradley_terry import EloScale
-from tdleaf.evaluation.players import PlayerSpec, baseline, bundled, checked_game
-from tdleaf.evaluation.rating_jobs import OTHER_LIMIT
-from tdleaf.evaluation.ratings import read_ratings
+from tdleaf.matches.elo import Elo
+from tdleaf.matches.players import PlayerSpec, baseline, bundled, checked_game
+from tdleaf.ratings.bradley_terry import EloScale
+from tdleaf.ratings.jobs import OTHER_LIMIT
+from tdleaf.ratings.ratings import read_ratings
 from tdleaf.runs.checkpoints import MANIFEST, RunState, read_checkpoint, stored_updates
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.snapshots import Elo
 from tdleaf.search.searcher import Limit
 from tdleaf.study.games import Pairing, play_study
 from tdleaf.study.plan import Study, shared_settings

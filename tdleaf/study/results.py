@@ -7,8 +7,8 @@ import os
 from dataclasses import dataclass
 from typing import Any
 
+from tdleaf.matches.elo import Elo
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.snapshots import Elo
 from tdleaf.study.statistics import can_be_told_apart
 
 RESULTS_FILE = "results.json"

@@ -5,8 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tdleaf.evaluation.elo import Z_95
-from tdleaf.runs.snapshots import Elo
+from tdleaf.matches.elo import Z_95, Elo
 
 _T_95 = (12.706, 4.303, 3.182, 2.776, 2.571, 2.447, 2.365, 2.306, 2.262, 2.228)
 

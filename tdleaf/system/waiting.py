@@ -2,11 +2,8 @@
 
 import logging
 import time
-from concurrent.futures import Future
-from typing import TypeVar
 
 _log = logging.getLogger(__name__)
-Result = TypeVar("Result")
 _REPEAT_SECONDS = 10
 _MAX_REPEAT_SECONDS = 60
 
@@ -51,20 +48,3 @@ class Wait:
 
     def failure(self) -> str:
         return f"Gave up after {self._seconds:.0f} s of waiting for {self._what}."
-
-
-class IdleMeter:
-    """`share` is the part of the time between the last two results for which no thread of this process had work."""
-
-    def __init__(self) -> None:
-        self.share = 0.0
-        self._last_result_at = time.monotonic()
-
-    def wait_for(self, future: Future[Result]) -> Result:
-        asked_at, cpu_before = time.monotonic(), time.process_time()
-        result = future.result()
-        now = time.monotonic()
-        idle_seconds = (now - asked_at) - (time.process_time() - cpu_before)
-        self.share = idle_seconds / (now - self._last_result_at)
-        self._last_result_at = now
-        return result

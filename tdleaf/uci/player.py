@@ -13,9 +13,9 @@ from tdleaf.engine.memory import new_table
 from tdleaf.envs.chess.codec import decode_move, pack
 from tdleaf.envs.chess.game import Chess, material_lead
 from tdleaf.errors import Error, InputError
-from tdleaf.evaluation.players import find_player
 from tdleaf.nn.architecture import value_of
 from tdleaf.nn.weights import Weights
+from tdleaf.runs.players import find_player
 from tdleaf.search.analysis import Analysis, Variation
 from tdleaf.search.plain_search import PlainSearcher
 from tdleaf.search.score_scale import ScoreScale
@@ -176,7 +176,7 @@ class UciPlayer:
 
     def bench(self) -> None:
         """As OpenBench reads it."""
-        from tdleaf.evaluation.bench import bench
+        from tdleaf.matches.bench import bench
 
         self.loaded.wait()
         nodes, rate = bench(self._weights)

@@ -15,7 +15,7 @@ from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT, LOWER, UPPER
 from tdleaf.envs.chess.codec import pack, unpack
 from tdleaf.envs.game import sign
-from tdleaf.evaluation.players import bundled
+from tdleaf.matches.players import bundled
 from tdleaf.nn.weights import Weights
 
 CONFIG = Config(nodes=200, td_lambda=0.7, varied_starts=0)
@@ -95,7 +95,7 @@ def test_root_strap_trains_quiet_roots_on_their_searches():
 def test_tree_strap_trains_inner_nodes_on_true_bounds():
     """At full depth in tic-tac-toe, what a search says of a node can be held against the solved game."""
     from tdleaf.envs.game import feature_lists, load_game
-    from tdleaf.evaluation.health import solve
+    from tdleaf.ratings.health import solve
 
     game, self_play, config = (
         load_game("tictactoe"),

@@ -4,7 +4,7 @@ import pytest
 from tdleaf.agents import schedule
 from tdleaf.config.settings import Config
 from tdleaf.envs.defaults import Curve
-from tdleaf.evaluation.population import perturbed
+from tdleaf.ratings.population import perturbed
 
 CONFIG = schedule.for_new_run(Config())
 AGES = [0, 10**5, 10**6, 10**7, 10**8, 10**9, 10**12]

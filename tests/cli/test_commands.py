@@ -18,7 +18,7 @@ from tdleaf.engine.facade import Engine
 from tdleaf.engine.memory import new_table
 from tdleaf.engine.search_params import PLAY
 from tdleaf.envs.chess.codec import pack
-from tdleaf.evaluation.players import find_player
+from tdleaf.runs.players import find_player
 
 MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
 

@@ -8,12 +8,12 @@ from support import eventually, is_alive
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
+from tdleaf.matches.elo import Elo
 from tdleaf.runs.checkpoints import JobProgress, RunState, newest_checkpoint, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsWriter
-from tdleaf.runs.snapshots import Elo
 from tdleaf.runs.status import describe
 from tdleaf.study.plan import JOB, plan_study
 from tdleaf.study.results import ArmResult, Point, StudyResults

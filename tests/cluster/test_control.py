@@ -6,13 +6,13 @@ import math
 import pytest
 from support import ROOT
 
-from tdleaf.cluster.control import rating_timetable
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.rating_scheduler import RatingScheduler
 from tdleaf.cluster.protocol import CodeVersions, Heartbeat, Orders, RunInfo, Totals
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
+from tdleaf.ratings import timetable as rating_timetable
 
 
 def fleet_of(workers, gradient_us, is_local):

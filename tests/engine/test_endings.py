@@ -3,7 +3,7 @@
 import chess
 import pytest
 
-from tdleaf.evaluation.players import bundled
+from tdleaf.matches.players import bundled
 from tdleaf.search.searcher import Limit
 
 

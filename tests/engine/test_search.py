@@ -11,7 +11,7 @@ from tdleaf.engine.memory import new_table
 from tdleaf.engine.search_params import PLAY, TRAINING, SearchParams
 from tdleaf.envs.chess.codec import pack, unpack
 from tdleaf.envs.chess.game import Chess
-from tdleaf.evaluation.bench import bench
+from tdleaf.matches.bench import bench
 from tdleaf.nn.architecture import value_of
 from tdleaf.search.analysis import Analysis
 from tdleaf.search.chess_search import ChessSearcher

@@ -7,10 +7,10 @@ from support import ROOT
 import tdleaf
 from tdleaf.envs.game import fingerprint, load_game
 from tdleaf.envs.small_games import TicTacToe
-from tdleaf.evaluation.health import solve
 from tdleaf.nn.architecture import Shape
 from tdleaf.nn.architectures import two_view_screlu
 from tdleaf.nn.weights import Weights
+from tdleaf.ratings.health import solve
 
 
 @pytest.mark.parametrize("name", ["chess", "tictactoe", "connect4", f"{ROOT}/examples/nim.py:Nim"])

@@ -11,7 +11,7 @@ from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
 from tdleaf.envs.chess.codec import pack_all
 from tdleaf.errors import InputError
-from tdleaf.evaluation.players import bundled
+from tdleaf.matches.players import bundled
 from tdleaf.nn.onnx_export import onnx_bytes
 from tdleaf.nn.weights_file import decode_weights, encode_weights
 from tdleaf.runs.first_checkpoint import cold_slots, layout_of_weights, widened_slots

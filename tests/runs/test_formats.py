@@ -14,15 +14,16 @@ from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.schedule import Tuned
 from tdleaf.envs.chess.codec import pack_pieces, piece_codes, unpack
 from tdleaf.errors import InputError
-from tdleaf.evaluation.players import find_player
-from tdleaf.evaluation.run_status import stored_status
 from tdleaf.runs import metrics
-from tdleaf.runs.checkpoints import RunState, kept_updates, newest_checkpoint, write_checkpoint
+from tdleaf.runs.checkpoints import RunState, newest_checkpoint, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
 from tdleaf.runs.first_checkpoint import resumed_checkpoint
 from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.players import find_player
 from tdleaf.runs.start_positions import decode_start_positions
+from tdleaf.runs.stored_status import stored_status
+from tdleaf.system.files import kept_updates
 
 WRONG_JSON = ['{"cut": [1, ', "[]", "null", '{"snapshots": 3, "settings": [], "format_version": 1}', "\0\0\0"]
 

@@ -6,8 +6,8 @@ from support import random_boards
 
 from tdleaf.agents.networks import material_weights
 from tdleaf.envs.chess.game import Chess
-from tdleaf.evaluation.games import play_game
-from tdleaf.evaluation.players import bundled
+from tdleaf.matches.games import play_game
+from tdleaf.matches.players import bundled
 from tdleaf.search.levels import LevelSearcher
 from tdleaf.search.score_scale import ScoreScale, pawn_centipawns
 from tdleaf.search.searcher import Limit

@@ -16,7 +16,7 @@ from tdleaf.cluster.ps.session import Connection, Lost, fetch_plan
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
-from tdleaf.evaluation.rating_jobs import RatingResult
+from tdleaf.ratings.jobs import RatingResult
 from tdleaf.system.processes import BAD_INPUT, GAVE_UP, RESTART, leave
 from tdleaf.system.waiting import Wait
 
@@ -45,6 +45,7 @@ class ClusterClient:
         self.process = process
         self.orders = Orders()
         self.totals = Totals()
+        self.buffer_fill = 1.0
         self.ticket: str | None = None
         self._role = role
         self._id = secrets.token_hex(6)
@@ -109,6 +110,7 @@ class ClusterClient:
             is_local=self.process.is_local,
             clock=time.monotonic(),
             totals=self.totals,
+            buffer_fill=self.buffer_fill,
             delay_seconds=self._delay_seconds,
             ticket=self.ticket,
             result=result,

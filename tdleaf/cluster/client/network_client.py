@@ -1,53 +1,36 @@
-"""One network on the ps, as a worker or trainer reaches it."""
+"""One network on the ps, as a worker or trainer reaches it: the `GlobalNetwork` of the training loop."""
 
+import math
 import secrets
 import time
-from dataclasses import dataclass, field
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tdleaf.agents import schedule
-from tdleaf.agents.episode import Episode
+from tdleaf.agents.episode import Episode, encode_episodes
+from tdleaf.agents.loop import Trained, Update
 from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.rules import td_errors
 from tdleaf.cluster.client.cluster_client import ClusterClient
+from tdleaf.cluster.client.push_size import PushSize
 from tdleaf.cluster.protocol import Outcome
 from tdleaf.cluster.ps.session import Connection, TimedOut, rows
-from tdleaf.config.settings import Config
-from tdleaf.engine.memory import Array
 from tdleaf.errors import Error
 from tdleaf.nn.parameters import Parameters
-from tdleaf.nn.weights import Weights
 from tdleaf.runs.counters import Counters
 from tdleaf.system.console import print_if_heard
 from tdleaf.system.waiting import Wait
 
-_MAX_PLAYING_LAG = 64  # updates
-_REST_AFTER_PULL = 3  # times as long as it took, so that pulls leave most of a slow link free
+_MAX_PLAYING_LAG_SAMPLES = 1 << 18
+_REST_AFTER_PULL = 3  # times as long as the pull took, so that pulls leave most of a slow link free
+_MAX_LOSS = 1e3
 
 
-@dataclass
-class Tally:
-    """What has yet to be added to a network's counters."""
-
-    counts: Counters = field(default_factory=Counters)
-    rewards: list[float] = field(default_factory=list)
-
-    def add_episode(self, episode: Episode) -> None:
-        self.counts.episodes += 1
-        self.counts.positions += len(episode)
-        self.counts.td_error_ppm += round(1e6 * float(np.abs(td_errors(episode.values, episode.final)).sum()))
-        self.rewards.append(episode.final)
-
-
-@dataclass(frozen=True)
-class Turn:
-    """The trained parameters, and the lease under which their gradient is to be pushed."""
-
-    flat: Array
-    parameters: Parameters
-    lease: int
+def count_games(episodes: Sequence[Episode]) -> Counters:
+    td_error = sum(float(np.abs(td_errors(episode.values, episode.final)).sum()) for episode in episodes)
+    return Counters(episodes=len(episodes), positions=sum(map(len, episodes)), td_error_ppm=round(1e6 * td_error))
 
 
 class NetworkClient:
@@ -55,15 +38,68 @@ class NetworkClient:
 
     def __init__(self, cluster: ClusterClient, index: int) -> None:
         self.cluster = cluster
-        self.index = index
-        self.name = cluster.config.network_names()[index]
         self.counters = Counters()
-        self._next_pull = 0.0
+        self._index = index
+        self._name = cluster.config.network_names()[index]
+        self._push_size = PushSize()
+        self._lease = 0
+        self._pull_weights()
 
-    def scheduled_config(self) -> Config:
-        """The run's settings, then this network's own, then what tuning and the schedules make of them."""
-        own = self.cluster.config.member(self.index)
-        return schedule.scheduled(own, self.counters.experience, self.cluster.orders.tuned.get(self.name))
+    def stage(self) -> schedule.Stage:
+        """The settings are the run's, then this network's own, and then what tuning and the schedules choose."""
+        orders, seen = self.cluster.orders, self.counters
+        own = self.cluster.config.member(self._index)
+        config = schedule.scheduled(own, seen.experience, orders.tuned.get(self._name))
+        assert config.batch_size
+        is_experiment = config.gradient_delay or config.gradients_per_update or not config.replay
+        may_add_steps = self.cluster.process.may_add_steps and not is_experiment
+        return schedule.Stage(
+            config=config,
+            positions=seen.experience,
+            optimiser_steps=seen.inherited_updates + max(seen.updates, seen.samples // config.batch_size),
+            learners=orders.learners,
+            gradients_per_update=orders.group,
+            steps_per_push=config.local_steps or (self._push_size.steps if may_add_steps else 1),
+            copies=seen.copies,
+        )
+
+    def pull(self) -> Trained:
+        """Waits for a lease. The chief frees those of dead learners, so only its absence makes this wait long."""
+        process = self.cluster.process
+
+        def take(connection: Connection) -> Trained:
+            what = f"a lease to push to {process.shown_address}"
+            wait = Wait(what, process.wait_seconds, speaks=process.speaks, step_seconds=connection.timeout_seconds)
+            while True:
+                try:
+                    flat, self._lease = self.run(connection, "take_turn")
+                    return Trained(flat, self._parameters(connection))
+                except TimedOut:
+                    if not self.cluster.is_current(connection):
+                        raise
+                    if wait.is_over():
+                        raise Error(f"{wait.failure()} Check that the chief is running.") from None
+
+        with self._push_size.waiting():
+            return self.cluster.call(take)
+
+    def exchange(self, update: Update) -> None:
+        with self._push_size.waiting():
+            outcome = self._deliver(update)
+            if self._weights_are_old():
+                self._pull_weights()
+        if update.vector is not None:
+            self._push_size.end_round()
+        self.cluster.buffer_fill = update.buffer_fill
+        if outcome == Outcome.CLOSED:  # leave the cores to the last rating
+            time.sleep(1)
+
+    def run(self, connection: Connection, step: str, **feeds: Any) -> Any:
+        """Runs one of the steps of `LearningOps`. Each returns the counters last."""
+        ops = connection.networks[self._index]
+        *values, table = connection.run(getattr(ops, step), {getattr(ops, name): feeds[name] for name in feeds})
+        self.counters = rows(table)[self._index]
+        return values
 
     def _parameters(self, connection: Connection) -> Parameters:
         served = connection.plan.run.config
@@ -71,106 +107,87 @@ class NetworkClient:
             self.cluster.config.changed({"architecture": served.architecture, "hidden": served.hidden})
         )
 
-    def _run(self, connection: Connection, step: str, **feeds: Any) -> Any:
-        """Runs one of `LearningOps`'s steps, each of which returns the counters last."""
-        ops = connection.networks[self.index]
-        *values, table = connection.run(getattr(ops, step), {getattr(ops, name): feeds[name] for name in feeds})
-        self.counters = rows(table)[self.index]
-        return values
-
-    def pull_average(self) -> Weights:
-        def pull(connection: Connection) -> Weights:
+    def _pull_weights(self) -> None:
+        def pull(connection: Connection) -> None:
             started = time.monotonic()
-            (flat,) = self._run(connection, "pull_average")
-            if not self.cluster.process.is_local:
-                self._next_pull = time.monotonic() + _REST_AFTER_PULL * (time.monotonic() - started)
-            return self._parameters(connection).weights(flat)
+            (flat,) = self.run(connection, "pull_average")
+            rest_seconds = 0 if self.cluster.process.is_local else _REST_AFTER_PULL * (time.monotonic() - started)
+            self._next_pull = time.monotonic() + rest_seconds
+            self.weights = self._parameters(connection).weights(flat)
+            self.pulled_at = self.counters
 
-        return self.cluster.call(pull)
+        self.cluster.call(pull)
 
-    def is_worth_a_pull(self, pulled_at: Counters) -> bool:
-        """Whether weights of that time should be replaced. Stale games do little harm."""
-        now = self.counters
-        lag = min(max((now.inherited_updates + now.updates) // 32, 1), _MAX_PLAYING_LAG)
-        is_stale = now.generation != pulled_at.generation or now.updates - pulled_at.updates >= lag
-        return is_stale and time.monotonic() >= self._next_pull
+    def _weights_are_old(self) -> bool:
+        """Stale games do little harm, so the weights may lag by a thirty-second of the run."""
+        now, then = self.counters, self.pulled_at
+        lag = min(now.experience / 32 * now.samples / max(now.positions, 1), _MAX_PLAYING_LAG_SAMPLES)
+        has_moved = now.updates > then.updates and now.samples - then.samples >= lag
+        return (has_moved or now.generation != then.generation) and time.monotonic() >= self._next_pull
 
-    def take_episodes(self) -> list[bytes]:
-        return list(self.cluster.call(lambda connection: self._run(connection, "take_episodes"))[0])
+    def _count(self, update: Update) -> Counters:
+        return count_games(update.episodes)
 
-    def trade(self, slots: Array, parcels: list[bytes]) -> list[bytes]:
-        feeds = {"slots": slots, "parcels": np.array(parcels, object)}
-        return list(self.cluster.call(lambda connection: self._run(connection, "trade", **feeds))[0])
+    def _deliver(self, update: Update) -> Outcome:
+        counts, totals = self._count(update), self.cluster.totals
+        if update.vector is None:
+            return self._send("count", counts, update.episodes)
+        counts.samples = update.samples
+        counts.gradient_us = round(1e6 * update.cpu_seconds)
+        counts.bytes = 2 * update.vector.nbytes
+        if math.isfinite(update.summed_loss):
+            counts.loss_ppm = round(1e6 * min(update.summed_loss, _MAX_LOSS * update.samples))
+        pulled_at_update, payload = self.counters.updates, {"vector": update.vector, "rates": update.rates}
+        outcome = self._send("push", counts, update.episodes, is_sum_of_steps=update.is_sum_of_steps, **payload)
+        if outcome == Outcome.ACCEPTED:
+            was_applied = self.counters.pending == 0
+            totals.pushes += 1
+            totals.staleness += (
+                self.counters.updates - was_applied - pulled_at_update + self.cluster.config.gradient_delay
+            )
+        return outcome
 
-    def _send(self, step: str, tally: Tally, lease: int = 0, message_id: int = 0, **payload: Any) -> Outcome:
-        tally.counts.cpu_us += self.cluster.cpu_since_last_asked()
-        stamp = [message_id or _new_message_id(), self.counters.updates, self.counters.generation, lease]
-        header = np.array(stamp + tally.counts.row(), np.int64)
+    def _send(
+        self, step: str, counts: Counters, episodes: Sequence[Episode], is_sum_of_steps: bool = False, **payload: Any
+    ) -> Outcome:
+        """A message keeps its id when it is sent again after an outage, so the ps applies it only once."""
+        counts.cpu_us += self.cluster.cpu_since_last_asked()
+        message_id, seen = secrets.randbits(62) + 1, self.counters
+        header = [message_id, seen.updates, seen.generation, self._lease, is_sum_of_steps, *counts.row()]
 
         def send(connection: Connection) -> Outcome:
-            if step == "push" and payload["gradient"].size != connection.plan.layout.size:
-                self._run(connection, "count", header=header)
+            if step == "push" and payload["vector"].size != connection.plan.layout.size:  # it has been widened
+                self.run(connection, "count", header=np.array(header, np.int64))
                 return Outcome.SUPERSEDED
-            return Outcome(self._run(connection, step, header=header, **payload)[0])
+            return Outcome(self.run(connection, step, header=np.array(header, np.int64), **payload)[0])
 
         outcome = self.cluster.call(send)
         if outcome not in (Outcome.FULL, Outcome.CLOSED):
-            self.cluster.totals.positions += tally.counts.positions
-            self.cluster.totals.gradient_us += tally.counts.gradient_us
-            if self.cluster.plan.verbose and tally.rewards:
-                self._print_episodes(tally.rewards)
+            self.cluster.totals.positions += counts.positions
+            self.cluster.totals.gradient_us += counts.gradient_us
+            if self.cluster.plan.verbose and counts.episodes:
+                self._print_episodes(episodes)
         return outcome
 
-    def _print_episodes(self, rewards: list[float]) -> None:
-        prefix = f"{self.name} " if self.cluster.config.population > 1 else ""
-        first, update = self.counters.episodes - len(rewards) + 1, self.counters.updates
+    def _print_episodes(self, episodes: Sequence[Episode]) -> None:
+        prefix = f"{self._name} " if self.cluster.config.population > 1 else ""
+        first, update = self.counters.episodes - len(episodes) + 1, self.counters.updates
         print_if_heard(
-            [f"{prefix}episode {at} update {update} reward {reward:+.3f}" for at, reward in enumerate(rewards, first)]
+            [f"{prefix}episode {at} update {update} reward {own.final:+.3f}" for at, own in enumerate(episodes, first)]
         )
 
-    def count(self, tally: Tally) -> Outcome:
-        return self._send("count", tally)
 
-    def send_episodes(self, message: bytes, tally: Tally) -> Outcome:
-        tally.counts.bytes += len(message)
-        message_id, process = _new_message_id(), self.cluster.process
+class RolloutClient(NetworkClient):
+    """Puts the episodes of each update into the ps's queue, for a trainer."""
+
+    def _deliver(self, update: Update) -> Outcome:
+        process, counts = self.cluster.process, count_games(update.episodes)
+        message = encode_episodes(update.episodes, self.pulled_at.updates, self.pulled_at.generation)
+        counts.bytes = len(message)
         what = f"a trainer to take episodes from {process.shown_address}"
         wait = Wait(what, process.wait_seconds, speaks=process.speaks, quiet_seconds=6)
-        while (outcome := self._send("send_episodes", tally, message_id=message_id, message=message)) == Outcome.FULL:
+        while (outcome := self._send("send_episodes", counts, update.episodes, message=message)) == Outcome.FULL:
             if wait.is_over():
                 raise Error(f"{wait.failure()} Start one with `tdleaf trainer`.")
             time.sleep(self.cluster.orders.beat_seconds / 10)
         return outcome
-
-    def take_turn(self) -> Turn:
-        """The chief frees the turns of learners that have died, so only its absence makes this wait long."""
-        process = self.cluster.process
-
-        def take(connection: Connection) -> Turn:
-            what = f"a turn to push to {process.shown_address}"
-            wait = Wait(what, process.wait_seconds, speaks=process.speaks, step_seconds=connection.timeout_seconds)
-            while True:
-                try:
-                    flat, lease = self._run(connection, "take_turn")
-                    return Turn(flat, self._parameters(connection), int(lease))
-                except TimedOut:
-                    if not self.cluster.is_current(connection):
-                        raise
-                    if wait.is_over():
-                        raise Error(f"{wait.failure()} Check that the chief is running.") from None
-
-        return self.cluster.call(take)
-
-    def push(self, turn: Turn, gradient: Array, rates: Array, tally: Tally) -> Outcome:
-        """`rates` are the learning rate, the weight decay and the averaging step."""
-        pulled_at = self.counters.updates
-        outcome = self._send("push", tally, turn.lease, gradient=gradient, rates=rates)
-        if outcome == Outcome.ACCEPTED:
-            was_applied = self.counters.pending == 0
-            self.cluster.totals.pushes += 1
-            self.cluster.totals.staleness += self.counters.updates - was_applied - pulled_at
-        return outcome
-
-
-def _new_message_id() -> int:
-    return secrets.randbits(62) + 1

@@ -14,8 +14,8 @@ from tdleaf.engine.memory import Array
 from tdleaf.runs.checkpoints import Checkpoint, JobProgress, RunState, Slots, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Description, write_description
-from tdleaf.runs.files import unused_path
 from tdleaf.runs.first_checkpoint import checkpoint_of
+from tdleaf.system.files import unused_path
 from tdleaf.system.processes import state_folder
 
 
@@ -46,7 +46,9 @@ def checkpoint_feeds(connection: Connection, checkpoint: Checkpoint) -> dict[Any
     table = []
     for index, name in enumerate(connection.plan.run.config.network_names()):
         feeds |= slot_feeds(connection, index, checkpoint.slots[name])
-        counters = dataclasses.replace(checkpoint.state.counters[name], pending=0, generation=new_generation())
+        counters = dataclasses.replace(
+            checkpoint.state.counters[name], pending=0, pending_gradients=0, generation=new_generation()
+        )
         counters.dropped_at_restart += counters.episodes_queued - counters.episodes_taken
         counters.episodes_taken = counters.episodes_queued
         table.append(counters.row())

@@ -7,6 +7,7 @@ import math
 from dataclasses import dataclass, field
 
 from tdleaf.cluster.protocol import MAX_LEASES, Heartbeat
+from tdleaf.config.settings import Config
 from tdleaf.runs.status import HostStatus
 from tdleaf.system.console import counted
 
@@ -53,16 +54,19 @@ class Fleet:
     def count(self, role: str) -> int:
         return sum(member.latest.role == role for member in self.members.values())
 
-    def leases(self, role: str, networks: int) -> int:
-        """For each network: no more than its learners need to keep busy, as each further one makes gradients staler.
+    def leases_and_group(self, role: str, config: Config) -> tuple[int, int]:
+        """For each network: the gradients that may be under way at once, and the pushes that make an update.
 
-        The need goes by CPU time. By the clock, learners that share a core would seem to need a lease each.
+        Each further lease makes gradients staler, so the learners get only as many as keep them busy. That need goes
+        by CPU time. By the clock, learners that share a core would seem to need a lease each.
         """
         learners = [member for member in self.members.values() if member.latest.role == role]
-        gradients_at_once = sum(member.rate("gradient_us") for member in learners) / 1e6 / networks
+        gradients_at_once = sum(member.rate("gradient_us") for member in learners) / 1e6 / config.population
         remote = sum(not member.latest.is_local for member in learners)
         needed = math.ceil(_LEASES_PER_GRADIENT * gradients_at_once) + min(remote, _LEASES_FOR_LINKS)
-        return max(min(needed, len(learners), MAX_LEASES), 1)
+        leases = max(min(needed, len(learners), MAX_LEASES), 1)
+        group = config.gradients_per_update or leases - leases // 4  # an update does not wait for the slowest quarter
+        return max(leases, group), group
 
     def hear(self, heartbeats: list[Heartbeat], now: float) -> None:
         joined = []

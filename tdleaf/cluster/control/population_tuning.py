@@ -9,8 +9,8 @@ from tdleaf.agents import schedule
 from tdleaf.cluster.control.checkpointing import new_generation, slot_feeds
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.ps.session import Connection
-from tdleaf.evaluation.population import model_for, perturbed
-from tdleaf.evaluation.ratings import Ratings
+from tdleaf.ratings.population import model_for, perturbed
+from tdleaf.ratings.ratings import Ratings
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.metrics import CopyRecord
 

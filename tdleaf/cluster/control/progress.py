@@ -7,12 +7,11 @@ from collections.abc import Mapping
 
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.config.settings import Launch
+from tdleaf.ratings.snapshots import Snapshot
 from tdleaf.runs.counters import Counters
-from tdleaf.runs.snapshots import Snapshot
 from tdleaf.runs.status import Status, describe
 
 _RATE_TICKS = 10
-_ENDLESS_CURRICULUM_SECONDS = 3600  # without a limit, `endings_first` goes by this
 
 
 class Progress:
@@ -68,11 +67,6 @@ class Progress:
     @property
     def budget_seconds(self) -> float:
         return self.now / self.share_done if self.share_done else math.inf
-
-    @property
-    def curriculum(self) -> float:
-        is_endless = self._launch.minutes == math.inf and not self._launch.positions
-        return min(self.now / _ENDLESS_CURRICULUM_SECONDS, 1) if is_endless else self.share_done
 
     def age_seconds(self, fleet: Fleet) -> float:
         """Of the whole run, had it always had this fleet."""

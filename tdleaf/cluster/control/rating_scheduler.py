@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 
 from tdleaf.agents.networks import parameters_of
-from tdleaf.cluster.control import rating_timetable
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.protocol import Heartbeat, encode
 from tdleaf.cluster.ps.session import Connection, rows
-from tdleaf.evaluation.rating_keeper import RatingKeeper
+from tdleaf.ratings import timetable
+from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.metrics import RollbackRecord
 
@@ -21,7 +21,7 @@ class RatingScheduler:
         self._log = log
         self._fleet = fleet
         self._duty = duty
-        self._timetable = rating_timetable.Timetable(now)
+        self._timetable = timetable.Timetable(now)
         self._served: dict[str, str | None] = {}  # each tester's last ticket that has earned a job
 
     def hear(self, heartbeats: list[Heartbeat]) -> None:
@@ -57,13 +57,13 @@ class RatingScheduler:
     def hand_out(self, connection: Connection, counters: Mapping[str, Counters], now: float, gap: float) -> None:
         due = self._timetable.due(self.unrated(counters), now, gap)
         for network, tester in zip(due, self._idle_testers(), strict=False):
-            seconds = rating_timetable.job_seconds(gap, self._duty if tester.is_local else None, len(counters))
+            seconds = timetable.job_seconds(gap, self._duty if tester.is_local else None, len(counters))
             self._offer(connection, network, tester, now, seconds, is_last=False)
 
     def hand_out_last(self, connection: Connection, counters: Mapping[str, Counters], now: float) -> None:
         due = self._timetable.due(self.unrated(counters), now, gap=0)
         for network, tester in zip(due, self._idle_testers(), strict=False):
-            seconds = rating_timetable.last_job_seconds(now, len(counters))
+            seconds = timetable.last_job_seconds(now, len(counters))
             self._offer(connection, network, tester, now, seconds, is_last=True)
 
     def _offer(

@@ -9,12 +9,12 @@ from typing import Any
 
 from tdleaf.cluster.ps.hooks import Summaries
 from tdleaf.envs.defaults import defaults_of
-from tdleaf.evaluation.rating_jobs import RatingResult
-from tdleaf.evaluation.rating_keeper import RatingKeeper
-from tdleaf.evaluation.ratings import Ratings
+from tdleaf.ratings.jobs import RatingResult
+from tdleaf.ratings.keeper import RatingKeeper
+from tdleaf.ratings.ratings import Ratings
+from tdleaf.ratings.snapshots import RatedSnapshot, scale_name
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsWriter, WarningRecord
-from tdleaf.runs.snapshots import RatedSnapshot, scale_name
 from tdleaf.runs.status import Status
 
 _log = logging.getLogger(__name__)

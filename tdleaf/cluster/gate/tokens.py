@@ -17,7 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from tdleaf.errors import InputError
-from tdleaf.runs.files import write_whole
+from tdleaf.system.files import write_whole
 
 MIN_TOKEN_CHARACTERS = 16  # anyone may fetch the certificate, and then test guesses at leisure
 

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from tdleaf.cluster.protocol import Layout
 from tdleaf.cluster.ps.learning_ops import after, counts, offer_turns, only_if
-from tdleaf.cluster.ps.variables import COLUMN, QUEUE_CAPACITY, NetworkVariables, Variables
+from tdleaf.cluster.ps.variables import COLUMN, QUEUE_CAPACITY, SUMS, NetworkVariables, Variables
 from tdleaf.runs.checkpoints import SLOTS
 from tdleaf.runs.counters import COUNTER_NAMES
 
@@ -69,7 +69,8 @@ class ChiefOps:
         return network.read("average"), self._shared.counters.read_value()
 
     def _assign(self, network: NetworkVariables) -> list[Any]:
-        return [
+        history = tf.broadcast_to(self.slots[network.index]["parameters"], network.history.shape)
+        return [network.history.assign(history, read_value=False)] + [
             shard.assign(part, read_value=False)
             for slot, whole in self.slots[network.index].items()
             for shard, part in zip(network.shards[slot], tf.split(whole, network.sizes), strict=True)
@@ -78,9 +79,8 @@ class ChiefOps:
     def _overwrite(self, network: NetworkVariables) -> Any:
         """Makes a network a copy of another. Its new generation shuts out gradients taken before."""
         row = self._shared.counters.read_value()[network.index]
-        change = counts(
-            copies=1, generation=self.generation - row[COLUMN["generation"]], pending=-row[COLUMN["pending"]]
-        )
+        emptied = {name: -row[COLUMN[name]] for name in ("pending", "pending_gradients")}
+        change = counts(copies=1, generation=self.generation - row[COLUMN["generation"]], **emptied)
         counted = self._shared.counters.scatter_add(tf.IndexedSlices(change, network.index)).op
         return after([counted, *self._assign(network)], lambda: tf.constant(True))
 
@@ -92,6 +92,6 @@ class ChiefOps:
         zeroed = [shared.joins, shared.receipts, shared.next_receipt]
         for network in shared.networks:
             steps += [*self._assign(network), *_drain(network.episodes), _drain(network.turns)]
-            zeroed += [network.lease_ends, network.pool, *network.shards["summed"]]
+            zeroed += [network.lease_ends, *(shard for name in SUMS for shard in network.shards[name])]
         steps += [variable.assign(tf.zeros(variable.shape, variable.dtype), read_value=False) for variable in zeroed]
         return after(steps, lambda: shared.plan.assign(self.plan))

@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from tdleaf.agents.optimiser import BETA_1, BETA_2, EPSILON
 from tdleaf.cluster.protocol import Layout, Outcome
 from tdleaf.cluster.ps.variables import COLUMN, RECEIPTS, NetworkVariables, Variables
 from tdleaf.runs.counters import COUNTER_NAMES
@@ -17,9 +18,8 @@ from tdleaf.runs.counters import COUNTER_NAMES
 _v1 = tf.compat.v1
 LEASE_SECONDS = 3.0
 MAX_QUEUED_MESSAGES = 32
-HEADER = ("id", "update", "generation", "lease")  # then the counters to add
+HEADER = ("id", "update", "generation", "lease", "is_sum_of_steps")  # then the counters to add
 _MESSAGES_PER_TAKE = 4
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-8
 
 
 def after(steps: list[Any], result: Callable[[], Any]) -> Any:
@@ -35,6 +35,17 @@ def counts(**amounts: Any) -> Any:
     """A row of counters."""
     values = tf.stack([tf.cast(amount, tf.int64) for amount in amounts.values()])
     return tf.scatter_nd([[COLUMN[name]] for name in amounts], values, [len(COUNTER_NAMES)])
+
+
+def _subtract(variable: Any, factor: Any, vector: Any) -> Any:
+    """Subtracts `factor` times `vector` in place."""
+    return tf.raw_ops.ResourceApplyGradientDescent(var=variable.handle, alpha=factor, delta=vector)
+
+
+def _accumulate(total: Any, earlier_pushes: Any, vector: Any) -> Any:
+    """The first push of an update replaces the last update's total."""
+    summed = _v1.cond(earlier_pushes > 0, lambda: total.read_value() + vector, lambda: vector)
+    return total.assign(summed, read_value=False)
 
 
 def offer_turns(layout: Layout, shared: Variables, network: NetworkVariables, lease_ends: Any) -> Any:
@@ -57,12 +68,9 @@ class LearningOps:
         self.header = _v1.placeholder(tf.int64, [len(HEADER) + len(COUNTER_NAMES)])
         *fields, self._amounts = tf.split(self.header, [1] * len(HEADER) + [len(COUNTER_NAMES)])
         self._sent = {name: field[0] for name, field in zip(HEADER, fields, strict=True)}
-        self.gradient = _v1.placeholder(tf.float32, [layout.size])
-        self.rates = _v1.placeholder(tf.float32, [3])  # learning rate, weight decay, averaging step
+        self.vector = _v1.placeholder(tf.float32, [layout.size])  # a gradient, or a sum of local steps
+        self.rates = _v1.placeholder(tf.float32, [3])  # learning rate, weight decay, step of the EMA
         self.message = _v1.placeholder(tf.string, [])
-        self.slots = _v1.placeholder(tf.int64, [None])
-        self.parcels = _v1.placeholder(tf.string, [None])
-
         self.pull_average = shared.atomically(lambda: (network.read("average"), shared.counters.read_value()))
         with tf.control_dependencies([network.turns.dequeue()]):
             self.take_turn = shared.atomically(self._take_turn)
@@ -70,10 +78,8 @@ class LearningOps:
         self.count = shared.atomically(
             lambda: self._once(lambda row: (tf.constant(Outcome.ACCEPTED), self._amounts, []))
         )
-        self.trade = shared.atomically(self._trade)
-        if layout.mode == "replay":
-            self.send_episodes = shared.atomically(self._send_episodes)
-            self.take_episodes = shared.atomically(self._take_episodes)
+        self.send_episodes = shared.atomically(self._send_episodes)
+        self.take_episodes = shared.atomically(self._take_episodes)
 
     def _add(self, row: Any) -> Any:
         return self._shared.counters.scatter_add(tf.IndexedSlices(row, self._network.index)).op
@@ -82,15 +88,14 @@ class LearningOps:
         ends = self._network.lease_ends
         lease = tf.argmin(ends.read_value())
         held = ends.scatter_update(tf.IndexedSlices(tf.timestamp() + LEASE_SECONDS, lease)).op
-        return after([held], lambda: (self._network.read("parameters"), lease, self._shared.counters.read_value()))
+        return after([held], lambda: (self._delayed_parameters(), lease, self._shared.counters.read_value()))
 
-    def _trade(self) -> Any:
-        """Puts parcels into slots of the pool, and gives those that were there."""
-        pool = self._network.pool
-        taken = pool.sparse_read(self.slots)
-        with tf.control_dependencies([taken]):
-            left = tf.raw_ops.ResourceScatterUpdate(resource=pool.handle, indices=self.slots, updates=self.parcels)
-        return after([left], lambda: (taken, self._shared.counters.read_value()))
+    def _delayed_parameters(self) -> Any:
+        """The parameters of `gradient_delay` updates ago. In the ring, they follow the newest ones."""
+        if not (delay := self._layout.gradient_delay):
+            return self._network.read("parameters")
+        updates = self._shared.counters.read_value()[self._network.index, COLUMN["updates"]]
+        return self._network.history.sparse_read((updates + 1) % (delay + 1))
 
     def _once(self, act: Callable[[Any], tuple[Any, Any, list[Any]]]) -> Any:
         """Does `act(row)`, which gives an outcome, counts and steps, unless this message has been seen before.
@@ -126,68 +131,93 @@ class LearningOps:
 
     def _judge(self, row: Any) -> tuple[Any, Any, list[Any]]:
         staleness = row[COLUMN["updates"]] - self._sent["update"]
-        pending = row[COLUMN["pending"]]
         # A sum of squares also catches a gradient whose square would overflow in the optimiser.
-        finite = tf.math.is_finite(tf.nn.l2_loss(self.gradient) + tf.reduce_sum(self.rates))
+        finite = tf.math.is_finite(tf.nn.l2_loss(self.vector) + tf.reduce_sum(self.rates))
         outcome = tf.where(staleness > self._layout.max_staleness, Outcome.STALE, Outcome.ACCEPTED)
         outcome = tf.where(tf.equal(row[COLUMN["generation"]], self._sent["generation"]), outcome, Outcome.SUPERSEDED)
         outcome = tf.where(finite, outcome, Outcome.NOT_FINITE)
         accepted = tf.equal(outcome, Outcome.ACCEPTED)
+        pending, pending_gradients = row[COLUMN["pending"]], row[COLUMN["pending_gradients"]]
         completes = accepted & (pending + 1 >= self._shared.group.read_value())
-        step = row[COLUMN["inherited_updates"]] + row[COLUMN["updates"]] + 1
-        applied = only_if(accepted, lambda: self._apply(pending, completes, step))
+        applied = only_if(accepted, lambda: self._apply(row, completes))
+        pushes = tf.cast(accepted, tf.int64)
         amounts = counts(
             updates=completes,
-            pushes=accepted,
-            staleness=staleness * tf.cast(accepted, tf.int64),
-            pending=tf.where(completes, -pending, tf.cast(accepted, tf.int64)),
+            pushes=pushes,
+            staleness=(staleness + self._layout.gradient_delay) * pushes,
+            pending=tf.where(completes, -pending, pushes),
+            pending_gradients=tf.where(completes, -pending_gradients, pushes * (1 - self._sent["is_sum_of_steps"])),
             refused_stale=tf.equal(outcome, Outcome.STALE),
             refused_not_finite=tf.equal(outcome, Outcome.NOT_FINITE),
             refused_superseded=tf.equal(outcome, Outcome.SUPERSEDED),
         )
         return outcome, self._amounts + amounts, [applied]
 
-    def _apply(self, pending: Any, completes: Any, step: Any) -> list[Any]:
+    def _apply(self, row: Any, completes: Any) -> list[Any]:
+        """Adds the push to the sum of its kind. If the push `completes` an update, applies the means of both sums."""
+        network, is_steps = self._network, self._sent["is_sum_of_steps"]
+        earlier_gradients = row[COLUMN["pending_gradients"]]
+        earlier_steps = row[COLUMN["pending"]] - earlier_gradients
+        step = tf.cast(row[COLUMN["inherited_updates"]] + row[COLUMN["updates"]] + 1, tf.float32)
+
         def on_shard(at: int, part: Any) -> Any:
-            summed = self._network.shards["summed"][at]
-            with tf.device(summed.device):
-                total = _v1.cond(pending > 0, lambda: part + summed.read_value(), lambda: part)
-                return _v1.cond(
-                    completes,
-                    lambda: self._update(at, total / tf.cast(pending + 1, tf.float32), tf.cast(step, tf.float32)),
-                    lambda: after([summed.assign(total, read_value=False)], lambda: tf.constant(False)),
-                )
+            shard = {slot: shards[at] for slot, shards in network.shards.items()}
 
-        return [on_shard(at, part) for at, part in enumerate(tf.split(self.gradient, self._network.sizes))]
+            def update() -> list[Any]:
+                with tf.control_dependencies(added):
+                    descended = if_any(earlier_gradients + 1 - is_steps, "summed_gradients", descend)
+                with tf.control_dependencies([descended]):
+                    moved = if_any(earlier_steps + is_steps, "summed_steps", move)
+                with tf.control_dependencies([moved]):
+                    gap = shard["average"].read_value() - shard["parameters"].read_value()
+                return [_subtract(shard["average"], self.rates[2], gap)]
 
-    def _update(self, at: int, gradient: Any, step: Any) -> Any:
-        """One optimiser step on a shard, then decoupled weight decay, then the running average."""
-        shard = {slot: shards[at] for slot, shards in self._network.shards.items()}
+            def if_any(count: Any, name: str, use_mean: Callable[[Any], Any]) -> Any:
+                return only_if(count > 0, lambda: [use_mean(shard[name].read_value() / tf.cast(count, tf.float32))])
+
+            def descend(gradient: Any) -> Any:
+                return self._descend(shard, gradient, step, self._layout.decayed - network.edges[at])
+
+            def move(steps: Any) -> Any:
+                return _subtract(shard["parameters"], -1.0, steps)
+
+            with tf.device(shard["parameters"].device):
+                added = [
+                    only_if(is_steps < 1, lambda: [_accumulate(shard["summed_gradients"], earlier_gradients, part)]),
+                    only_if(is_steps > 0, lambda: [_accumulate(shard["summed_steps"], earlier_steps, part)]),
+                ]
+                return after([*added, only_if(completes, update)], lambda: completes)
+
+        applied = [on_shard(at, part) for at, part in enumerate(tf.split(self.vector, network.sizes))]
+        if not (delay := self._layout.gradient_delay):
+            return applied
+        place = (row[COLUMN["updates"]] + tf.cast(completes, tf.int64)) % (delay + 1)
+        with tf.control_dependencies(applied):
+            return [network.history.scatter_update(tf.IndexedSlices(network.read("parameters"), place)).op]
+
+    def _descend(self, shard: dict[str, Any], gradient: Any, step: Any, decayed: int) -> Any:
+        """One optimiser step on a shard, and then decoupled weight decay of its first `decayed` parameters."""
         parameters = shard["parameters"]
-        rate, decay, averaging = tf.unstack(self.rates)
+        rate, decay, _ = tf.unstack(self.rates)
         if self._layout.optimizer == "adam":
             stepped = tf.raw_ops.ResourceApplyAdam(
                 var=parameters.handle,
                 m=shard["first_moment"].handle,
                 v=shard["second_moment"].handle,
-                beta1_power=_BETA_1**step,
-                beta2_power=_BETA_2**step,
+                beta1_power=BETA_1**step,
+                beta2_power=BETA_2**step,
                 lr=rate,
-                beta1=_BETA_1,
-                beta2=_BETA_2,
-                epsilon=_EPSILON,
+                beta1=BETA_1,
+                beta2=BETA_2,
+                epsilon=EPSILON,
                 grad=gradient,
                 use_nesterov=True,  # plain momentum swings when gradients are late
             )
         else:
-            stepped = tf.raw_ops.ResourceApplyGradientDescent(var=parameters.handle, alpha=rate, delta=gradient)
-        decayed = min(max(self._layout.decayed - self._network.edges[at], 0), self._network.sizes[at])
+            stepped = _subtract(parameters, rate, gradient)
         with tf.control_dependencies([stepped]):
-            front, back = tf.split(parameters.read_value(), [decayed, -1])
-        new = tf.concat([front * tf.maximum(1 - rate * decay, 0), back], 0)
-        gap = shard["average"].read_value() - new
-        averaged = tf.raw_ops.ResourceApplyGradientDescent(var=shard["average"].handle, alpha=averaging, delta=gap)
-        return after([parameters.assign(new, read_value=False), averaged], lambda: tf.constant(True))
+            front, back = tf.split(parameters.read_value(), [min(max(decayed, 0), parameters.shape[0]), -1])
+        return parameters.assign(tf.concat([front * tf.maximum(1 - rate * decay, 0), back], 0), read_value=False)
 
     def _send_episodes(self) -> Any:
         queue, episodes = self._network.episodes, self._amounts[COLUMN["episodes"]]

@@ -12,7 +12,7 @@ from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
 COLUMN = {name: index for index, name in enumerate(COUNTER_NAMES)}
-POOL_SLOTS = 2048
+SUMS = ("summed_gradients", "summed_steps")  # of the pushes that wait for the next update
 RECEIPTS = 1 << 14  # a message sent again after this many others would not be recognised
 QUEUE_CAPACITY = 4096  # never reached, so that no enqueue blocks: each checks a lower limit first
 
@@ -51,10 +51,12 @@ class NetworkVariables:
         prefix = f"net{index}/size{layout.size}"
         self.shards = {
             slot: [_variable(f"{prefix}/{slot}/shard{at}", [size], tf.float32) for at, size in enumerate(self.sizes)]
-            for slot in (*SLOTS, "summed")
+            for slot in (*SLOTS, *SUMS)
         }
         self.lease_ends = _variable(f"net{index}/lease_ends", [MAX_LEASES], tf.float64)
-        self.pool = _variable(f"net{index}/pool", [POOL_SLOTS], tf.string)  # parcels of samples that learners trade
+        # With `gradient_delay`, this ring holds the parameters after each of the latest updates.
+        kept = layout.gradient_delay + 1 if layout.gradient_delay else 0
+        self.history = _variable(f"{prefix}/history", [kept, layout.size], tf.float32)
         self.turns = _queue(f"net{index}_turns", tf.bool)
         self.episodes = _queue(f"net{index}_episodes", tf.string, tf.int64)  # a message, and how many it holds
 

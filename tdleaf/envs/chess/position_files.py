@@ -140,7 +140,7 @@ def require_ongoing(board: chess.Board) -> None:
 
 
 def read_start_positions(path: str) -> Array:
-    """Packed positions from anywhere in the games, without repeats, the fewest pieces first."""
+    """Packed positions from anywhere in the games, without repeats."""
     generator = random.Random(0)
 
     def positions_of(entry: Entry) -> Array:
@@ -157,5 +157,4 @@ def read_start_positions(path: str) -> Array:
             raise InputError("the game has no position to play on from")
         return np.array(found)
 
-    positions = np.unique(np.concatenate(PositionFile(path).read(positions_of, "start position")), axis=0)
-    return positions[np.argsort(np.bitwise_count(positions[:, 0].view(np.uint64)), kind="stable")]
+    return np.unique(np.concatenate(PositionFile(path).read(positions_of, "start position")), axis=0)

@@ -10,12 +10,12 @@ from pathlib import Path
 
 from tdleaf.errors import Error
 from tdleaf.runs.checkpoints import MANIFEST
-from tdleaf.runs.files import PARTIAL
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
 from tdleaf.runs.lock import HeldFolder
 from tdleaf.runs.s3.lease import Lease, LeaseLost
 from tdleaf.runs.s3.staging import LOCAL_ONLY, UPLOADED_MARK
 from tdleaf.runs.s3.store import Store
+from tdleaf.system.files import PARTIAL
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)

@@ -9,12 +9,12 @@ from pathlib import Path
 from tdleaf.errors import InputError
 from tdleaf.runs.checkpoints import MANIFEST, newest_checkpoint, stored_updates
 from tdleaf.runs.description import Description, read_description
-from tdleaf.runs.files import PARTIAL, unused_path, write_whole
 from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged, RunFolder
 from tdleaf.runs.live import LIVE_FILE
 from tdleaf.runs.lock import LOCK_FILE, HeldFolder
 from tdleaf.runs.s3.lease import LEASE_FILE
 from tdleaf.runs.s3.store import Store
+from tdleaf.system.files import PARTIAL, unused_path, write_whole
 from tdleaf.system.processes import state_folder
 
 _log = logging.getLogger(__name__)

@@ -17,8 +17,8 @@ from tdleaf.envs.chess.codec import check_board, unpack
 from tdleaf.envs.chess.pgn_writer import open_for_adding, pgn_text
 from tdleaf.envs.chess.position_files import PositionFile, read_start_positions
 from tdleaf.errors import InputError
-from tdleaf.evaluation.players import baseline
-from tdleaf.evaluation.suites import Suite, score_suite
+from tdleaf.matches.players import baseline
+from tdleaf.matches.suites import Suite, score_suite
 from tdleaf.search.searcher import Limit
 
 START = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq -"

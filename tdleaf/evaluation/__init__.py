@@ -1,1 +1,0 @@
-"""Measuring strength: players, matches, suites, and the ratings of a run's snapshots."""

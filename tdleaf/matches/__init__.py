@@ -1,0 +1,1 @@
+"""Games between players: openings, clocks, matches, tournaments and test suites."""

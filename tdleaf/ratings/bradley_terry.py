@@ -1,0 +1,93 @@
+"""Fits the results of many matches onto one Elo scale, by the Bradley-Terry model."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tdleaf.engine.memory import Array
+from tdleaf.matches.elo import ELO_PER_LOGIT, Z_95, Elo, Pairs, moments
+
+_PRIOR_LOGITS = 1500 / ELO_PER_LOGIT  # keeps a player finite who has only won, or only lost
+_MIN_DISPERSION, _MAX_DISPERSION = 0.3, 2
+_MAX_STEPS = 200
+
+
+@dataclass(frozen=True)
+class Result:
+    """`pairs` are the first player's. `trial` is the seed of the rating job that played them."""
+
+    first: str
+    second: str
+    pairs: Pairs
+    trial: int = 0
+
+    def __post_init__(self) -> None:
+        if len(self.pairs) != 5 or min(self.pairs) < 0:
+            raise ValueError("pairs must be five counts")
+
+
+def _dispersion(games: Array, scores: Array, variances: Array) -> float:
+    """Draws and shared openings make results steadier than coin tosses, which makes each game worth more."""
+    observed = (games - 2) @ variances
+    of_coin_tosses = ((games - 2) * scores * (1 - scores) / 2).sum()
+    return float(np.clip((observed + 4) / (of_coin_tosses + 4), _MIN_DISPERSION, _MAX_DISPERSION))
+
+
+class EloScale:
+    """`anchors` are the players whose Elo is given."""
+
+    def __init__(self, results: Iterable[Result], anchors: Mapping[str, float]) -> None:
+        played = [result for result in results if sum(result.pairs)]
+        names = dict.fromkeys([*anchors, *(name for result in played for name in (result.first, result.second))])
+        self._index = {name: index for index, name in enumerate(names)}
+        self._free = slice(len(anchors), None)
+        self._centre = float(np.mean(list(anchors.values()))) / ELO_PER_LOGIT
+        self._logits = np.array([anchors[name] / ELO_PER_LOGIT if name in anchors else self._centre for name in names])
+        self._covariance = np.zeros((len(names), len(names)))
+        if len(names) > len(anchors):
+            self._fit(played)
+
+    def _fit(self, results: Sequence[Result]) -> None:
+        """Newton's method on the log likelihood."""
+        first = [self._index[result.first] for result in results]
+        second = [self._index[result.second] for result in results]
+        games = np.array([2.0 * sum(result.pairs) for result in results])
+        scores, variances = np.array([moments(result.pairs) for result in results]).T
+        games /= _dispersion(games, scores, variances)
+        logits, free = self._logits, self._free
+        for _ in range(_MAX_STEPS):
+            expected = 1 / (1 + np.exp(logits[second] - logits[first]))
+            slope = (self._centre - logits) / _PRIOR_LOGITS**2
+            curvature = np.eye(len(logits)) / _PRIOR_LOGITS**2
+            for one, other, direction in ((first, second, 1), (second, first, -1)):
+                np.add.at(slope, one, direction * games * (scores - expected))
+                np.add.at(curvature, (one, one), games * expected * (1 - expected))
+                np.add.at(curvature, (one, other), -games * expected * (1 - expected))
+            step = np.linalg.solve(curvature[free, free], slope[free])
+            logits[free] += step / max(np.abs(step).max(), 1)
+            if np.abs(step).max() < 1e-6:
+                break
+        self._covariance[free, free] = np.linalg.inv(curvature[free, free])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._index
+
+    def combination(self, weights: Mapping[str, float]) -> Elo:
+        """A weighted sum of ratings."""
+        vector = np.zeros(len(self._index))
+        for name, weight in weights.items():
+            vector[self._index[name]] = weight
+        elo = ELO_PER_LOGIT * float(vector @ self._logits)
+        margin = ELO_PER_LOGIT * Z_95 * max(float(vector @ self._covariance @ vector), 0) ** 0.5
+        return Elo(round(elo, 1) + 0.0, round(elo - margin, 1) + 0.0, round(elo + margin, 1) + 0.0)  # + 0.0: no -0.0
+
+    def rating(self, name: str) -> Elo:
+        return self.combination({name: 1})
+
+    def lead(self, name: str, over: str) -> Elo:
+        """Two neighbours' gap is surer than either's rating."""
+        return self.combination({} if name == over else {name: 1, over: -1})
+
+    def is_clearly_weaker(self, name: str, than: str) -> bool:
+        return self.lead(name, than).elo_high < 0

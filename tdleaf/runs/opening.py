@@ -1,0 +1,198 @@
+"""Opens a run for training: creates it, or checks new settings against those that it has.
+
+Everything that the user gave is checked before anything is stored.
+"""
+
+import dataclasses
+import logging
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tdleaf.agents import schedule
+from tdleaf.agents.game_kinds import kind_of
+from tdleaf.agents.networks import parameters_of
+from tdleaf.agents.user_rules import load_rule
+from tdleaf.cluster.protocol import CodeVersions, RunInfo
+from tdleaf.cluster.start import Start
+from tdleaf.config.settings import Config, Launch, names_in_scope
+from tdleaf.envs.checks import check_game
+from tdleaf.envs.chess.position_files import read_start_positions
+from tdleaf.envs.game import check_fingerprint, fingerprint, load_game
+from tdleaf.errors import InputError
+from tdleaf.host.claim import Claim
+from tdleaf.matches.players import RESERVED_NAMES
+from tdleaf.ratings.jobs import RatingRunner
+from tdleaf.runs import forks
+from tdleaf.runs.checkpoints import Checkpoint, write_checkpoint
+from tdleaf.runs.description import Description, read_description, write_description
+from tdleaf.runs.first_checkpoint import random_checkpoint, resumed_checkpoint
+from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
+from tdleaf.runs.start_positions import START_POSITIONS_FILE, encoded_start_positions
+from tdleaf.system.files import set_aside, write_whole
+from tdleaf.system.user_code import is_user_code, remember, remembered, same_name, trusted
+
+_log = logging.getLogger(__name__)
+_TRIAL_PLIES = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Opened:
+    """A run as this start will have it. Nothing of it is stored yet."""
+
+    description: Description
+    checkpoint: Checkpoint
+    is_new: bool
+    changes: dict[str, Any] = field(default_factory=dict)
+    start_positions: bytes = b""  # a parent's
+
+
+def _check_user_code(config: Config, given: Mapping[str, Any], source: str) -> None:
+    """A stored run never chooses code to import: this user must have named it, now or before."""
+    if is_user_code(config.game):
+        trusted("game", config.game, given.get("game") or remembered(config.game), source)
+        check_game(load_game(config.game))
+    load_game(config.game)
+    if is_user_code(config.rule):
+        trusted("rule", config.rule, given.get("rule") or remembered(config.rule), source)
+        load_rule(config.rule)
+
+
+def _try_rule(config: Config, checkpoint: Checkpoint) -> None:
+    """Finds a wrong rule on one short game, before any process starts."""
+    trial = schedule.scheduled(config.member(0), 0).changed({"max_plies": _TRIAL_PLIES, "depth": 1})
+    self_play = kind_of(config.game).self_play(np.random.default_rng(0))
+    (episode,) = self_play.play(next(iter(checkpoint.weights.values())), trial, positions=1)
+    load_rule(config.rule)(episode, trial)
+
+
+def _new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Opened:
+    if name in RESERVED_NAMES:
+        raise InputError(f"A run cannot be named {name!r}, as that is another player's name. Choose another.")
+    origin = forks.find_origin(launch.init_from, launch.runs_dir, given.get("game")) if launch.init_from else None
+    config = forks.fork_config(origin, given) if origin else schedule.for_new_run(Config(**given))
+    _check_user_code(config, given, launch.init_from or f"The run {name}")
+    parameters_of(config)
+    description = Description(
+        id=secrets.token_hex(8),
+        epoch=origin.epoch if origin else 0,
+        settings=dataclasses.asdict(config),
+        parent=origin.parent if origin else None,
+        game_fingerprint=fingerprint(config.game),
+    )
+    before = origin.settings if origin else {}
+    return Opened(
+        description=description,
+        checkpoint=forks.fork_checkpoint(origin, config) if origin else random_checkpoint(config),
+        is_new=True,
+        changes={key: value for key, value in description.settings.items() if value != before.get(key, value)},
+        start_positions=origin.start_positions if origin and "start_positions" not in given else b"",
+    )
+
+
+def _changed_config(name: str, saved: Config, given: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
+    """The settings to go on with, and those among them that differ from the saved ones."""
+    given = dict(given)
+    if saved.widen and given.get("widen") and given.get("hidden", 0) <= (saved.hidden or 0):
+        for name in ("architecture", "hidden"):  # they were those to begin with
+            given.pop(name, None)
+    config = saved.changed(given)
+    before, after = dataclasses.asdict(saved), dataclasses.asdict(config)
+    changes = {key: value for key, value in after.items() if value != before[key]}
+    if "networks" in changes and config.network_names() != saved.network_names():
+        raise InputError(f"{name} has the networks {', '.join(saved.network_names())}. Keep those names.")
+    for key in names_in_scope("run"):
+        if key in changes and not (key == "game" and same_name(saved.game, config.game)):
+            raise InputError(
+                f"{name} was started with {key} = {before[key]!r}, which cannot change to {after[key]!r}. "
+                f"Leave {key} out, or start a run with another name, perhaps with --init_from {name}."
+            )
+    for key, value in changes.items():
+        _log.info("Setting %s changes from %r to %r.", key, before[key], value)
+    return config, changes
+
+
+def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Opened:
+    description = read_description(run)
+    config, changes = _changed_config(run.name, description.config, given)
+    _check_user_code(config, given, f"The run {run.name}")
+    check_fingerprint(description.game_fingerprint, config.game, run.name)
+    parent = description.parent.player if description.parent else ""
+    if launch.init_from and os.path.basename(launch.init_from) != os.path.basename(parent):
+        raise InputError(
+            f"{run.name} exists already, so it cannot begin as {launch.init_from}. "
+            "Give the fork a new name, or leave --init_from out to resume."
+        )
+    checkpoint = resumed_checkpoint(run, description)
+    description = dataclasses.replace(
+        description.with_config(config),
+        game_fingerprint=fingerprint(config.game),
+        changed_at=description.changed_at | dict.fromkeys(changes, checkpoint.state.total.updates),
+    )
+    return Opened(description=description, checkpoint=checkpoint, is_new=False, changes=changes)
+
+
+def _check_can_learn(opened: Opened, launch: Launch, listens: bool) -> None:
+    config = opened.description.config
+    if not listens and (launch.worker_count() == 0 or (config.mode == "replay" and launch.trainers == 0)):
+        raise InputError(
+            "Nothing would be learned without workers and trainers. To let others join, use `tdleaf chief`."
+        )
+    if is_user_code(config.rule):
+        _try_rule(config, opened.checkpoint)
+
+
+def check_new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Config:
+    """Raises what `tdleaf train` would for a new run, and stores nothing. Returns the run's settings."""
+    opened = _new_run(name, given, launch)
+    config = opened.description.config
+    _check_can_learn(opened, launch, listens=False)
+    RatingRunner.for_launch(config.game, launch)
+    if config.start_positions and not opened.start_positions:
+        read_start_positions(config.start_positions)
+    return config
+
+
+def _store(claimed: Claim, opened: Opened, start_positions: bytes) -> None:
+    """run.json comes last: with it, the run exists."""
+    folder = claimed.held.path
+    if start_positions:
+        write_whole(folder / START_POSITIONS_FILE, start_positions)
+    if opened.is_new and (folder / "checkpoints" / "0").exists():  # of a first start that was cut short
+        set_aside(folder / "checkpoints" / "0", ".unused")
+    write_checkpoint(folder, opened.checkpoint)
+    write_description(folder, opened.description)
+
+
+def open_run(claimed: Claim, given: Mapping[str, Any], launch: Launch, listens: bool) -> Start:
+    """`given` are the settings of `Config` that the user gave. A run that `listens` lets other hosts join."""
+    local, name = claimed.held.run, claimed.run.name
+    given = {key: value for key, value in given.items() if value is not None}
+    if local.exists(DESCRIPTION_FILE):
+        opened = _resumed_run(local, given, launch)
+    elif any(folder.partition(".")[0] != "0" for folder in local.children("checkpoints")):
+        raise InputError(f"{claimed.run.place} has checkpoints but no run.json. Restore it, or use another name.")
+    else:
+        opened = _new_run(name, given, launch)
+    config = opened.description.config
+    _check_can_learn(opened, launch, listens)
+    runner = RatingRunner.for_launch(config.game, launch)
+    named_now = "start_positions" in given
+    starts = opened.start_positions or encoded_start_positions(claimed.held.path, config.start_positions, named_now)
+
+    _store(claimed, opened, starts)
+    for code in filter(is_user_code, (config.game, config.rule)):
+        remember(code)
+    versions = CodeVersions.of(config.game, config.rule)
+    return Start(
+        run=RunInfo(name=name, id=opened.description.id, config=config, shards=launch.ps, code=versions),
+        held=claimed.held,
+        launch=launch,
+        changes=opened.changes,
+        start_positions=starts,
+        rating_runner=runner,
+    )

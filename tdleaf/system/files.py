@@ -1,0 +1,47 @@
+"""Writes local files so that a crash or a full disk leaves the old contents or the new, never a mix."""
+
+import itertools
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+PARTIAL = ".partial"
+_NEWEST_KEPT = 3
+
+
+def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + PARTIAL)
+    try:
+        partial.unlink(missing_ok=True)
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def json_bytes(value: Any) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
+
+
+def unused_path(path: Path, suffix: str) -> Path:
+    """`path` with `suffix`, and a number if that is taken."""
+    names = (f"{path.name}{suffix}{'' if number == 1 else number}" for number in itertools.count(1))
+    return next(path.with_name(name) for name in names if not path.with_name(name).exists())
+
+
+def set_aside(path: Path, suffix: str) -> Path:
+    """Renames a file or folder that is in the way, but may be the only copy of something."""
+    return path.rename(unused_path(path, suffix))
+
+
+def kept_updates(updates: list[int]) -> set[int]:
+    """The newest few, and the first two or so of each doubling, so that the run's history stays in reach."""
+    first_of_span = {math.floor(2 * math.log2(update + 1)): update for update in reversed(updates)}
+    return {*updates[-_NEWEST_KEPT:], *first_of_span.values()}
