@@ -35,27 +35,28 @@ def slow_down_clocks(factor: float, began: Any) -> None:
 
 
 def train(words: list[str], workers: int, factor: float, began: Any, ready: Any) -> None:
-    """Runs `tdleaf train`. Its workers begin together, because joining would take much of so short a run."""
+    """Runs `tdleaf train`. The model begins after each worker's first push, because joining takes seconds."""
     os.environ |= {"OPENBLAS_NUM_THREADS": "1", "NUMPY_MADVISE_HUGEPAGE": "0"}
     from tdleaf.cluster.ps.environment import load_tensorflow
 
     load_tensorflow()
     from tdleaf import cli
-    from tdleaf.cluster.client.cluster_client import ClusterClient
+    from tdleaf.cluster.client.network_client import NetworkClient
     from tdleaf.cluster.ps import learning_ops, session
 
-    join = ClusterClient.join
+    exchange = NetworkClient.exchange
 
-    def join_together(cluster: ClusterClient) -> Any:
-        seeds = join(cluster)
-        while cluster.orders.learners < workers:
-            time.sleep(0.1)
-        ready.release()
-        while not began.value:
-            time.sleep(0.02)
-        return seeds
+    def exchange_and_wait(network: NetworkClient, update: Any) -> None:
+        exchange(network, update)
+        if not began.value and update.vector is not None:
+            while network.cluster.orders.learners < workers:
+                time.sleep(0.1)
+            ready.release()
+            while not began.value:
+                time.sleep(0.02)
+            network._push_size = type(network._push_size)()
 
-    ClusterClient.join = join_together
+    NetworkClient.exchange = exchange_and_wait
     slow_down_clocks(factor, began)
     session._TIMEOUT_SECONDS *= factor
     learning_ops.LEASE_SECONDS *= factor

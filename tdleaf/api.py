@@ -12,6 +12,7 @@ import chess
 from tdleaf.config.settings import Config, Launch, split_settings
 from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.codec import check_board
+from tdleaf.envs.chess.game import Chess
 from tdleaf.envs.game import load_game, network_inputs, sign
 from tdleaf.errors import InputError, suggest
 from tdleaf.host.child_training import train_in_child
@@ -42,7 +43,7 @@ class Player:
         return f"<tdleaf.Player {self._spec.name!r} of {self._spec.game}>"
 
     def _check(self, state: Any) -> None:
-        if self._spec.is_chess:
+        if isinstance(self._game, Chess):
             if not isinstance(state, chess.Board):
                 raise InputError(f"A chess position must be a chess.Board, not {type(state).__name__}.")
             check_board(state)
@@ -151,14 +152,14 @@ def match(
     game: str | None = None,
 ) -> dict[str, Any]:
     """Plays a match, and returns the fields of `tdleaf match --json`. A pair of limits is odds."""
-    from tdleaf.matches.match_plan import Conditions, default_pace, plan_match
+    from tdleaf.matches.match_plan import Conditions, plan_match
     from tdleaf.matches.match_result import MatchResult
 
     if games < 1 or seed < 0 or (concurrency is not None and concurrency < 1):
         raise InputError("games and concurrency must be at least 1, and seed at least 0.")
     players = _specs([first, second], os.fspath(runs_dir), _game_name(game))
     each = zip(_for_both(nodes, "nodes"), _for_both(depth, "depth"), _for_both(movetime_ms, "movetime_ms"), strict=True)
-    limits = [Limit(*own) if any(value is not None for value in own) else default_pace(players[0]) for own in each]
+    limits = [Limit(*own) if any(value is not None for value in own) else players[0].kind.match_limit for own in each]
     pairs = (games + 1) // 2
     conditions = Conditions(openings=None if openings is None else os.fspath(openings), chess960=chess960, seed=seed)
     result = MatchResult(*plan_match(players, limits, pairs, conditions))

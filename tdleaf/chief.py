@@ -25,12 +25,13 @@ from tdleaf.cluster.start import Start
 from tdleaf.errors import Error
 from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.ratings.timetable import gap_seconds
-from tdleaf.runs.checkpoints import Checkpoint, JobProgress, write_checkpoint
+from tdleaf.runs.checkpoints import Checkpoint, JobProgress, read_checkpoint, write_checkpoint
 from tdleaf.runs.description import Description, read_description, write_description
-from tdleaf.runs.first_checkpoint import resumed_checkpoint, widened
-from tdleaf.runs.folder import DESCRIPTION_FILE
+from tdleaf.runs.first_checkpoint import resumed_checkpoint
+from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged
 from tdleaf.runs.metrics import StartRecord, WidenRecord
 from tdleaf.runs.status import progress_line
+from tdleaf.runs.stored_ratings import read_ratings
 from tdleaf.system.console import ProgressLine
 from tdleaf.system.processes import stop_on_signals
 from tdleaf.system.shared_state import SharedState
@@ -63,18 +64,23 @@ class Chief:
         self._config = self._description.config
         self._log = RunLog(start.held.run, self._config.game)
         self._saved = resumed_checkpoint(start.held.run, self._description)
-        self._state = shared.read() or self._first_state()
+        earlier_state = shared.read()
+        self._state = earlier_state or self._first_state()
         self._stopwatch = Stopwatch(self._state.elapsed_seconds, _LONGEST_TICK_SECONDS)
 
         now = self._state.elapsed_seconds
         self._fleet = Fleet()
         self._progress = Progress(start.launch, self._state.first_position, self._saved.state.counters, now)
-        self._ratings = RatingScheduler(RatingKeeper(start.held.run), self._log, self._fleet, start.tester_duty, now)
+        keeper = RatingKeeper(start.held.path, read_ratings(start.held.run), start.player)
+        self._ratings = RatingScheduler(keeper, self._log, self._fleet, start.tester_duty, now)
+        if not earlier_state:
+            self._add_baselines()
         self._checkpoint_timer = Timer(lambda: start.launch.checkpoint_seconds)
         self._summary_timer = Timer(lambda: min(max(self._progress.now / 100, 2), 60))
         self._progress_line = ProgressLine()
         self._is_closing = False
         self._is_widening = False
+        self._has_explained_refill = False
         self._failure = ""
         self._timeouts = 0
 
@@ -144,6 +150,13 @@ class Chief:
         self._shared.write(state)
         return state
 
+    def _add_baselines(self) -> None:
+        """Gains are counted from the run's first network, and from the one that this launch begins with."""
+        if self._saved.state.total.updates:
+            with contextlib.suppress(Damaged):
+                self._ratings.add_baselines(read_checkpoint(self._start.held.run, 0))
+        self._ratings.add_baselines(self._saved)
+
     def _plan(self) -> Plan:
         run = dataclasses.replace(self._start.run, config=self._config)
         return Plan(run=run, layout=Layout.of(run), epoch=self._description.epoch, verbose=self._start.launch.verbose)
@@ -171,17 +184,19 @@ class Chief:
         return feeds | self._control_feeds() | checkpointing.checkpoint_feeds(self._connection, self._saved)
 
     def _widen_if_outgrown(self) -> bool:
-        """run.json goes first: a checkpoint that is narrower than its run is widened as it is read."""
+        """The ps takes no push from the last narrow checkpoint on, so that a chief that dies here loses no update.
+
+        A checkpoint that is narrower than its run is widened as it is read.
+        """
         config = grown(self._config, min(own.experience for own in self._progress.counters.values()))
         if config == self._config:
             return False
-        narrow = self._read_checkpoint()
-        wider = self._description.with_config(config)
-        if not self._write_description(wider):
+        self._connection.run(self._connection.chief.close)
+        narrow, wider = self._read_checkpoint(), self._description.with_config(config)
+        if not (self._write(narrow) and self._write_description(wider)):
             return False
         self._description = wider
         self._config = wider.config
-        self._write(widened(narrow, self._config))
         total = narrow.state.total
         size = {name: getattr(config, name) for name in ("architecture", "hidden")}
         self._log.record("widen", WidenRecord(updates=total.updates, core_seconds=total.cpu_us / 1e6, **size))
@@ -195,7 +210,7 @@ class Chief:
     def _control_feeds(self) -> dict[Any, Any]:
         fleet, ops = self._fleet, self._connection.chief
         learner = "worker" if self._config.mode == "gradients" else "trainer"
-        leases, group = fleet.leases_and_group(learner, self._config)
+        leases, group = fleet.leases_and_group(learner, self._config, self._progress.lately)
         orders = Orders(
             size=self._connection.plan.layout.size,
             learners=max(fleet.count(learner), 1),
@@ -220,14 +235,17 @@ class Chief:
         self._fleet.hear(heartbeats, now)
         self._ratings.hear(heartbeats)
         self._state.elapsed_seconds = now
-        self._state.status = self._progress.status(self._fleet, self._ratings.keeper.ratings.current())
+        self._state.status = self._progress.status(self._fleet, self._ratings.keeper.ratings.current)
         self._shared.write(self._state)
 
     def _watch(self) -> None:
         """Shows progress, and warns of what holds it up."""
         progress, status = self._progress, self._state.status
         assert status is not None
-        self._progress_line.show(lambda: progress_line(status, progress.now, self._log.has_reference))
+        self._progress_line.show(lambda: progress_line(status, progress.now, self._log.anchor))
+        if status.buffer_fill < 0.5 and not self._has_explained_refill:
+            self._has_explained_refill = True
+            _log.info("The replay buffer is refilling with new games. Updates are fewer until it is full.")
         if not self._has_its_folder():
             self._failure = f"The folder {self._start.held.place} has been moved or deleted, so training has stopped."
         if (still := progress.now - progress.moved_at) > _STALL_SECONDS:
@@ -269,7 +287,7 @@ class Chief:
 
     def _summarise(self, table: Any) -> None:
         self._progress.note(checkpointing.named_counters(self._config, table), self._stopwatch.read())
-        self._log.record_progress(self._progress.summary(self._fleet, self._ratings.keeper.ratings.current()))
+        self._log.record_progress(self._progress.summary(self._fleet, self._ratings.keeper.ratings.current))
 
     def _checkpoint_from(self, fetched: Any) -> Checkpoint:
         job = JobProgress(

@@ -20,9 +20,10 @@ class Stopped(BaseException):
     """The user has asked to stop before any work began."""
 
 
-def suggest(name: str, known: Iterable[str]) -> str:
-    """A sentence that offers the nearest of the `known` names, or else lists them."""
+def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
+    """A sentence that offers the nearest of the `known` names, or `otherwise`, or else a list of the names."""
     names = sorted(known)
     spellings = {each.lower(): each for each in names}
-    nearest = difflib.get_close_matches(name.lower()[:100], spellings, n=1)
-    return f"Did you mean {spellings[nearest[0]]!r}?" if nearest else f"Choose from: {', '.join(names)}."
+    if nearest := difflib.get_close_matches(name.lower()[:100], spellings, n=1):
+        return f"Did you mean {spellings[nearest[0]]!r}?"
+    return otherwise or f"Choose from: {', '.join(names)}."

@@ -3,6 +3,7 @@
 import logging
 import secrets
 import time
+from pathlib import Path
 
 from tdleaf.cluster.client.cluster_client import ClusterClient
 from tdleaf.cluster.control.run_log import RunLog
@@ -11,22 +12,27 @@ from tdleaf.ratings.jobs import RatingJob, RatingRunner
 from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.folder import Damaged, RunFolder
+from tdleaf.runs.stored_ratings import read_ratings
 
 _log = logging.getLogger(__name__)
 _POLL_SECONDS = 0.5
 _TICKET_SECONDS = 30  # the job that a ticket earned may have gone to another tester, or down with the ps
 _JOB_TRANSFER_SECONDS = 600
+_JOB_SLACK_SECONDS = 0.5
 _OLD_CHECKPOINT_SECONDS, _NEWEST_CHECKPOINT_SECONDS = 4, 20
 
 
 def run_tester(process: ProcessConfig, runner: RatingRunner, duty: float = 1) -> None:
-    """Rests so as to use the share `duty` of one core. Ends only through its `ClusterClient`."""
+    """Never returns: the `ClusterClient` ends the process.
+
+    The chief sizes each job for the share `duty` of one core. If a job takes longer, the tester rests to make up.
+    """
     cluster = ClusterClient(process, "tester")
     while True:
         job = _wait_for_job(cluster)
         started = time.process_time()
         cluster.tell_chief(runner.run(job, hurry=lambda: cluster.orders.closing and not job.is_last))  # noqa: B023
-        rested_at = time.monotonic() + (time.process_time() - started) * (1 / duty - 1)
+        rested_at = time.monotonic() + (time.process_time() - started - _JOB_SLACK_SECONDS - job.seconds) / duty
         while time.monotonic() < rested_at and not cluster.orders.closing:
             time.sleep(_POLL_SECONDS / 4)
 
@@ -43,9 +49,9 @@ def _wait_for_job(cluster: ClusterClient) -> RatingJob:
                 return decode(job, RatingJob)
 
 
-def rate_stored(run: RunFolder, runner: RatingRunner) -> None:
+def rate_stored(run: RunFolder, runner: RatingRunner, player: str) -> None:
     """Rates each checkpoint that has no rating, and gives the newest more games."""
-    keeper, log = RatingKeeper(run), RunLog(run, runner.game)
+    keeper, log = RatingKeeper(Path(run.root), read_ratings(run), player), RunLog(run, runner.game)
     updates = stored_updates(run)
     for update in updates:
         try:
@@ -54,8 +60,10 @@ def rate_stored(run: RunFolder, runner: RatingRunner) -> None:
             _log.warning("%s Passing over it.", damage)
             continue
         is_newest = update == updates[-1]
-        seconds = _NEWEST_CHECKPOINT_SECONDS if is_newest and log.has_reference else _OLD_CHECKPOINT_SECONDS
+        seconds = _NEWEST_CHECKPOINT_SECONDS if is_newest else _OLD_CHECKPOINT_SECONDS
         for network, weights in checkpoint.weights.items():
-            counters = checkpoint.state.counters[network]
-            if is_newest or (update and f"{network}@{counters.updates}" not in keeper.ratings.snapshots):
-                log.file_rating(keeper, runner.run(keeper.new_job(network, weights, counters, seconds)))
+            snapshot = checkpoint.state.counters[network].snapshot(network)
+            if not update:
+                keeper.add_baseline(snapshot, weights)
+            if is_newest or (update and snapshot.name not in keeper.ratings.scale):
+                log.file_rating(keeper, runner.run(keeper.new_job(snapshot, weights, seconds, is_last=True)))

@@ -66,7 +66,7 @@ class LossGraph:
             linear = _floats(None)
             hidden = [_floats(None, 2 * sizes[embedding.bias][0]) for embedding in embeddings]
             head_weights = {name: _floats(*sizes[name]) for name in self.head_names}
-            own_counts, other_counts = _floats(None, shape.patterns), _floats(None, shape.patterns)
+            own_counts, other_counts = _floats(None, shape.counts), _floats(None, shape.counts)
             bucket = _v1.placeholder(tf.int32, [None])
             targets, bounds = _floats(None), _v1.placeholder(tf.int8, [None])
 
@@ -125,13 +125,16 @@ class ValueModel:
             for name, by_weights in zip(self._graph.head_names, rest[len(layers) :], strict=True):
                 gradients[name] += by_weights
         for embedding, layer in zip(weights.embeddings, layers, strict=True):
-            gradients[embedding.rows], gradients[embedding.bias], gradients[embedding.linear] = layer.gradients()
+            gradients[embedding.rows], gradients[embedding.bias], gradients[embedding.linear or ""] = layer.gradients()
         return self.parameters.flat_gradient(gradients, 1 / count), loss / count
 
 
 def _layers(weights: Weights) -> list[EmbeddingLayer]:
     tensors = weights.tensors
-    return [EmbeddingLayer(tensors[each.rows], tensors[each.bias], tensors[each.linear]) for each in weights.embeddings]
+    return [
+        EmbeddingLayer(tensors[each.rows], tensors[each.bias], tensors.get(each.linear or ""))
+        for each in weights.embeddings
+    ]
 
 
 def _callable(session: Any, fetches: list[Any], feeds: list[Any]) -> Any:

@@ -21,6 +21,7 @@ from tdleaf.runs.start_positions import decode_start_positions
 
 _MESSAGE_POSITIONS = 1024
 _RELEASE_SECONDS = 60
+_CROWDED_CORES = 0.5  # with less for each worker, memory is scarcer than time
 _START_POSITIONS_SECONDS = 900
 
 
@@ -44,6 +45,6 @@ def run_worker(process: ProcessConfig) -> None:
     released_at = time.monotonic()
     for one_round in itertools.cycle(rounds):
         one_round()
-        if process.is_crowded or time.monotonic() - released_at > _RELEASE_SECONDS:
+        if process.cores < _CROWDED_CORES or time.monotonic() - released_at > _RELEASE_SECONDS:
             released_at = time.monotonic()
             release_memory()

@@ -6,7 +6,7 @@ from support import eventually
 from tdleaf.cluster.protocol import Layout, Orders, Plan, RunInfo, encode
 from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.config.settings import Config
-from tdleaf.runs.checkpoints import SLOTS
+from tdleaf.nn.training_state import SLOTS
 from tdleaf.runs.counters import COUNTER_NAMES
 
 load_tensorflow()

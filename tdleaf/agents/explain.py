@@ -10,7 +10,6 @@ from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.rules import lambda_returns, td_errors, td_leaf
 from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
-from tdleaf.envs.defaults import defaults_of
 from tdleaf.envs.game import sign
 from tdleaf.nn.parameters import Parameters
 from tdleaf.nn.weights import Weights
@@ -38,7 +37,7 @@ def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     self_play = kind_of(config.game).self_play(np.random.default_rng(0))
     self_play.set_networks(weights)
     episode, lines = self_play.play_from(start, config)
-    parameters = Parameters(weights.game, weights.architecture, weights.shape, defaults_of(config.game).is_compiled)
+    parameters = Parameters(weights.game, weights.architecture, weights.shape)
     samples = td_leaf(episode, config.changed({"root_targets": False}))
     updated = _descend(
         parameters, weights, Batch(parameters.inputs(samples.positions), samples.targets, samples.bounds)
@@ -68,7 +67,7 @@ def _descend(parameters: Parameters, weights: Weights, batch: Batch) -> Weights:
     """Training takes thousands of small Adam steps on large batches. This one is long enough to be seen."""
     if not len(batch.targets):
         return weights
-    model, flat = ValueModel(parameters), parameters.fitted_to(weights)
+    model, flat = ValueModel(parameters), parameters.fitted_to(weights.tensors)
     gradient, _ = model.gradient(flat, batch)
     probe = _PROBE_LENGTH / max(float(np.linalg.norm(gradient)), 1e-9)
     probed_gradient, _ = model.gradient(flat - np.float32(probe) * gradient, batch)

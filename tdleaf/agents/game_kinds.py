@@ -28,7 +28,7 @@ class GameKind:
 
     side_names = ("the first player", "the second player")
     anchor = "material"  # the player whose rating is 0
-    anchor_description = "a search that sees only wins and losses"
+    material_description = "a search that sees only wins and losses"
     rating_limit = Limit(depth=1)  # ratings of different launches share a scale, so this is part of the run format
     match_limit = Limit(depth=2)
     adviser = "material"  # gives the hints in `tdleaf play`
@@ -55,13 +55,13 @@ class GameKind:
         return PlainSelfPlay(load_game(self.game), generator, rivals)
 
     def require_chess(self, feature: str) -> None:
-        raise InputError(f"{feature} is only for chess, and the game is {self.game}. Leave it out.")
+        raise InputError(f"{feature} is for chess, not {self.game}.")
 
 
 class ChessKind(GameKind):
     side_names = ("White", "Black")
     anchor = "reference"
-    anchor_description = "a frozen network that has trained for 1.7 core-hours"
+    material_description = "the same search counting only material"
     rating_limit = Limit(nodes=1000)
     match_limit = Limit(nodes=10_000)
     adviser = "default"

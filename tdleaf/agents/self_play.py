@@ -47,7 +47,7 @@ class SelfPlay(abc.ABC):
 
     def play(self, weights: Weights, config: Config, positions: int) -> list[Episode]:
         rivals = self._rivals()
-        networks = [weights, rivals[self.generator.integers(len(rivals))]] if rivals else [weights]
+        networks = [weights, rivals[int(self.generator.integers(len(rivals)))]] if rivals else [weights]
         if networks != self._networks:
             self.set_networks(*networks)
         episodes, deadline = [], time.monotonic() + _MAX_BATCH_SECONDS

@@ -16,7 +16,7 @@ from tdleaf.study.plan import plan_study, store_plan
 from tdleaf.study.rating import rate_study
 from tdleaf.study.results import RESULTS_FILE, StudyResults
 from tdleaf.study.training import train_study
-from tdleaf.system.console import print_lines, table
+from tdleaf.system.console import cpu_time, print_lines, table
 from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.system.processes import interrupt_on_stop_signals
 
@@ -65,11 +65,11 @@ def _lines(results: StudyResults) -> list[str]:
             arm.last.rating.text(unit=""),
             " ".join(f"{round(elo):+}" for elo in arm.last.seed_elos),
             arm.last.positions,
-            f"{arm.last.core_hours:.3f}",
+            cpu_time(3600 * arm.last.core_hours),
         ]
         for arm in sorted(results.arms, key=lambda arm: -arm.last.rating.elo)
     ]
-    return [*table(["arm", "Elo [95%]", "each seed", "positions", "core-hours"], rows), "", *results.findings()]
+    return [*table(["arm", "Elo [95%]", "each seed", "positions", "trained for"], rows), "", *results.findings()]
 
 
 def run(call: Call) -> int:

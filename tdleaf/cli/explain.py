@@ -10,7 +10,6 @@ from tdleaf.cli.flags import Call
 from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.config.settings import Config
 from tdleaf.envs.chess.notation import move_text
-from tdleaf.envs.defaults import defaults_of
 from tdleaf.envs.game import Game, load_game
 from tdleaf.runs.players import find_player
 from tdleaf.system.console import print_lines
@@ -73,7 +72,7 @@ def run(call: Call) -> None:
     load_tensorflow()
     from tdleaf.agents.explain import explain
 
-    steps, side = explain(weights, state, config), defaults_of(player.game).side_names[0]
+    steps, side = explain(weights, state, config), player.kind.side_names[0]
     lines = [
         f"One TD-Leaf update with λ = {config.td_lambda}. Values run from -1 to 1, for {side}.",
         "TD error = the next ply's value - this one's. λ-return = value + this TD error + λ × the next + λ² × ...",

@@ -11,7 +11,7 @@ from tdleaf.envs.chess.pgn_writer import open_for_adding
 from tdleaf.errors import InputError
 from tdleaf.matches.elo import Sprt
 from tdleaf.matches.games import Pace
-from tdleaf.matches.match_plan import Conditions, default_pace, plan_match
+from tdleaf.matches.match_plan import Conditions, plan_match
 from tdleaf.matches.match_result import MatchResult
 from tdleaf.matches.score import Pair
 from tdleaf.matches.time_control import TimeControl
@@ -92,7 +92,7 @@ def run(call: Call) -> int:
     pairs = pairs_for(call["games"] or (_MAX_SPRT_GAMES if sprt else _DEFAULT_GAMES))
     players = find_players(call.arguments, call["runs_dir"], call["game"])
     flag = pace_flag(call)
-    paces = [pace_of(flag, value) for value in call[flag]] if flag else [default_pace(players[0])] * 2
+    paces = [pace_of(flag, value) for value in call[flag]] if flag else [players[0].kind.match_limit] * 2
     interrupt_on_stop_signals()
     result = MatchResult(*plan_match(players, paces, pairs, conditions_of(call)), sprt)
     progress, status = ProgressLine(), 0

@@ -6,15 +6,15 @@ from typing import Any
 
 import chess
 
+from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cli.common import limit_of, start_of
 from tdleaf.cli.flags import Call
 from tdleaf.cli.terminal_game import TerminalGame
 from tdleaf.config.settings import DEFAULT_GAME
 from tdleaf.envs.chess.pgn_writer import open_for_adding, pgn_text
 from tdleaf.envs.game import Game, load_game
-from tdleaf.errors import InputError
 from tdleaf.matches.match import check_player
-from tdleaf.matches.players import PlayerSpec, baseline, bundled
+from tdleaf.matches.players import PlayerSpec
 from tdleaf.runs.players import find_player
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.levels import FULL_STRENGTH, LevelSearcher
@@ -24,10 +24,8 @@ from tdleaf.system.processes import interrupt_on_stop_signals
 
 
 def _start(call: Call, game: Game, player: PlayerSpec) -> Any:
-    if not player.is_chess and (call["chess960"] or "level" in call.given):
-        raise InputError(
-            f"--level and --chess960 are for chess, not {player.game}. For an easier game, give --depth 1."
-        )
+    if call["chess960"] or "level" in call.given:
+        player.kind.require_chess("--chess960" if call["chess960"] else "--level")
     if call["chess960"] and "fen" not in call.given:
         return chess.Board.from_chess960_pos(secrets.randbelow(960))
     return start_of(call, game)
@@ -42,20 +40,20 @@ def _opponent(player: PlayerSpec, level: int) -> Searcher:
 def _adviser(player: PlayerSpec) -> Searcher:
     if player.weights or player.command:
         return player.searcher()
-    return (bundled("default") if player.is_chess else baseline("material", player.game)).searcher()
+    return find_player(player.kind.adviser, "", player.game).searcher()
 
 
 def run(call: Call) -> None:
-    usual = "default" if call["game"] in (None, DEFAULT_GAME) else "material"
+    usual = kind_of(call["game"] or DEFAULT_GAME).adviser
     player = find_player(call.arguments[0] if call.arguments else usual, call["runs_dir"], call["game"])
     game, limit = load_game(player.game), limit_of(call, Limit(movetime_ms=1000))
     start, person = _start(call, game, player), 1 if call["second"] else 0
-    check_player(player, limit, player.is_chess and start.chess960)
+    check_player(player, limit, getattr(start, "chess960", False))
     interrupt_on_stop_signals()
     with contextlib.ExitStack() as stack:
         opponent = stack.enter_context(contextlib.closing(_opponent(player, call["level"])))
         adviser = stack.enter_context(contextlib.closing(_adviser(player)))
-        pgn = stack.enter_context(open_for_adding(call["pgn"])) if player.is_chess else None
+        pgn = stack.enter_context(open_for_adding(call["pgn"])) if isinstance(start, chess.Board) else None
         opponent.new_game(secrets.randbits(32))
         sitting = TerminalGame(game, start, person=person, opponent=opponent, adviser=adviser, limit=limit)
         sitting.shows_score = bool(call["score"])

@@ -12,7 +12,7 @@ from tdleaf.cli.common import pace_flag, print_json, processes_of
 from tdleaf.cli.flags import Call
 from tdleaf.cli.match import conditions_of, pace_of, pairs_for, pgn_saver
 from tdleaf.errors import InputError, suggest
-from tdleaf.matches.match_plan import default_pace, plan_match
+from tdleaf.matches.match_plan import plan_match
 from tdleaf.matches.match_result import MatchResult, elo_fields
 from tdleaf.matches.tournament import play_matches
 from tdleaf.ratings.standings import Standing, standings
@@ -81,7 +81,7 @@ def run(call: Call) -> int:
     anchors, pairs = _anchors(call["anchor"] or (), call.arguments), pairs_for(call["games"])
     players = find_players(call.arguments, call["runs_dir"], call["game"])
     flag = pace_flag(call)
-    pace = pace_of(flag, call[flag]) if flag else default_pace(players[0])
+    pace = pace_of(flag, call[flag]) if flag else players[0].kind.match_limit
     interrupt_on_stop_signals()
     pattern, book = plan_match(players, [pace] * len(players), pairs, conditions_of(call))
     matches = [

@@ -8,7 +8,6 @@ from tdleaf.cli.flags import Call
 from tdleaf.config.settings import Config
 from tdleaf.envs.chess.pgn_writer import open_for_adding
 from tdleaf.envs.chess.position_files import read_start_positions
-from tdleaf.errors import InputError
 from tdleaf.matches.selfplay_games import SelfPlayJob, play_games
 from tdleaf.runs.players import find_player
 from tdleaf.system.console import ProgressLine, counted, print_lines
@@ -21,8 +20,7 @@ _SETTINGS = ("nodes", "max_plies", "random_plies", "varied_starts", "start_posit
 def _job(call: Call, as_pgn: bool, earlier_bytes: int) -> SelfPlayJob:
     config = Config(**{name: call[name] for name in _SETTINGS})
     player = find_player(call.arguments[0], call["runs_dir"])
-    if not player.is_chess:
-        raise InputError(f"selfplay writes chess games, and {player.name} plays {player.game}. Give a chess player.")
+    player.kind.require_chess("selfplay")
     return SelfPlayJob(
         name=player.name,
         weights=player.network("play itself with"),

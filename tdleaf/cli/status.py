@@ -5,17 +5,17 @@ import logging
 import time
 from typing import Any
 
+from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cli.common import is_address, print_json, token_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
-from tdleaf.envs.defaults import defaults_of
 from tdleaf.errors import Error, InputError
-from tdleaf.ratings.snapshots import scale_name
+from tdleaf.ratings.verdict import gain_lines, standing_lines
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
 from tdleaf.runs.status import Figures
 from tdleaf.runs.stored_status import RunStatus, stored_status
-from tdleaf.system.console import print_lines, table
+from tdleaf.system.console import cpu_time, print_lines, table
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
@@ -43,9 +43,7 @@ def _ask(gate: GateClient) -> RunStatus:
 
 
 def _rating(figures: Figures, game: str) -> str:
-    has_reference = defaults_of(game).is_compiled
-    figure = figures.headline(has_reference)
-    return f"{figure.text()} {scale_name(has_reference)}" if figure else "not rated yet"
+    return figures.rating_text(kind_of(game).anchor)
 
 
 def _state(found: RunStatus) -> str:
@@ -64,14 +62,20 @@ def _list_runs(call: Call) -> None:
     if call["json"]:
         print_json({"runs": [found.as_json() for found in listed]})
     elif listed:
-        print_lines(table(["run", "game", "state", "core-hours", "positions", "rating"], [*map(_run_row, listed)]))
+        print_lines(table(["run", "game", "state", "trained for", "positions", "rating"], [*map(_run_row, listed)]))
     else:
         print_lines([f"There are no runs in {runs_dir}. Train one with `tdleaf train RUN`, or give --runs_dir."])
 
 
 def _run_row(found: RunStatus) -> list[Any]:
-    hours = f"{found.status.core_seconds / 3600:.2f}"
-    return [found.run, found.game, _state(found), hours, found.status.positions, _rating(found.status, found.game)]
+    return [
+        found.run,
+        found.game,
+        _state(found),
+        cpu_time(found.status.core_seconds),
+        found.status.positions,
+        _rating(found.status, found.game),
+    ]
 
 
 def status_lines(found: RunStatus) -> list[str]:
@@ -79,13 +83,16 @@ def status_lines(found: RunStatus) -> list[str]:
     rated_at = f", at update {status.rated_update:,}" if status.rated_update not in (None, status.updates) else ""
     lines = [
         f"{found.run}: {_rating(status, found.game)}{rated_at if len(status.networks) == 1 else ''}",
-        f"{found.game}, {_state(found)}, {status.core_seconds / 3600:.2f} core-hours",
+        f"{found.game}, {_state(found)}, {cpu_time(status.core_seconds)}",
+        *gain_lines(status),
+        *standing_lines(status, found.game),
+        *([f"The replay buffer is refilling: {status.buffer_fill:.0%} full."] if status.buffer_fill < 1 else []),
         *(f"Against {name}: {score.text()}" for name, score in status.engines.items()),
         "",
     ]
     rows = [
         [
-            own.name,
+            found.run if own.name == "main" else f"{found.run}@{own.name}",
             own.updates,
             own.episodes,
             own.positions,

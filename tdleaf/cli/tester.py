@@ -32,7 +32,7 @@ def run(call: Call) -> int:
         load_tensorflow()
         from tdleaf.tester import rate_stored
 
-        rate_stored(claimed.held.run, runner)
+        rate_stored(claimed.held.run, runner, call.arguments[0].rstrip("/"))
     print_lines(status_lines(stored_status(folder)))
     return 0
 

@@ -3,26 +3,25 @@
 import logging
 import shlex
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cli.common import settings_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.server import GateConfig
 from tdleaf.cluster.ps.environment import check_cpu
 from tdleaf.cluster.start import Start
-from tdleaf.config.settings import Launch
-from tdleaf.envs.defaults import defaults_of
+from tdleaf.config.settings import DEFAULT_GAME, Launch
 from tdleaf.errors import Error
 from tdleaf.host.claim import claim
 from tdleaf.host.launch import lead
-from tdleaf.ratings.ratings import read_ratings
-from tdleaf.ratings.snapshots import scale_name, snapshot_path
-from tdleaf.runs.checkpoints import Checkpoint, newest_checkpoint
+from tdleaf.ratings.verdict import gain_lines, standing_lines
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.opening import open_run
-from tdleaf.runs.players import names_a_run
-from tdleaf.system.console import counted, print_if_heard
-from tdleaf.system.processes import interrupt_on_stop_signals
+from tdleaf.runs.status import Status
+from tdleaf.runs.stored_status import stored_status
+from tdleaf.system.console import counted, cpu_time, print_if_heard
+from tdleaf.system.processes import interrupt_on_stop_signals, usable_cores
 
 _log = logging.getLogger(__name__)
 
@@ -39,17 +38,23 @@ def train(call: Call, open_gate: Callable[[Start], GateConfig] | None = None, **
     check_cpu()
     interrupt_on_stop_signals()
     with claim(folder) as claimed:
-        start = open_run(claimed, learned, launch, listens=open_gate is not None)
+        start = Start.of(claimed.held, folder, learned, launch, listens=open_gate is not None)
         gate = open_gate(start) if open_gate else None
         _log.info(
             "Training %s in %s, with %s here.", start.run.config.game, folder.place, counted(start.workers, "worker")
         )
         with claimed.supervised(launch.wait_seconds) as supervisor:
-            if status := lead(start, supervisor, gate):
+            if status := lead(start, supervisor, gate, partial(_keep_reporting, start)):
                 return status
             has_report = _write_report(start)
         print_if_heard(_farewell(start, folder, has_report))
     return 0
+
+
+def _keep_reporting(start: Start) -> None:
+    from tdleaf.report.live import keep_reporting
+
+    keep_reporting(start.held, start.run.config.game, cores=max(min(start.workers, usable_cores()), 1))
 
 
 def _write_report(start: Start) -> bool:
@@ -63,38 +68,34 @@ def _write_report(start: Start) -> bool:
     return True
 
 
-def _rating_lines(start: Start, place: str, checkpoint: Checkpoint) -> list[str]:
-    ratings = read_ratings(start.held.run)
-    if not ratings.best:
-        return []
-    has_reference = defaults_of(start.run.config.game).is_compiled
-    best = ratings.fitted(ratings.strongest(ratings.best.values()))
-    figure = best.headline(has_reference)
-    rating = f"{figure.text()} {scale_name(has_reference)}" if figure else "with too few games for a rating"
-    lines = [f"Best network:   {place}/{snapshot_path(best.name, 'best')}, {rating}"]
-    latest = f"{best.network}@{checkpoint.state.counters[best.network].updates}"
-    if latest not in ratings.snapshots:
-        lines.append(
-            f"                It is older than the latest. To rate that: {shlex.join(['tdleaf', 'tester', place])}"
-        )
-    lines += [f"Against {name}: {score.text()}" for name, score in ratings.current()[best.network].engines.items()]
+def _verdict(start: Start, status: Status) -> list[str]:
+    game, rate_it = start.run.config.game, shlex.join(["tdleaf", "tester", start.player])
+    if not status.estimate():
+        return [f"It is not rated yet. To rate it: {rate_it}"]
+    lines = [f"Its rating is {status.rating_text(kind_of(game).anchor)}.", *gain_lines(status)]
+    lines += standing_lines(status, game)
+    lines += [f"Against {name}: {score.text()}" for name, score in status.engines.items()]
+    if any(own.rated_update != own.updates for own in status.networks):
+        lines.append(f"That rating is of update {status.rated_update}. To rate the latest network: {rate_it}")
     return lines
 
 
 def _farewell(start: Start, folder: RunFolder, has_report: bool) -> list[str]:
-    checkpoint, place = newest_checkpoint(start.held.run), folder.place
-    assert checkpoint is not None
-    total = checkpoint.state.total
-    lines = [
-        f"{folder.name}: {total.updates:,} updates from {total.positions:,} positions, "
-        f"in {total.core_hours:.2f} core-hours.",
-        f"Latest network: {place}/checkpoints/{total.updates}",
-        *_rating_lines(start, place, checkpoint),
-    ]
+    status, launch = stored_status(start.held.run).status, start.launch
+    elsewhere = [] if launch.runs_dir == Launch.runs_dir else ["--runs_dir", launch.runs_dir]
+    minutes = max(round(status.core_seconds / 60 / max(start.workers, 1)), 1)
+    suggestions = {
+        "Play it:": shlex.join(["tdleaf", "play", start.player]),
+        "Train twice as long:": shlex.join(["tdleaf", "train", folder.name, *elsewhere, "--minutes", str(minutes)]),
+    }
     if has_report:
-        lines.append(f"Report:         {place}/report.html")
-    is_plain_name = start.launch.runs_dir == Launch.runs_dir and names_a_run(folder.name, Launch.runs_dir)
-    lines.append(f"Play it:        {shlex.join(['tdleaf', 'play', folder.name if is_plain_name else place])}")
-    if defaults_of(start.run.config.game).is_compiled:
-        lines.append(f"In a chess GUI: {shlex.join(['tdleaf-uci', place if folder.is_remote else folder.root])}")
-    return lines
+        suggestions["Open the report:"] = f"{folder.place}/report.html"
+    if start.run.config.game == DEFAULT_GAME:
+        suggestions["Load it in a GUI:"] = shlex.join(["tdleaf-uci", folder.place if folder.is_remote else folder.root])
+    trained = f"{counted(status.updates, 'update')} from {counted(status.positions, 'position')}"
+    return [
+        f"{folder.name}: {trained}, in {cpu_time(status.core_seconds)}.",
+        *_verdict(start, status),
+        "",
+        *(f"{what:<21}{how}" for what, how in suggestions.items()),
+    ]

@@ -117,7 +117,6 @@ class Totals:
     """What one process has done so far."""
 
     positions: int = 0
-    gradient_us: int = 0
     pushes: int = 0
     staleness: int = 0
 
@@ -133,6 +132,7 @@ class Heartbeat:
     is_local: bool
     clock: float
     totals: Totals
+    cores: float = 1  # less than 1 if its host has more learners than cores
     buffer_fill: float = 1
     delay_seconds: float = 0  # its slowest recent call to the ps, by which its next heartbeat may be late
     ticket: str | None = None  # of an idle tester; each earns one rating job
@@ -152,7 +152,7 @@ class ProcessConfig:
     game: str  # by the name under which this host may load it
     rule: str | None = None  # likewise, if it is a user's own
     may_add_steps: bool = False  # to a push, while the process is kept waiting
-    is_crowded: bool = False  # several workers to a core, so that memory is scarcer than time
+    cores: float = 1  # less than 1 if the host has more learners than cores
     speaks: bool = True  # one process of a host reports waits for all
 
 

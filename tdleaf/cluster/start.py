@@ -1,12 +1,16 @@
-"""One start of a run: from a `train` or `chief` command to its end."""
+"""One launch of a run: from a `train` or `chief` command to its end."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tdleaf.cluster.protocol import RunInfo
+from tdleaf.cluster.protocol import CodeVersions, RunInfo
 from tdleaf.config.settings import Launch
 from tdleaf.ratings.jobs import RatingRunner
+from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.lock import HeldFolder
+from tdleaf.runs.opening import open_run, store_run
+from tdleaf.runs.players import names_a_run
 from tdleaf.system.processes import usable_cores
 
 _TESTER_SHARE = 0.05  # of the workers' cores; with its start and its last rating it stays under a tenth
@@ -17,11 +21,31 @@ class Start:
     """A run that this host holds, with all that the user gave checked and stored."""
 
     run: RunInfo
+    player: str  # the run's name as a PLAYER
     held: HeldFolder
     launch: Launch
-    changes: dict[str, Any]  # the settings that differ from the last start's
+    changes: dict[str, Any]  # the settings that differ from the last launch's
     start_positions: bytes
     rating_runner: RatingRunner
+
+    @classmethod
+    def of(
+        cls, held: HeldFolder, folder: RunFolder, given: Mapping[str, Any], launch: Launch, listens: bool
+    ) -> "Start":
+        opened = open_run(held, folder, given, launch, listens)
+        config = opened.description.config
+        runner, versions = RatingRunner.for_launch(config.game, launch), CodeVersions.of(config.game, config.rule)
+        store_run(held.path, opened)
+        has_plain_name = launch.runs_dir == Launch.runs_dir and names_a_run(folder.name, Launch.runs_dir)
+        return cls(
+            run=RunInfo(name=folder.name, id=opened.description.id, config=config, shards=launch.ps, code=versions),
+            player=folder.name if has_plain_name else folder.place,
+            held=held,
+            launch=launch,
+            changes=opened.changes,
+            start_positions=opened.start_positions,
+            rating_runner=runner,
+        )
 
     @property
     def workers(self) -> int:

@@ -100,6 +100,7 @@ class Config:
     patterns: bool = _setting(True, "Chess: also weigh counts of mobility, pawn structure and threats.", scope="run")
     piece_values: bool = _setting(True, "Start from the usual piece values, not from nothing.", scope="run")
     factoriser: bool = _setting(True, "Train extra parameters that similar weights share.", scope="run")
+    imported_from: str = _setting("", "Set by a fork: the outside file that the network descends from.", scope="run")
     rule: str = _setting(
         "td_leaf",
         "The learning rule, or FILE.py:NAME for your own.",
@@ -184,10 +185,7 @@ class Config:
     def from_stored(cls, stored: Mapping[str, Any]) -> "Config":
         """A setting that is missing did not exist yet, or has lost its line: it keeps its value of that time."""
         unstored = {field.name: field.metadata["unstored"] for field in dataclasses.fields(cls)}
-        settings = unstored | {name: value for name, value in stored.items() if name != "endings_first"}
-        if settings["opponents"] == "snapshots":  # run formats 1 and 2 had this choice, and `endings_first`
-            settings["opponents"] = "self"
-        return cls(**settings)
+        return cls(**unstored | dict(stored))
 
     def network_names(self) -> list[str]:
         if self.population == 1 and not self.networks:

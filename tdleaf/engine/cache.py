@@ -8,11 +8,12 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 import time
 from pathlib import Path
 
 import platformdirs
+
+from tdleaf.errors import Error
 
 _UNUSED_SECONDS = 30 * 24 * 3600
 _MAX_FOLDERS = 40
@@ -30,27 +31,18 @@ def _version() -> str:
 
 @functools.cache
 def cache_folder() -> Path:
-    """A writable folder outside the package, named for this version of the kernels."""
-    temporary = Path(tempfile.gettempdir(), f"tdleaf-{os.getuid()}" if hasattr(os, "getuid") else "tdleaf")
-    for root in (os.environ.get("TDLEAF_CACHE"), platformdirs.user_cache_path("tdleaf"), temporary):
-        if root and _is_ours(Path(root)):
-            folder = Path(root, _version())
-            folder.mkdir(mode=0o700, exist_ok=True)
-            os.utime(folder)
-            _remove_unused(Path(root))
-            return folder
-    return Path(tempfile.mkdtemp(prefix="tdleaf-"))
-
-
-def _is_ours(root: Path) -> bool:
-    """The cache holds code that will run, so a folder that another user owns is passed over."""
+    """A folder outside the package, named for this version of the kernels."""
+    root = Path(os.environ.get("TDLEAF_CACHE") or platformdirs.user_cache_path("tdleaf"))
+    folder = root / _version()
     try:
-        root.mkdir(mode=0o700, parents=True, exist_ok=True)
-        owned = not hasattr(os, "getuid") or root.stat().st_uid == os.getuid()
-        with tempfile.TemporaryFile(dir=root):
-            return owned
-    except OSError:
-        return False
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        os.utime(folder)
+    except OSError as error:
+        raise Error(f"Cannot keep compiled code in {root}: {error.strerror}. Set TDLEAF_CACHE to a folder.") from error
+    if hasattr(os, "getuid") and folder.stat().st_uid != os.getuid():
+        raise Error(f"{folder} belongs to another user, and its code would run. Set TDLEAF_CACHE to your own folder.")
+    _remove_unused(root)
+    return folder
 
 
 def _remove_unused(root: Path) -> None:

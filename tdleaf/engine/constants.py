@@ -19,8 +19,9 @@ EN_PASSANT_SHIFT, HALFMOVES_SHIFT, CASTLING_SHIFT = 16, 24, 40
 FEATURES = 768
 PATTERNS = 64
 MAX_PIECES = 32
-MAX_HIDDEN = 1024
+MAX_HIDDEN = 1536
 MAX_BUCKETS = 16
+MAX_KING_BUCKETS = 32
 NO_FEATURE = -1  # pads a feature list
 MAX_PLY = 128
 MAX_DEPTH = 100
@@ -29,6 +30,7 @@ FIFTY_MOVES = 100
 HISTORY_KEYS = 128  # more than the fifty-move rule lets matter
 
 # The quantised network.
+NNUE_KERNEL, TWO_VIEW_KERNEL, ATTACK_STATES_KERNEL = range(3)
 SPARE_WEIGHTS = 1 << 17  # room that a kernel lays out as it likes
 LANES = 32  # 16-bit integers in a vector
 ACTIVATION_ONE = 255  # a hidden unit's value when it is fully on

@@ -76,14 +76,14 @@ def _matrix(height: int, width: int) -> Array:
 class EmbeddingLayer:
     """One set of weights, padded to whole vectors, and the gradient summed so far."""
 
-    def __init__(self, rows: Array, bias: Array, linear: Array) -> None:
+    def __init__(self, rows: Array, bias: Array, linear: Array | None) -> None:
         prepare()
         self._units = len(bias)
         self._width = -(-self._units // FLOAT_LANES) * FLOAT_LANES
         self._rows = _matrix(len(rows) + 1, self._width)
         self._rows[:-1, : self._units] = rows
         self._rows[-1, : self._units] = bias
-        self._linear = linear.astype(np.float32)
+        self._linear = np.zeros(len(rows), np.float32) if linear is None else linear.astype(np.float32)
         self._by_rows = _matrix(*self._rows.shape)
         self._by_linear = np.zeros_like(self._linear)
         self._outputs = self._slopes = _matrix(0, self._width)

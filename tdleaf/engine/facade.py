@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import logging
 import threading
 from collections.abc import Callable, Sequence
@@ -9,15 +10,16 @@ from pathlib import Path
 from typing import Any, Protocol
 
 import filelock
-import llvmlite.binding
 import numpy as np
+from numba.core.registry import cpu_target
 
 from tdleaf.engine import constants as c
 from tdleaf.engine import games, search, stack
 from tdleaf.engine.cache import cache_folder
 from tdleaf.engine.jit import build_entry_points
 from tdleaf.engine.memory import BUCKET_BYTES, Array
-from tdleaf.engine.networks import dispatch
+from tdleaf.engine.networks import attack_states, dispatch, two_view_screlu
+from tdleaf.engine.quantised import Quantised
 from tdleaf.engine.search_params import SearchParams
 from tdleaf.engine.state import MAX_TREE_NODES, PLY, new_state
 from tdleaf.errors import Error
@@ -28,11 +30,14 @@ _COMPILE_SECONDS = 900
 
 
 class Network(Protocol):
-    def quantise_into(self, state: Any) -> None: ...
+    @property
+    def quantised(self) -> Quantised: ...
 
 
 def _compiled_mark() -> Path:
-    return cache_folder() / f"compiled-for-{llvmlite.binding.get_host_cpu_name()}"
+    """Named for all that Numba's cache goes by: the CPU's name and the features that are in use."""
+    target = repr(cpu_target.target_context.codegen().magic_tuple())
+    return cache_folder() / f"compiled-for-{hashlib.sha256(target.encode()).hexdigest()[:16]}"
 
 
 def is_compiled() -> bool:
@@ -47,7 +52,7 @@ def prepare() -> None:
         _log.info("Compiling the chess engine for this CPU. This takes about a minute, once.")
     try:
         with filelock.FileLock(cache_folder() / "lock", timeout=_COMPILE_SECONDS):
-            build_entry_points(stack, *dispatch.KERNELS, dispatch, search, games)
+            build_entry_points(stack, two_view_screlu, attack_states, dispatch, search, games)
             _compiled_mark().touch()
     except filelock.Timeout as error:
         raise Error(f"Another process is stuck compiling in {cache_folder()}. End it, and try again.") from error
@@ -90,7 +95,11 @@ class Engine:
 
     def set_network(self, network: Network, params: SearchParams) -> None:
         """The table holds the old network's scores until `forget`."""
-        network.quantise_into(self._state)
+        self._network = quantised = network.quantised  # the state has only its addresses
+        self._state["network_address"] = quantised.memory.ctypes.data
+        self._state["rows_address"] = quantised.rows.ctypes.data
+        self._state["rows_size"] = quantised.rows.size
+        self._state["cached_boards"] = 0
         self._state["params"] = dataclasses.astuple(params)
         self._state["frames"]["fresh"] = False
         self._state["frames"]["score_begun"] = False

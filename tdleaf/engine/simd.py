@@ -3,7 +3,7 @@
 LLVM splits them to fit the CPU's registers, be they AVX-512, AVX2, SSE2 or NEON.
 """
 
-from typing import Any
+from typing import Annotated, Any
 
 from llvmlite import ir
 from numba import types
@@ -35,6 +35,7 @@ class _VectorModel(models.PrimitiveModel):
 
 _shorts, _ints = _Vector("tdleaf_shorts", _SHORTS), _Vector("tdleaf_ints", _INTS)
 _floats = _Vector("tdleaf_floats", _FLOATS)
+Ints = Annotated[Any, _ints]
 _VECTOR_OF = {types.int16: _shorts, types.int32: _ints, types.float32: _floats}
 
 
@@ -63,6 +64,19 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(array, types.int64, _VECTOR_OF[array.dtype]), generate
+
+
+@intrinsic
+def shorts_at(_: Any, address: Any, count: Any) -> Any:
+    """The array of `count` 16-bit integers that lies at `address`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(signature.return_type)(context, builder)
+        data = builder.inttoptr(arguments[0], ir.IntType(16).as_pointer())
+        context.populate_array(array, data=data, shape=[arguments[1]], strides=[I64(2)], itemsize=I64(2), meminfo=None)
+        return array._getvalue()
+
+    return types.int16[::1](types.int64, types.int64), generate
 
 
 def _dot(builder: Any, left: Any, right: Any) -> Any:

@@ -5,22 +5,23 @@ from typing import Annotated, Any
 
 import numba
 import numpy as np
+from llvmlite import ir
 
 from tdleaf.engine.constants import (
     EMPTY,
-    FEATURES,
     HISTORY_KEYS,
-    MAX_BUCKETS,
     MAX_HIDDEN,
+    MAX_KING_BUCKETS,
     MAX_MOVES,
     MAX_PIECES,
     MAX_PLY,
     NO_KIND,
     PACKED_WORDS,
     PATTERNS,
-    SPARE_WEIGHTS,
 )
+from tdleaf.engine.intrinsics import operation
 from tdleaf.engine.memory import aligned_zeros
+from tdleaf.engine.quantised import NETWORK
 from tdleaf.engine.search_params import SearchParams
 from tdleaf.engine.simd import INT_LANES
 
@@ -30,6 +31,7 @@ NO_PIECE_SQUARE = PIECE_SQUARES  # the continuation of a null move
 MAX_TREE_NODES = 1 << 15
 MAX_TRIED = 32
 RECORDED_PV = 32
+REFRESH_SLOTS = 2 * 2 * MAX_KING_BUCKETS  # for each view, and each half of the board
 CORRECTION_TABLES, CORRECTION_BITS = 4, 13
 
 
@@ -90,22 +92,16 @@ PLY = _record(
 )
 
 STATE = _record(
-    # The vectors come first, where they are aligned. Rows are `hidden` long.
-    ("input", "i2", FEATURES * MAX_HIDDEN),
-    ("hidden_bias", "i2", MAX_HIDDEN),
-    ("output", "i2", MAX_BUCKETS * 2 * MAX_HIDDEN),
+    # The vectors come first, where they are aligned.
     ("accumulators", "i2", FRAMES * 2 * MAX_HIDDEN),
-    ("spare", "i2", SPARE_WEIGHTS),
+    ("cached_sums", "i2", REFRESH_SLOTS * MAX_HIDDEN),
     ("by_target", "i2", 64),
     ("butterfly", "i2", (2, 64, 4, 64)),  # side, origin, exposure, target
     ("continuation", "i2", (PIECE_SQUARES + 1, PIECE_SQUARES)),
     ("patterns", PATTERN_COUNTS),
-    ("pattern", "i2", (MAX_BUCKETS, PATTERNS)),
-    ("linear", "i4", FEATURES),
-    ("output_bias", "i8", MAX_BUCKETS),
-    ("bucket", "i8", MAX_PIECES + 1),
-    ("rows", "i8", MAX_PIECES),
-    *("kernel", "hidden", "output_scale", "spare_scale", "has_patterns"),
+    ("cached_boards", "i8", (REFRESH_SLOTS, EMPTY)),  # for each piece, the squares that `cached_sums` stands for
+    ("changed_rows", "i8", (2, MAX_PIECES)),
+    *("network_address", "rows_address", "rows_size"),  # of the shared `Quantised` network
     "pattern_tempo",  # what the patterns' scores for the two sides to move add up to, on recent average
     ("frames", FRAME, FRAMES),
     # Keys of the game's positions before the root, then of the line being searched.
@@ -128,6 +124,7 @@ STATE = _record(
 Position = Annotated[Any, numba.from_dtype(POSITION)]
 Frame = Annotated[Any, numba.from_dtype(FRAME)]
 PatternCounts = Annotated[Any, numba.from_dtype(PATTERN_COUNTS)]
+Network = Annotated[Any, numba.from_dtype(NETWORK)]
 State = Annotated[Any, numba.from_dtype(STATE)]
 Ply = Annotated[Any, numba.from_dtype(PLY)]
 Plies = Annotated[Any, numba.from_dtype(PLY)[::1]]
@@ -138,3 +135,9 @@ FeatureLists = Annotated[Any, numba.int16[:, :, ::1]]
 
 def new_state() -> Any:
     return aligned_zeros(1, STATE)[0]
+
+
+network_at = operation(
+    numba.from_dtype(NETWORK)(numba.int64),
+    lambda builder, address: builder.inttoptr(address, ir.ArrayType(ir.IntType(8), NETWORK.itemsize).as_pointer()),
+)

@@ -23,8 +23,6 @@ class Curve:
 
 @dataclass(frozen=True, kw_only=True)
 class GameDefaults:
-    is_compiled: bool  # the engine plays it, so that it has nodes, patterns, position files and a reference network
-    side_names: tuple[str, str]
     sizes: dict[float, tuple[str, int]]  # the architecture and its hidden units, from so many positions on
     buckets: int
     buffer_size: int
@@ -39,8 +37,6 @@ class GameDefaults:
 
 
 CHESS = GameDefaults(
-    is_compiled=True,
-    side_names=("White", "Black"),
     sizes={0: ("two-view-screlu", 128), 2e7: ("attack-states", 256), 4e8: ("attack-states", 512)},
     buckets=8,
     buffer_size=8_000_000,
@@ -56,8 +52,6 @@ CHESS = GameDefaults(
 
 # In plain Python a position costs far more than a sample, so other games train harder on each.
 PLAIN = GameDefaults(
-    is_compiled=False,
-    side_names=("the first player", "the second player"),
     sizes={0: ("two-view-screlu", 64)},
     buckets=1,
     buffer_size=100_000,

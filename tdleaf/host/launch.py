@@ -4,7 +4,7 @@ import contextlib
 import logging
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from tdleaf.cluster.gate import sockets
@@ -23,8 +23,8 @@ _STOP_SECONDS = 40
 _GOODBYE_SECONDS = 1.0  # for the gate to tell other hosts that the run is over
 
 
-def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None) -> int:
-    """Returns the exit status, when the run has ended."""
+def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: Callable[[], None]) -> int:
+    """Returns the exit status, when the run has ended. `report` runs in a process of its own meanwhile."""
     shared = SharedState(ChiefState)
     ports = sockets.free_ports(start.launch.ps)
     with isolate() as isolation:
@@ -37,6 +37,7 @@ def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None) -> int:
             for child in _children(start, ports, isolation, shared):
                 child.prepare = isolation.enter
                 supervisor.start(child)
+            supervisor.start(Child("reporter", report, vital=False))
             try:
                 status = _oversee(supervisor, shared)
             finally:

@@ -76,7 +76,7 @@ def process_config(
         game=config.game,
         rule=config.rule if is_user_code(config.rule) else None,
         may_add_steps=may_add_steps,
-        is_crowded=learners > 2 * usable_cores(),
+        cores=min(usable_cores() / max(learners, 1), 1),
     )
 
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdleaf.errors import InputError
-from tdleaf.system.console import elo_text
 
 Pairs = list[int]  # how many pairs of games scored 0, ½, 1, 1½ and 2 points
-_MAX_SHOWN_MARGIN = 150
+_MAX_TELLING_MARGIN = 150
+_BOUND_MARGIN = 300
 Z_95 = 1.96
 ELO_PER_LOGIT = 400 / math.log(10)
 PAIR_SCORES = np.linspace(0, 1, 5)
@@ -38,10 +38,20 @@ class Elo:
     @property
     def is_telling(self) -> bool:
         """A handful of games, or a sweep, gives a number that would only mislead."""
-        return self.margin <= _MAX_SHOWN_MARGIN
+        return self.margin <= _MAX_TELLING_MARGIN
 
     def text(self, unit: str = " Elo") -> str:
-        return elo_text(self.elo, self.elo_low, self.elo_high, unit)
+        return f"{round(self.elo):+}{unit} [{round(self.elo_low):+}, {round(self.elo_high):+}]"
+
+    @property
+    def bound(self) -> str | None:
+        """If nearly all games were won, or lost, only one end of the interval says anything."""
+        if self.margin <= _BOUND_MARGIN or self.elo_low <= 0 <= self.elo_high:
+            return None
+        return f"at least {round(self.elo_low):+}" if self.elo > 0 else f"at most {round(self.elo_high):+}"
+
+    def text_or_bound(self) -> str:
+        return f"{self.bound} Elo" if self.bound else self.text()
 
 
 def elo_of(score: float) -> float:

@@ -12,7 +12,6 @@ from typing import Any
 import chess
 import numpy as np
 
-from tdleaf.engine import facade
 from tdleaf.engine.constants import INFINITE
 from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.game import load_game, sign
@@ -88,10 +87,8 @@ class PairPlayer:
             opening = match.openings[number % len(match.openings)]
             board = opening.board()
             return _as_chess960(board) if match.chess960 and not opening.chess960 else board
-        # Random moves can lose a small game outright, and a random player brings variety enough.
-        if not match.players[0].is_chess and any(player.weights is None for player in match.players):
-            return self._game.start()
-        return generated_opening(self._game, generator, match.chess960)
+        has_random_player = any(player.weights is None for player in match.players)
+        return generated_opening(self._game, generator, match.chess960, has_random_player)
 
     def work(self, number: int, paces: Sequence[Pace] | None = None) -> Pair:
         match, paces = self._match, paces or self._match.paces
@@ -148,6 +145,5 @@ def _as_chess960(board: chess.Board) -> chess.Board:
 
 
 def play_pairs(match: Match, count: int, processes: int = 1) -> Generator[Pair, None, None]:
-    if match.players[0].is_chess:
-        facade.prepare()
+    match.players[0].kind.prepare()
     return in_order(functools.partial(PairPlayer, match), range(count), min(processes, count))

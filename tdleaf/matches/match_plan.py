@@ -8,7 +8,6 @@ from tdleaf.matches.games import Pace
 from tdleaf.matches.match import Match, check_player
 from tdleaf.matches.openings import Book, read_book
 from tdleaf.matches.players import PlayerSpec
-from tdleaf.search.searcher import Limit
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +20,17 @@ class Conditions:
     wants_pgn: bool = False
 
 
-def default_pace(player: PlayerSpec) -> Limit:
-    return Limit(nodes=10_000) if player.is_chess else Limit(depth=2)
-
-
 def plan_match(
     players: Sequence[PlayerSpec], paces: Sequence[Pace], pairs: int, conditions: Conditions
 ) -> tuple[Match, Book]:
     """With more than two players, the match is a pattern for those among them."""
-    if not players[0].is_chess and (conditions.openings or conditions.wants_pgn or conditions.chess960):
-        raise InputError(f"--openings, --pgn and --chess960 are for chess, not {players[0].game}. Leave them out.")
+    for flag, given in (
+        ("openings", conditions.openings),
+        ("pgn", conditions.wants_pgn),
+        ("chess960", conditions.chess960),
+    ):
+        if given:
+            players[0].kind.require_chess(f"--{flag}")
     book = Book()
     if conditions.openings is not None:
         shuffle_seed = conditions.seed if conditions.shuffle_openings else None

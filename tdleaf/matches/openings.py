@@ -102,10 +102,13 @@ def read_book(path: str, pairs: int, max_plies: int | None = None, shuffle_seed:
     return Book(openings, size, file.skipped)
 
 
-def generated_opening(game: Game, generator: np.random.Generator, chess960: bool = False) -> Any:
+def generated_opening(
+    game: Game, generator: np.random.Generator, chess960: bool = False, has_random_player: bool = False
+) -> Any:
     """A few random moves; in chess, such that a short search finds no material to be won."""
     if not isinstance(game, Chess):
-        return random_state(game, int(generator.integers(2, _OTHER_PLIES + 1)), generator)
+        # Random moves can lose a small game outright, and a random player brings variety enough.
+        return random_state(game, 0 if has_random_player else int(generator.integers(2, _OTHER_PLIES + 1)), generator)
     start = chess.Board.from_chess960_pos(int(generator.integers(960))) if chess960 else chess.Board()
     while _material_to_win(board := random_state(game, _CHESS_PLIES, generator, start)):
         pass

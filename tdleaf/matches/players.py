@@ -4,16 +4,15 @@ import functools
 import importlib.resources
 from dataclasses import dataclass
 
+from tdleaf.agents.game_kinds import GameKind, kind_of
 from tdleaf.agents.networks import material_weights
 from tdleaf.config.settings import DEFAULT_GAME
-from tdleaf.engine.memory import new_table
-from tdleaf.envs.defaults import defaults_of
 from tdleaf.envs.game import check_fingerprint, load_game, max_active
 from tdleaf.errors import InputError
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights
 from tdleaf.search.outside_engine import EngineCommand, OutsideSearcher
-from tdleaf.search.plain_search import PlainSearcher, RandomSearcher, network_evaluator
+from tdleaf.search.plain_search import RandomSearcher
 from tdleaf.search.searcher import Searcher
 from tdleaf.system.user_code import remembered, trusted
 
@@ -31,20 +30,15 @@ class PlayerSpec:
     command: EngineCommand | None = None
 
     @property
-    def is_chess(self) -> bool:
-        return defaults_of(self.game).is_compiled
+    def kind(self) -> GameKind:
+        return kind_of(self.game)
 
     def searcher(self, megabytes: float = 16) -> Searcher:
         if self.command:
             return OutsideSearcher(self.command)
         if self.weights is None:
             return RandomSearcher(load_game(self.game))
-        if self.is_chess:
-            from tdleaf.search.chess_search import ChessSearcher
-
-            return ChessSearcher(self.weights, new_table(megabytes))
-        game = load_game(self.game)
-        return PlainSearcher(game, network_evaluator(game, self.weights))
+        return self.kind.searcher(self.weights, megabytes)
 
     def network(self, purpose: str) -> Weights:
         if self.weights is None:
@@ -55,6 +49,11 @@ class PlayerSpec:
 def baseline(name: str, game: str) -> PlayerSpec:
     load_game(game)
     return PlayerSpec(name, game, material_weights(game) if name == "material" else None)
+
+
+def outside_player(command: str) -> PlayerSpec:
+    command = command.removeprefix("uci:")
+    return PlayerSpec(f"uci:{command}", DEFAULT_GAME, command=EngineCommand.parse(command))
 
 
 @functools.cache
@@ -68,7 +67,7 @@ def checked_game(weights: Weights, named: str | None, player: str) -> str:
     """The name by which to load a network's game, if the network fits that."""
     name = trusted("game", weights.game, named or remembered(weights.game), player)
     game, shape = load_game(name), weights.shape
-    has_inputs = defaults_of(name).is_compiled or not (shape.patterns or weights.architecture.is_chess_only)
+    has_inputs = name == DEFAULT_GAME or not (shape.counts or weights.architecture.is_chess_only)
     if (shape.features, shape.max_active) != (game.feature_count, max_active(game)) or not has_inputs:
         raise InputError(f"{player} was trained on other features than its game now has. Train it again.")
     check_fingerprint(weights.game_fingerprint, name, player)

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import chess
 
-from tdleaf.engine import facade
 from tdleaf.envs.chess.epd import Entry
 from tdleaf.envs.chess.notation import is_annotation, parse_move
 from tdleaf.envs.chess.position_files import PositionFile
@@ -113,10 +112,9 @@ def score_suite(
     player: PlayerSpec, suite: Suite, limit: Limit, processes: int = 1, on_position: Callable[[int], None] | None = None
 ) -> SuiteScore:
     """Each position is searched from a cleared table. `on_position` is told how many are done."""
-    if not player.is_chess:
-        raise InputError(f"Suites are for chess, and {player.name} plays {player.game}. Use `tdleaf match`.")
+    player.kind.require_chess("A suite")
     if player.weights:
-        facade.prepare()
+        player.kind.prepare()
     score = SuiteScore(skipped=suite.skipped)
     earned = in_order(functools.partial(_Solver, player, limit), enumerate(suite.problems), processes)
     for points, problem in zip(earned, suite.problems, strict=True):

@@ -4,7 +4,6 @@ import collections
 import functools
 from collections.abc import Generator, Sequence
 
-from tdleaf.engine import facade
 from tdleaf.matches.match import Match, PairPlayer
 from tdleaf.matches.pool import in_order
 from tdleaf.matches.score import Pair
@@ -33,8 +32,7 @@ class _TournamentPlayer:
 
 def play_matches(matches: Sequence[Match], pairs: int, processes: int) -> Generator[tuple[int, Pair], None, None]:
     """Each pair, with its match's index. The matches take turns, so that all have games if the user stops early."""
-    if matches[0].players[0].is_chess:
-        facade.prepare()
+    matches[0].players[0].kind.prepare()
     tasks = (
         (index, number)
         for first in range(0, pairs, _PAIRS_AT_A_TIME)

@@ -1,7 +1,7 @@
 """What an architecture must say of itself. Training, play, the weights file and ONNX work from that alone.
 
 A position's inputs are two rows of int16: as the side to move sees it, and as the other side does. A row has a list
-of active features for each embedding, padded with NO_FEATURE, and then the counts of patterns. The output is a
+of active features for each embedding, padded with NO_FEATURE, and then any counts of patterns. The output is a
 logit: the value, for the side to move, is tanh(logit / 2).
 """
 
@@ -12,8 +12,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from tdleaf.config.settings import Config
 from tdleaf.engine.constants import NO_FEATURE
 from tdleaf.engine.memory import Array
+from tdleaf.engine.quantised import Quantised
 
 CENTIPAWNS_PER_LOGIT = 200
 INPUT_LIMIT = 3.8  # 32 such weights and a bias still fit the engine's 16-bit accumulator
@@ -26,13 +28,21 @@ def value_of(centipawns: Any) -> Any:
 
 @dataclass(frozen=True)
 class Shape:
-    """The sizes of a network. `features` and `max_active` are the game's."""
+    """The sizes that every network has. `features` and `max_active` are the game's. An architecture adds its own."""
 
     features: int
     max_active: int
     hidden: int
     buckets: int
-    patterns: int = 0
+
+    @property
+    def counts(self) -> int:
+        """How many columns of counts follow the lists of features in the inputs."""
+        return 0
+
+    def settings(self) -> dict[str, Any]:
+        """The settings that give this shape."""
+        return {"hidden": self.hidden, "buckets": self.buckets}
 
     def bucket(self, active: Array) -> Array:
         """The output layer for positions in which `active` of the game's features hold."""
@@ -42,21 +52,21 @@ class Shape:
         return self.bucket(np.count_nonzero(inputs[:, 0, : self.max_active] != NO_FEATURE, axis=1))
 
     def counts_of(self, inputs: Array) -> Array:
-        """[positions, 2, patterns]"""
-        return inputs[:, :, inputs.shape[2] - self.patterns :].astype(np.float32)
+        """[positions, 2, counts]"""
+        return inputs[:, :, inputs.shape[2] - self.counts :].astype(np.float32)
 
 
 @dataclass(frozen=True)
 class Embedding:
     """A sparse layer. For each view, a bias and the rows of the active features are summed, clipped and squared.
 
-    That activation is SCReLU. Each feature also has a linear weight: half the mover's sum of those, less half the
-    other's, is added to the logit. The fields that are text name tensors.
+    That activation is SCReLU. If the features also have `linear` weights, half the mover's sum of those, less half
+    the other's, is added to the logit. The fields that are text name tensors.
     """
 
     rows: str
     bias: str
-    linear: str
+    linear: str | None
     first_column: int
     max_active: int
 
@@ -67,7 +77,7 @@ class Embedding:
 class Sharing(enum.Enum):
     """Which of a tensor's weights one parameter adds to. A plane is the 64 squares of one kind of chess feature."""
 
-    NONE = enum.auto()
+    OWN = enum.auto()
     REGION = enum.auto()  # a rank, file or patch of a plane
     PLANE = enum.auto()
     BUCKETS = enum.auto()
@@ -75,19 +85,26 @@ class Sharing(enum.Enum):
 
 @dataclass(frozen=True)
 class Block:
-    """A stretch of the trained vector. A tensor is the sum of its blocks, each times its `pace`.
+    """A stretch of the trained vector. A tensor is the sum of its blocks, each times its `rate_factor`.
 
-    Adam's steps are all of a size, so a pace is a factor on the learning rate. Parameters start at `mean`, with a
-    normal `spread`. Units that are added to a trained network start so too, but with zero in a block of `outputs`.
+    Adam's steps are all of one size, so that factor multiplies the learning rate. Parameters start at `mean`, with a
+    normal `spread`. Units that are added to a trained network start so too, but at zero in a block of `outputs`.
+    A block with `king_buckets` adds the same to each of so many sets of input weights: it is a factoriser.
     """
 
     tensor: str
-    sharing: Sharing = Sharing.NONE
-    pace: float = 1
+    sharing: Sharing = Sharing.OWN
+    rate_factor: float = 1
     decays: bool = False
     mean: float = 0
     spread: float = 0
     outputs: bool = False
+    king_buckets: int = 1
+
+    @property
+    def name(self) -> str:
+        """Checkpoints store the block under this name."""
+        return f"{self.tensor}.{'factoriser.' if self.king_buckets > 1 else ''}{self.sharing.name.lower()}"
 
 
 class Ops(Protocol):
@@ -110,12 +127,17 @@ class HeadInputs:
 
 @dataclass(frozen=True, kw_only=True)
 class Architecture:
+    """The functions take a shape of the type `shape_type`."""
+
     name: str
-    tensors: Callable[[Shape], dict[str, tuple[int, ...]]]
-    embeddings: Callable[[Shape], list[Embedding]]
+    shape_type: type[Shape]
+    shape_for: Callable[[Shape, Config], Shape]  # adds the architecture's own sizes, from the settings
+    tensors: Callable[[Any], dict[str, tuple[int, ...]]]
+    embeddings: Callable[[Any], list[Embedding]]
     head: Callable[[Ops, Mapping[str, Any], HeadInputs], Any]  # gives [positions, buckets], without the linear terms
-    blocks: Callable[[bool], list[Block]]  # in the vector's order, those that decay first; told if the game is chess
-    chess_patterns: int
-    chess_inputs: Callable[[Array, Shape], Array]  # from packed positions
-    quantise: Callable[[Shape, Mapping[str, Array], Any], None]  # into the record of an engine's state
+    blocks: Callable[[Any, str], list[Block]]  # of a shape and a game, with those that decay first
+    limits: Mapping[str, float]  # on the size of a tensor's weights, so that the engine's integers hold them
+    linear_prior: Callable[[Any, Array], dict[str, Array]]  # weights that give these linear logits
+    chess_inputs: Callable[[Array, Any], Array]  # from packed positions
+    quantise: Callable[[Any, Mapping[str, Array]], Quantised]
     is_chess_only: bool = False

@@ -74,21 +74,22 @@ def _add_network(graph: _Graph, weights: Weights, int64: int) -> int:
         flags = graph.node("Slice", features, [column], [column + len(rows)], [2])
         column += len(rows)
         hidden.append(graph.node("Flatten", graph.screlu(graph.node("MatMul", flags, rows) + tensors[embedding.bias])))
-        linear_terms.append(
-            graph.dense(graph.view(flags, 0) - graph.view(flags, 1), tensors[embedding.linear][None] / 2)
-        )
-    counts = graph.node("Slice", features, [column], [column + shape.patterns], [2])
+        if embedding.linear:
+            lead = graph.view(flags, 0) - graph.view(flags, 1)
+            linear_terms.append(graph.dense(lead, tensors[embedding.linear][None] / 2))
+    counts = graph.node("Slice", features, [column], [column + shape.counts], [2])
     head_inputs = HeadInputs(hidden, graph.view(counts, 0), graph.view(counts, 1))
     every_bucket = weights.architecture.head(graph, tensors, head_inputs)
 
-    game_flags = graph.view(graph.node("Slice", features, [0], [shape.features], [2]), 0)
-    active = graph.node("Cast", graph.dense(game_flags, np.ones((1, shape.features), np.float32)), to=int64)
+    first_rows = len(tensors[weights.embeddings[0].rows])
+    game_flags = graph.view(graph.node("Slice", features, [0], [first_rows], [2]), 0)
+    active = graph.node("Cast", graph.dense(game_flags, np.ones((1, first_rows), np.float32)), to=int64)
     bucket = graph.node("Gather", shape.bucket(np.arange(shape.features + 1)), active)
     logits = graph.node("GatherElements", every_bucket, bucket, axis=1)
     logits = graph.node("Reshape", sum(linear_terms, logits), [-1])
     graph.node("Tanh", logits * 0.5, name="value")
     graph.node("Mul", logits, float(CENTIPAWNS_PER_LOGIT), name="centipawns")
-    return column + shape.patterns
+    return column + shape.counts
 
 
 def onnx_bytes(weights: Weights) -> bytes:
@@ -110,5 +111,7 @@ def onnx_bytes(weights: Weights) -> bytes:
         producer_name="tdleaf",
         producer_version=__version__,
     )
-    helper.set_model_props(model, {"game": weights.game})
+    helper.set_model_props(
+        model, {"game": weights.game, "source": weights.source, "imported_from": weights.imported_from}
+    )
     return model.SerializeToString()

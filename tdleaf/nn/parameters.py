@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdleaf.engine.memory import Array
-from tdleaf.nn.architecture import INPUT_LIMIT, Architecture, Block, Shape, Sharing
+from tdleaf.nn.architecture import Architecture, Block, Shape, Sharing
 from tdleaf.nn.weights import Weights
 
 _SQUARES = 64
@@ -34,42 +34,65 @@ _REGION_FIT = np.linalg.solve(_REGIONS @ _REGIONS.T + _RIDGE * np.eye(len(_REGIO
 
 
 def _grouped(block: Block, tensor: Array) -> Array:
-    """A view of a tensor as [groups, weights that share, units]."""
-    if block.sharing == Sharing.NONE:
-        return tensor.reshape(-1, 1, tensor.shape[-1]) if tensor.size else tensor.reshape(0, 1, 0)
-    members = len(tensor) if block.sharing == Sharing.BUCKETS else _SQUARES
-    return tensor.reshape(len(tensor) // members, members, math.prod(tensor.shape[1:]))
+    """A view of a tensor as [king buckets, groups, weights that share, units]."""
+    rows = len(tensor) // block.king_buckets
+    if block.sharing == Sharing.OWN:
+        return (
+            tensor.reshape(block.king_buckets, -1, 1, tensor.shape[-1]) if tensor.size else tensor.reshape(1, 0, 1, 0)
+        )
+    members = rows if block.sharing == Sharing.BUCKETS else _SQUARES
+    return tensor.reshape(block.king_buckets, rows // members, members, math.prod(tensor.shape[1:]))
+
+
+def block_size(block: Block, tensor: Array) -> tuple[int, int, int]:
+    _, groups, _, units = _grouped(block, tensor).shape
+    return groups, len(_REGIONS) if block.sharing == Sharing.REGION else 1, units
 
 
 def _add_block(block: Block, parameters: Array, tensor: Array) -> None:
-    paced = parameters * np.float32(block.pace)
-    _grouped(block, tensor)[:] += _REGIONS.T @ paced if block.sharing == Sharing.REGION else paced
+    scaled = parameters * np.float32(block.rate_factor)
+    _grouped(block, tensor)[:] += _REGIONS.T @ scaled if block.sharing == Sharing.REGION else scaled
+
+
+def _unshared(blocks: list[Block]) -> list[Block]:
+    """One plain block for each tensor, which starts as the tensor's blocks do together."""
+    tensors = {block.tensor: [each for each in blocks if each.tensor == block.tensor] for block in blocks}
+    return [
+        Block(
+            name,
+            decays=own[0].decays,
+            mean=own[0].mean,
+            spread=max(each.spread for each in own),
+            outputs=own[0].outputs,
+        )
+        for name, own in tensors.items()
+    ]
 
 
 @dataclass(frozen=True)
 class Parameters:
-    """The layout of the vector. With `is_chess`, features come in planes of 64 squares."""
+    """The layout of the vector. Without a `factoriser`, each weight is one parameter."""
 
     game: str
     architecture: Architecture
     shape: Shape
-    is_chess: bool
+    factoriser: bool = True
     game_fingerprint: str = ""
+    imported_from: str = ""
 
     def inputs(self, positions: Array) -> Array:
-        """The network's inputs for an episode's positions: packed ones in chess, and else feature lists already."""
-        return self.architecture.chess_inputs(positions, self.shape) if self.is_chess else positions
+        """The network's inputs for an episode's positions. Chess has packed rows, and other games lists of features."""
+        return self.architecture.chess_inputs(positions, self.shape) if positions.ndim == 2 else positions
 
     def _zero_tensors(self) -> dict[str, Array]:
         return {name: np.zeros(size, np.float32) for name, size in self.architecture.tensors(self.shape).items()}
 
     @functools.cached_property
     def _sizes(self) -> dict[Block, tuple[int, int, int]]:
-        sizes, tensors = {}, self._zero_tensors()
-        for block in self.architecture.blocks(self.is_chess):
-            groups, _, units = _grouped(block, tensors[block.tensor]).shape
-            sizes[block] = groups, len(_REGIONS) if block.sharing == Sharing.REGION else 1, units
-        return sizes
+        blocks, tensors = self.architecture.blocks(self.shape, self.game), self._zero_tensors()
+        return {
+            each: block_size(each, tensors[each.tensor]) for each in (blocks if self.factoriser else _unshared(blocks))
+        }
 
     @property
     def size(self) -> int:
@@ -89,23 +112,27 @@ class Parameters:
         return views
 
     def initial(self, generator: np.random.Generator, linear: Array | None = None) -> Array:
-        """Random parameters, with `linear` as the linear weights of the game's features."""
+        """Random parameters. With `linear`, the network starts by giving each of the game's features that logit."""
         flat = np.zeros(self.size, np.float32)
         for block, view in self.split(flat).items():
-            view[:] = generator.normal(block.mean, block.spread, view.shape) / block.pace
-            if linear is not None and (block.tensor, block.sharing) == ("linear", Sharing.NONE):
-                view[:] = linear / block.pace
-        return flat
+            view[:] = generator.normal(block.mean, block.spread, view.shape) / block.rate_factor
+        if linear is None:
+            return flat
+        random, changes = self.weights(flat).tensors, self._zero_tensors()
+        for name, prior in self.architecture.linear_prior(self.shape, linear).items():
+            changes[name][:] = np.where(prior != 0, prior - random[name], 0)
+        return flat + self.fitted_to(changes)
 
-    def fitted_to(self, weights: Weights) -> Array:
-        """Parameters that stand for a network. The shared ones take all they can, so that weight decay spares it."""
+    def fitted_to(self, tensors: Mapping[str, Array]) -> Array:
+        """Parameters that stand for these tensors. Shared ones take all they can, so that weight decay spares it."""
         flat = np.zeros(self.size, np.float32)
-        rest = {name: tensor.copy() for name, tensor in weights.tensors.items()}
-        for block, view in sorted(self.split(flat).items(), key=lambda each: -each[0].sharing.value):
-            grouped = _grouped(block, rest[block.tensor])
+        rest = {name: tensor.copy() for name, tensor in tensors.items()}
+        views = self.split(flat)
+        for block in sorted(views, key=lambda block: (-block.sharing.value, -block.king_buckets)):
+            grouped = _grouped(block, rest[block.tensor]).mean(axis=0)
             fit = _REGION_FIT @ grouped if block.sharing == Sharing.REGION else grouped.mean(axis=1, keepdims=True)
-            view[:] = fit / block.pace
-            _add_block(block, -view, rest[block.tensor])
+            views[block][:] = fit / block.rate_factor
+            _add_block(block, -views[block], rest[block.tensor])
         return flat
 
     def weights(self, flat: Array, positions: int | None = None) -> Weights:
@@ -113,9 +140,8 @@ class Parameters:
         tensors = {name: tensor.astype(flat.dtype, copy=False) for name, tensor in self._zero_tensors().items()}
         for block, view in self.split(flat).items():
             _add_block(block, view, tensors[block.tensor])
-        for embedding in self.architecture.embeddings(self.shape):
-            for name in (embedding.rows, embedding.bias):
-                np.clip(tensors[name], -INPUT_LIMIT, INPUT_LIMIT, out=tensors[name])
+        for name, limit in self.architecture.limits.items():
+            np.clip(tensors[name], -limit, limit, out=tensors[name])
         return Weights(
             game=self.game,
             architecture=self.architecture,
@@ -123,43 +149,18 @@ class Parameters:
             tensors=tensors,
             positions=positions,
             game_fingerprint=self.game_fingerprint,
+            imported_from=self.imported_from,
         )
 
     def flat_gradient(self, gradients: Mapping[str, Array], factor: float = 1) -> Array:
         """The chain rule through `weights`, times `factor`: a shared parameter gets the sum over those sharing it."""
         flat = np.empty(self.size, np.float32)
         for block, view in self.split(flat).items():
-            grouped = _grouped(block, gradients[block.tensor])
+            by_king = _grouped(block, gradients[block.tensor])
+            grouped = by_king.sum(axis=0) if block.king_buckets > 1 else by_king[0]
             if block.sharing == Sharing.REGION:
                 grouped = _REGIONS @ grouped
-            elif block.sharing != Sharing.NONE:
+            elif block.sharing != Sharing.OWN:
                 grouped = grouped.sum(axis=1, keepdims=True)
-            np.multiply(grouped, np.float32(block.pace * factor), out=view)
-        return flat
-
-    def can_hold(self, smaller: "Parameters") -> bool:
-        """Whether each of the other's weights has a place here."""
-        own, other = self.shape, smaller.shape
-        same_sizes = (own.features, own.max_active, own.buckets) == (other.features, other.max_active, other.buckets)
-        blocks = {(block.tensor, block.sharing, block.pace) for block in self._sizes}
-        has_blocks = all((block.tensor, block.sharing, block.pace) in blocks for block in smaller._sizes)
-        return same_sizes and has_blocks and own.hidden >= other.hidden and own.patterns >= other.patterns
-
-    def carry_over(self, smaller: "Parameters", old: Array, new: Array) -> Array:
-        """Writes `old`, a vector of a `smaller` network, over the same weights' places in `new`, and returns that."""
-        views = {(block.tensor, block.sharing): view for block, view in self.split(new).items()}
-        for block, view in smaller.split(old).items():
-            place = views[block.tensor, block.sharing]
-            if place.shape != view.shape and view.size:  # the last axis has the units of one view, or of both
-                place = place.reshape(*place.shape[:2], -1, self.shape.hidden)[..., : smaller.shape.hidden]
-            if view.size:
-                place[:] = view.reshape(place.shape)
-        return new
-
-    def silent_units(self, generator: np.random.Generator) -> Array:
-        """Random parameters whose output is zero, for `carry_over` to write a trained network into."""
-        flat = self.initial(generator)
-        for block, view in self.split(flat).items():
-            if block.outputs:
-                view[:] = 0
+            np.multiply(grouped, np.float32(block.rate_factor * factor), out=view)
         return flat

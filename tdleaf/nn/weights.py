@@ -1,12 +1,14 @@
 """A frozen network, and its forward pass in NumPy."""
 
+import functools
+import hashlib
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from tdleaf.engine.constants import NO_FEATURE
 from tdleaf.engine.memory import Array
+from tdleaf.engine.quantised import Quantised
 from tdleaf.nn.architecture import Architecture, Embedding, HeadInputs, Shape
 from tdleaf.nn.architectures import two_view_screlu
 
@@ -44,10 +46,15 @@ class Weights:
     tensors: dict[str, Array]
     positions: int | None = None  # of self-play that it has learned from, where that is known
     game_fingerprint: str = ""  # of a user's game
+    source: str = ""  # the run and the update that an exported network was taken from
+    imported_from: str = ""  # the outside file that the network is, or descends from
 
     @classmethod
     def linear_only(cls, game: str, linear: Array, max_active: int) -> "Weights":
-        architecture, shape = two_view_screlu.ARCHITECTURE, Shape(len(linear), max_active, hidden=1, buckets=1)
+        architecture, shape = (
+            two_view_screlu.ARCHITECTURE,
+            two_view_screlu.PatternShape(len(linear), max_active, hidden=1, buckets=1),
+        )
         tensors = {name: np.zeros(size, np.float32) for name, size in architecture.tensors(shape).items()}
         tensors["linear"] = linear.astype(np.float32)
         return cls(game=game, architecture=architecture, shape=shape, tensors=tensors)
@@ -68,8 +75,9 @@ class Weights:
         every_bucket = self.architecture.head(NumpyOps(), self.tensors, HeadInputs(hidden, counts[:, 0], counts[:, 1]))
         logits = every_bucket[np.arange(len(inputs)), self.shape.buckets_of(inputs)]
         for embedding in self.embeddings:
-            linear = _summed_rows(self.tensors[embedding.linear], embedding.lists(inputs))
-            logits = logits + (linear[:, 0] - linear[:, 1]) / 2
+            if embedding.linear:
+                linear = _summed_rows(self.tensors[embedding.linear], embedding.lists(inputs))
+                logits = logits + (linear[:, 0] - linear[:, 1]) / 2
         return logits
 
     def values(self, inputs: Array) -> Array:
@@ -88,5 +96,12 @@ class Weights:
             parts.append(flags[:, :, :-1])
         return np.concatenate([*parts, self.shape.counts_of(inputs)], axis=2)
 
-    def quantise_into(self, state: Any) -> None:
-        self.architecture.quantise(self.shape, self.tensors, state)
+    @functools.cached_property
+    def quantised(self) -> Quantised:
+        return self.architecture.quantise(self.shape, self.tensors)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """Tells this network's values from those of any other."""
+        parts = [repr(self.shape).encode(), *(self.tensors[name].tobytes() for name in sorted(self.tensors))]
+        return hashlib.sha256(b"".join(parts)).hexdigest()[:16]

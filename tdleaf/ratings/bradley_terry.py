@@ -27,6 +27,15 @@ class Result:
             raise ValueError("pairs must be five counts")
 
 
+@dataclass(frozen=True)
+class Estimate:
+    """The first player's lead over the second, from games that are not at hand."""
+
+    first: str
+    second: str
+    lead: Elo
+
+
 def _dispersion(games: Array, scores: Array, variances: Array) -> float:
     """Draws and shared openings make results steadier than coin tosses, which makes each game worth more."""
     observed = (games - 2) @ variances
@@ -37,33 +46,41 @@ def _dispersion(games: Array, scores: Array, variances: Array) -> float:
 class EloScale:
     """`anchors` are the players whose Elo is given."""
 
-    def __init__(self, results: Iterable[Result], anchors: Mapping[str, float]) -> None:
+    def __init__(
+        self, results: Iterable[Result], anchors: Mapping[str, float], estimates: Sequence[Estimate] = ()
+    ) -> None:
         played = [result for result in results if sum(result.pairs)]
-        names = dict.fromkeys([*anchors, *(name for result in played for name in (result.first, result.second))])
+        evidence: list[Result | Estimate] = [*played, *estimates]
+        names = dict.fromkeys([*anchors, *(name for each in evidence for name in (each.first, each.second))])
         self._index = {name: index for index, name in enumerate(names)}
         self._free = slice(len(anchors), None)
         self._centre = float(np.mean(list(anchors.values()))) / ELO_PER_LOGIT
         self._logits = np.array([anchors[name] / ELO_PER_LOGIT if name in anchors else self._centre for name in names])
         self._covariance = np.zeros((len(names), len(names)))
         if len(names) > len(anchors):
-            self._fit(played)
+            self._fit(played, estimates)
 
-    def _fit(self, results: Sequence[Result]) -> None:
-        """Newton's method on the log likelihood."""
-        first = [self._index[result.first] for result in results]
-        second = [self._index[result.second] for result in results]
+    def _fit(self, results: Sequence[Result], estimates: Sequence[Estimate]) -> None:
+        """Newton's method on the log likelihood. An estimate counts as a measurement with a normal error."""
+        evidence: list[Result | Estimate] = [*results, *estimates]
+        first, second = [self._index[each.first] for each in evidence], [self._index[each.second] for each in evidence]
         games = np.array([2.0 * sum(result.pairs) for result in results])
-        scores, variances = np.array([moments(result.pairs) for result in results]).T
+        scores, variances = np.reshape([moments(result.pairs) for result in results], (-1, 2)).T
         games /= _dispersion(games, scores, variances)
+        leads = np.array([each.lead.elo / ELO_PER_LOGIT for each in estimates])
+        precisions = np.array([(Z_95 * ELO_PER_LOGIT / max(each.lead.margin, 1)) ** 2 for each in estimates])
         logits, free = self._logits, self._free
         for _ in range(_MAX_STEPS):
-            expected = 1 / (1 + np.exp(logits[second] - logits[first]))
+            played_gaps, estimated_gaps = np.split(logits[first] - logits[second], [len(results)])
+            expected = 1 / (1 + np.exp(-played_gaps))
+            pulls = np.concatenate([games * (scores - expected), precisions * (leads - estimated_gaps)])
+            stiffness = np.concatenate([games * expected * (1 - expected), precisions])
             slope = (self._centre - logits) / _PRIOR_LOGITS**2
             curvature = np.eye(len(logits)) / _PRIOR_LOGITS**2
             for one, other, direction in ((first, second, 1), (second, first, -1)):
-                np.add.at(slope, one, direction * games * (scores - expected))
-                np.add.at(curvature, (one, one), games * expected * (1 - expected))
-                np.add.at(curvature, (one, other), -games * expected * (1 - expected))
+                np.add.at(slope, one, direction * pulls)
+                np.add.at(curvature, (one, one), stiffness)
+                np.add.at(curvature, (one, other), -stiffness)
             step = np.linalg.solve(curvature[free, free], slope[free])
             logits[free] += step / max(np.abs(step).max(), 1)
             if np.abs(step).max() < 1e-6:

@@ -2,6 +2,8 @@
 
 import dataclasses
 import logging
+import math
+import operator
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,27 +11,28 @@ from pathlib import Path
 from tdleaf.errors import InputError
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights, encode_weights
-from tdleaf.ratings import reference
 from tdleaf.ratings.bradley_terry import Result
 from tdleaf.ratings.health import symptoms
 from tdleaf.ratings.jobs import RatingJob, RatingResult
-from tdleaf.ratings.ratings import RATINGS_FILE, Ratings, read_ratings
-from tdleaf.ratings.snapshots import Snapshot, snapshot_path
-from tdleaf.runs.counters import Counters
-from tdleaf.runs.folder import RunFolder
+from tdleaf.ratings.landmarks import landmarks
+from tdleaf.ratings.ratings import RATINGS_FILE, Ratings
+from tdleaf.ratings.snapshots import Rated, Snapshot, player_name, snapshot_path
 from tdleaf.system.files import json_bytes, kept_updates, set_aside, write_whole
 
 _log = logging.getLogger(__name__)
 _YOUNG_UPDATES = 100  # until then, a network that started from nothing has good reason to say little
 _FALL_ELO = 30
-_SNAPSHOTS_WITH_GAMES = 60  # over all networks; older ones are settled
-_MAX_SNAPSHOTS = 300  # for each network
+_MAX_SNAPSHOTS, _MIN_SNAPSHOTS_EACH = 400, 8
+_RIVAL_REACH_ELO = 400  # games against a network that is further away tell little
 
 
 class RatingKeeper:
-    def __init__(self, run: RunFolder) -> None:
-        self._folder = Path(run.root)
-        self.ratings = read_ratings(run)
+    """`player` is the run's name as a PLAYER, for messages."""
+
+    def __init__(self, folder: Path, ratings: Ratings, player: str) -> None:
+        self._folder = folder
+        self._player = player
+        self.ratings = ratings
 
     def _path(self, name: str) -> Path | None:
         paths = (self._folder / snapshot_path(name, folder) for folder in ("snapshots", "best"))
@@ -43,111 +46,120 @@ class RatingKeeper:
                 decode_weights(data, f"The snapshot {name}")
                 return data
             except InputError:
-                _log.warning("The snapshot %s is damaged. Rating goes on without it.", name)
+                _log.warning("The snapshot %s is damaged. Rating goes on without it.", self.name_of(name))
                 set_aside(path, ".damaged")
         return None
 
-    def _rivals(self, network: str, update: int) -> list[str]:
-        """The snapshot before, one of half the age so that errors do not pile up, and the strongest peer."""
-        ratings = self.ratings
-        updates = {name: ratings.snapshots[name].update for name in ratings.history(network) if self._path(name)}
-        rivals = [name for name, own in updates.items() if own < update][-1:]
-        rivals += [name for name, own in updates.items() if 2 * own <= update and own < update][-1:]
-        rivals += [name for name, own in updates.items() if own > update][:1]
-        if peers := [name for other, name in ratings.newest().items() if other != network]:
-            rivals.append(ratings.strongest(peers))
-        return rivals
+    def name_of(self, snapshot: str) -> str:
+        return player_name(self._player, snapshot)
 
-    def new_job(
-        self, network: str, weights: Weights, counters: Counters, seconds: float, is_last: bool = False
-    ) -> RatingJob:
-        snapshot = Snapshot(
-            network=network,
-            update=counters.updates,
-            core_seconds=counters.cpu_us / 1e6,
-            positions=counters.positions,
-            copies=counters.copies,
-        )
-        own = self._whole_file(snapshot.name) if snapshot.name in self.ratings.snapshots else None
-        if own is None:
-            own = encode_weights(weights)
-            write_whole(self._folder / snapshot_path(snapshot.name), own)
-        files = {rival: self._whole_file(rival) for rival in self._rivals(network, counters.updates)}
-        history = [self.ratings.snapshots[name].reference_pairs for name in self.ratings.history(network)]
-        last_rating = reference.rating_of(history[-1]) if history else None
-        job = RatingJob(
+    def _expected_rating(self, network: str) -> float:
+        history, ratings = self.ratings.history(network), self.ratings
+        return ratings.scale.rating(history[-1]).elo if history else landmarks(ratings.anchor)["material"]
+
+    def _rivals(self, snapshot: Snapshot) -> list[str]:
+        """The snapshot before, one of half the age, those from which gains are counted, and the strongest peer."""
+        ratings, network, expected = self.ratings, snapshot.network, self._expected_rating(snapshot.network)
+        updates = {name: ratings.snapshots[name].update for name in ratings.history(network) if self._path(name)}
+        neighbours = [name for name, own in updates.items() if own < snapshot.update][-1:]
+        neighbours += [name for name, own in updates.items() if own > snapshot.update][:1]
+        others = [name for name, own in updates.items() if 2 * own <= snapshot.update][-1:]
+        others += ratings.baselines(network).values()
+        near = [
+            name
+            for name in others
+            if name not in ratings.scale or abs(ratings.scale.rating(name).elo - expected) < _RIVAL_REACH_ELO
+        ]
+        peers = [name for other, name in ratings.newest().items() if other != network]
+        rivals = [*near, *neighbours, *([ratings.strongest(peers)] if peers else [])]
+        return [name for name in dict.fromkeys(rivals) if name != snapshot.name]
+
+    def _frozen(self, snapshot: Snapshot, weights: Weights) -> bytes:
+        """The snapshot's weights file, which is written if it is not there."""
+        data = self._whole_file(snapshot.name) if snapshot.name in self.ratings.snapshots else None
+        if data is None:
+            data = encode_weights(weights)
+            write_whole(self._folder / snapshot_path(snapshot.name), data)
+        return data
+
+    def add_baseline(self, snapshot: Snapshot, weights: Weights) -> None:
+        """Keeps the network that a run began as, or is resumed from. Later snapshots play it, and so rate it."""
+        self._frozen(snapshot, weights)
+        old, resumed = self.ratings, {snapshot.network: snapshot.name} if snapshot.update else {}
+        snapshots = {snapshot.name: snapshot} | old.snapshots
+        self._store(dataclasses.replace(old, snapshots=snapshots, resumed_from=old.resumed_from | resumed))
+
+    def new_job(self, snapshot: Snapshot, weights: Weights, seconds: float, is_last: bool = False) -> RatingJob:
+        files = {rival: self._whole_file(rival) for rival in self._rivals(snapshot)}
+        return RatingJob(
             seed=secrets.randbits(62),
             snapshot=snapshot,
-            weights=own,
+            weights=self._frozen(snapshot, weights),
             rivals={name: data for name, data in files.items() if data},
             seconds=seconds,
             is_last=is_last,
-            expected_rating=last_rating.elo if last_rating else 0,
+            expected_rating=self._expected_rating(snapshot.network),
         )
-        return job
-
-    def _with_rating(self, snapshot: Snapshot) -> Snapshot:
-        """Adds the games of an earlier job on the same snapshot, and rates them all."""
-        earlier = self.ratings.snapshots.get(snapshot.name, Snapshot(network="", update=0))
-        pairs = dict(earlier.reference_pairs)
-        for nodes, new in snapshot.reference_pairs.items():
-            pairs[nodes] = [sum(counts) for counts in zip(new, pairs.get(nodes, [0] * 5), strict=True)]
-        suites, engines = earlier.suites | snapshot.suites, earlier.engines | snapshot.engines
-        snapshot = dataclasses.replace(snapshot, reference_pairs=pairs, suites=suites, engines=engines)
-        if (rating := reference.rating_of(pairs)) and rating.is_telling:
-            return dataclasses.replace(
-                snapshot, rating=rating.elo, rating_low=rating.elo_low, rating_high=rating.elo_high
-            )
-        return snapshot
 
     def file(self, result: RatingResult) -> bool:
         """False if the result has come before, or is of updates that have been lost since."""
-        name, old = result.snapshot.name, self.ratings
+        snapshot, name, old = result.snapshot, result.snapshot.name, self.ratings
         if any(earlier.trial == result.seed for earlier in old.results) or not self._path(name):
             return False
+        if earlier := old.snapshots.get(name):
+            suites, engines = earlier.suites | snapshot.suites, earlier.engines | snapshot.engines
+            estimates = {each.name: getattr(earlier, each.name) for each in dataclasses.fields(Rated)}
+            snapshot = dataclasses.replace(snapshot, suites=suites, engines=engines, **estimates)
         games = [Result(name, rival, pairs, result.seed) for rival, pairs in result.pairs.items()]
-        ratings = Ratings(old.snapshots | {name: self._with_rating(result.snapshot)}, old.results + games, old.best)
-        self._store(self._with_best(self._settled(ratings), result.snapshot.network))
-        self._thin_files(result.snapshot.network)
-        return True
+        ratings = dataclasses.replace(old, snapshots=old.snapshots | {name: snapshot}, results=old.results + games)
+        self._store(self._with_best(self._thinned(ratings, snapshot.network), snapshot.network))
+        self._thin_files(snapshot.network)
+        return name in self.ratings.scale
 
     def _with_best(self, ratings: Ratings, network: str) -> Ratings:
         """Learning mostly goes forward, so the best is the newest that no other is clearly stronger than."""
         kept = [name for name in ratings.history(network) if self._path(name)]
         for name in reversed(kept):
-            if not any(ratings.is_clearly_weaker(name, than) for than in kept) and (data := self._whole_file(name)):
+            if not any(ratings.scale.is_clearly_weaker(name, than) for than in kept) and (
+                data := self._whole_file(name)
+            ):
                 if not (apart := self._folder / snapshot_path(name, "best")).exists():
                     write_whole(apart, data)
                 return dataclasses.replace(ratings, best=ratings.best | {network: name})
         return ratings
 
-    def _settled(self, ratings: Ratings) -> Ratings:
-        """Bounds the file: old snapshots keep their Elo and lose their games, and the oldest are thinned."""
-        with_games = list(dict.fromkeys(result.first for result in ratings.results))
-        old = set(with_games[: -max(_SNAPSHOTS_WITH_GAMES, 2 * len(ratings.best))]) - set(ratings.newest().values())
-        snapshots = {name: ratings.fitted(name) if name in old else own for name, own in ratings.snapshots.items()}
-        results = [result for result in ratings.results if result.first not in old]
-        needed = {name for result in results for name in (result.first, result.second)}
-        for network in ratings.best:
-            history = ratings.history(network)
-            if len(history) > _MAX_SNAPSHOTS:
-                updates = [snapshots[name].update for name in history]
-                gaps = {name: updates[at + 1] - updates[at - 1] for at, name in enumerate(history[1:-1], 1)}
-                spare = (
-                    name for name in sorted(gaps, key=gaps.__getitem__) if name not in needed and not self._path(name)
-                )
-                snapshots.pop(next(spare, ""), None)
-        return Ratings(snapshots, results, ratings.best)
+    def _thinned(self, ratings: Ratings, network: str) -> Ratings:
+        """Bounds the file. Where snapshots lie closest together, one goes, and its games count for the one before."""
+        history = sorted(
+            (own for own in ratings.snapshots.values() if own.network == network), key=lambda own: own.update
+        )
+        spare = [at for at in range(1, len(history) - 1) if not self._path(history[at].name)]
+        if not spare or len(history) <= max(_MAX_SNAPSHOTS // max(len(ratings.best), 1), _MIN_SNAPSHOTS_EACH):
+            return ratings
+        at = min(
+            spare, key=lambda at: (history[at + 1].update - history[at - 1].update) / math.sqrt(history[at].update)
+        )
+        heirs = {history[at].name: history[at - 1].name}
+        merged: dict[tuple[str, str], Result] = {}
+        for result in ratings.results:
+            pairing = heirs.get(result.first, result.first), heirs.get(result.second, result.second)
+            earlier = merged[pairing].pairs if pairing in merged else [0] * 5
+            merged[pairing] = Result(*pairing, list(map(operator.add, earlier, result.pairs)), result.trial)
+        return dataclasses.replace(
+            ratings,
+            snapshots={name: own for name, own in ratings.snapshots.items() if name not in heirs},
+            results=[result for result in merged.values() if result.first != result.second],
+        )
 
     def _store(self, ratings: Ratings) -> None:
         write_whole(self._folder / RATINGS_FILE, json_bytes(dataclasses.asdict(ratings)))
         self.ratings = ratings
 
     def _thin_files(self, network: str) -> None:
-        updates = {name: self.ratings.snapshots[name].update for name in self.ratings.history(network)}
-        kept = kept_updates([update for name, update in updates.items() if self._path(name)])
+        updates = {name: own.update for name, own in self.ratings.snapshots.items() if own.network == network}
+        kept = kept_updates(sorted(update for name, update in updates.items() if self._path(name)))
         for name, update in updates.items():
-            if update not in kept:
+            if update not in kept and name not in self.ratings.baselines(network).values():
                 (self._folder / snapshot_path(name)).unlink(missing_ok=True)
             if name != self.ratings.best.get(network):
                 (self._folder / snapshot_path(name, "best")).unlink(missing_ok=True)
@@ -168,6 +180,8 @@ class RatingKeeper:
                 {name: own for name, own in old.snapshots.items() if name not in lost},
                 [result for result in old.results if not {result.first, result.second} & lost],
                 {network: name for network, name in old.best.items() if name not in lost},
+                {network: name for network, name in old.resumed_from.items() if name not in lost},
+                old.anchor,
             )
             for network in reached:
                 ratings = self._with_best(ratings, network)
@@ -184,6 +198,8 @@ class RatingKeeper:
         ]:
             peak = ratings.strongest(earlier)
             lead = ratings.scale.lead(name, peak)
-            if lead.elo_high < -_FALL_ELO and ratings.is_clearly_weaker(name, peak):
-                found["fall"] = f"its rating has fallen {-lead.elo:.0f} Elo below {peak}"
-        return {kind: f"{name}: {trouble}. A lower learning_rate may help." for kind, trouble in found.items()}
+            if lead.elo_high < -_FALL_ELO:
+                found["fall"] = f"its rating has fallen {-lead.elo:.0f} Elo below {self.name_of(peak)}"
+        return {
+            kind: f"{self.name_of(name)}: {trouble}. A lower learning_rate may help." for kind, trouble in found.items()
+        }

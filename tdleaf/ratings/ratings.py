@@ -1,32 +1,27 @@
-"""A run's ratings.json: its rated snapshots, the games that they played among themselves, and which are best."""
+"""A run's ratings.json: its snapshots and their games. One Bradley-Terry fit over all the games rates them."""
 
 import dataclasses
 import functools
-import logging
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
-import msgspec
+from tdleaf.ratings.bradley_terry import EloScale, Estimate, Result
+from tdleaf.ratings.landmarks import calibration
+from tdleaf.ratings.snapshots import Snapshot
 
-from tdleaf.matches.elo import Elo
-from tdleaf.ratings.bradley_terry import EloScale, Result
-from tdleaf.ratings.snapshots import Snapshot, snapshot_path
-from tdleaf.runs.folder import Damaged, RunFolder
-from tdleaf.runs.metrics import read_metrics, typed
-
-_log = logging.getLogger(__name__)
 RATINGS_FILE = "ratings.json"
-ZERO = "material"
 
 
 @dataclass(frozen=True)
 class Ratings:
-    """`best` maps each network to one of its snapshots."""
+    """`best` and `resumed_from` map each network to one of its snapshots. The `anchor`'s rating is 0."""
 
     snapshots: dict[str, Snapshot] = field(default_factory=dict)
     results: list[Result] = field(default_factory=list)
     best: dict[str, str] = field(default_factory=dict)
+    resumed_from: dict[str, str] = field(default_factory=dict)
+    anchor: str = "material"
 
     def __post_init__(self) -> None:
         named_right = all(name == snapshot.name for name, snapshot in self.snapshots.items())
@@ -35,82 +30,43 @@ class Ratings:
 
     @functools.cached_property
     def scale(self) -> EloScale:
-        """The run's own scale. Snapshots whose games have been dropped keep their places on it."""
-        played = {result.first for result in self.results if sum(result.pairs)}
-        settled = {
-            name: own.elo or 0 for name, own in self.snapshots.items() if own.elo is not None or name not in played
-        }
-        return EloScale(self.results, {ZERO: 0} | settled)
-
-    @functools.cached_property
-    def _settled_margin(self) -> float:
-        return max((own.over_material.margin for own in self.snapshots.values() if own.over_material), default=0)
+        estimates = calibration(self.anchor)
+        for name, snapshot in self.snapshots.items():
+            if rating := snapshot.estimate("rating"):
+                estimates.append(Estimate(name, self.anchor, rating))
+            elif lead := snapshot.estimate("elo"):
+                estimates.append(Estimate(name, "material", lead))
+        return EloScale(self.results, {self.anchor: 0}, estimates)
 
     def history(self, network: str) -> list[str]:
-        """The network's snapshots, oldest first."""
-        own = [name for name, snapshot in self.snapshots.items() if snapshot.network == network]
+        """The network's rated snapshots, the oldest first."""
+        own = [name for name, snapshot in self.snapshots.items() if snapshot.network == network and name in self.scale]
         return sorted(own, key=lambda name: self.snapshots[name].update)
 
     def newest(self) -> dict[str, str]:
         """Each rated network's latest snapshot."""
-        return {network: self.history(network)[-1] for network in {own.network: 0 for own in self.snapshots.values()}}
+        histories = {network: self.history(network) for network in {own.network: 0 for own in self.snapshots.values()}}
+        return {network: history[-1] for network, history in histories.items() if history}
 
-    def half_as_old(self, name: str, among: Iterable[str] | None = None) -> str | None:
-        """The newest snapshot of the same network with at most half the updates."""
-        own = self.snapshots[name]
-        earlier = [each for each in among or self.history(own.network) if 2 * self.snapshots[each].update <= own.update]
-        return next((each for each in reversed(earlier) if each != name), None)
+    def baselines(self, network: str) -> dict[str, str]:
+        """The snapshots from which gains are counted, by the name of the gain."""
+        resumed = {"resumed_gain": self.resumed_from[network]} if network in self.resumed_from else {}
+        return {"gain": f"{network}@0"} | resumed
 
     def strongest(self, names: Iterable[str]) -> str:
         return max(names, key=lambda name: self.scale.rating(name).elo)
 
-    def is_clearly_weaker(self, name: str, than: str) -> bool:
-        own, other = self.snapshots[name].against_reference, self.snapshots[than].against_reference
-        if own and other:
-            return other.elo - own.elo > math.hypot(own.margin, other.margin)
-        both_played = self.snapshots[name].elo is None and self.snapshots[than].elo is None
-        return both_played and self.scale.is_clearly_weaker(name, than)
-
     def fitted(self, name: str) -> Snapshot:
-        """The snapshot with its `elo`."""
+        """A rated snapshot, with its estimates."""
         snapshot = self.snapshots[name]
-        if snapshot.elo is not None:
-            return snapshot
-        found = self.scale.rating(name)
-        margin = math.hypot(found.margin, self._settled_margin)
-        figures = Elo(found.elo, round(found.elo - margin, 1), round(found.elo + margin, 1))
-        return dataclasses.replace(snapshot, **dataclasses.asdict(figures))
+        figures: dict[str, Any] = {}
+        for figure, rival in ({"rating": self.anchor, "elo": "material"} | self.baselines(snapshot.network)).items():
+            if rival in self.scale:
+                lead = self.scale.lead(name, rival)
+                figures |= {figure: lead.elo, f"{figure}_low": lead.elo_low, f"{figure}_high": lead.elo_high}
+        return dataclasses.replace(snapshot, **figures)
 
+    @functools.cached_property
     def current(self) -> dict[str, Snapshot]:
-        """Each network's newest snapshot. If that has too few games for a rating, the one before lends its own."""
-        shown = {}
-        for network in self.newest():
-            *earlier, newest = (self.fitted(name) for name in self.history(network)[-2:])
-            if newest.rating is None and earlier:
-                lent = {name: getattr(earlier[0], name) for name in ("rating", "rating_low", "rating_high")}
-                newest = dataclasses.replace(newest, **lent, update=earlier[0].update) if earlier[0].rating else newest
-            shown[network] = newest
-        return shown
-
-
-def _rebuilt(run: RunFolder) -> Ratings:
-    """From the metrics, which have each snapshot's figures but not its games."""
-    snapshots: dict[str, Snapshot] = {}
-    for record in read_metrics(run):
-        if record["kind"] == "rating":
-            snapshot = msgspec.convert(record, Snapshot, str_keys=True)
-            snapshots[snapshot.name] = snapshot
-        elif record["kind"] == "rollback":
-            reached = typed(record).updates
-            snapshots = {name: own for name, own in snapshots.items() if own.update <= reached.get(own.network, 0)}
-    stored = {f"best/{name}" for name in run.children("best")}
-    best = {own.network: name for name, own in snapshots.items() if snapshot_path(name, "best") in stored}
-    return Ratings(snapshots, [], best)
-
-
-def read_ratings(run: RunFolder) -> Ratings:
-    try:
-        return run.read_json(RATINGS_FILE, Ratings) or Ratings()
-    except Damaged as damage:
-        _log.warning("%s Rebuilding it from the metrics.", damage)
-        return _rebuilt(run)
+        """Each network's newest rated snapshot, with its estimates."""
+        return {network: self.fitted(name) for network, name in self.newest().items()}

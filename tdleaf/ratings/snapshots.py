@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tdleaf.matches.elo import Elo, Pairs
+from tdleaf.matches.elo import Elo
 from tdleaf.matches.score import SuiteScore
-from tdleaf.system.console import elo_text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,12 +25,18 @@ class EngineScore:
             counts += f", and {self.forfeits} forfeited"
         if self.elo is None or self.elo_low is None or self.elo_high is None:
             return counts
-        return f"{elo_text(self.elo, self.elo_low, self.elo_high)} ({counts})"
+        return f"{Elo(self.elo, self.elo_low, self.elo_high).text()} ({counts})"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rated:
-    """`rating` is Elo against `reference`, and None unless it is telling. `elo` is on the run's own scale."""
+    """Four estimates from the one fit, each with the ends of its 95% interval. They are None until there are games.
+
+    - `rating` is Elo against the anchor: `reference` in chess, and `material` in other games.
+    - `elo` is the lead over `material`.
+    - `gain` is the lead over the network that the run began as.
+    - `resumed_gain` is the lead over the network that the run had when it was last resumed.
+    """
 
     rating: float | None = None
     rating_low: float | None = None
@@ -39,32 +44,25 @@ class Rated:
     elo: float | None = None
     elo_low: float | None = None
     elo_high: float | None = None
+    gain: float | None = None
+    gain_low: float | None = None
+    gain_high: float | None = None
+    resumed_gain: float | None = None
+    resumed_gain_low: float | None = None
+    resumed_gain_high: float | None = None
 
-    @property
-    def against_reference(self) -> Elo | None:
-        if self.rating is None or self.rating_low is None or self.rating_high is None:
-            return None
-        return Elo(self.rating, self.rating_low, self.rating_high)
+    def estimate(self, name: str = "rating") -> Elo | None:
+        values = [getattr(self, name + end) for end in ("", "_low", "_high")]
+        return None if None in values else Elo(*values)
 
-    @property
-    def over_material(self) -> Elo | None:
-        if self.elo is None or self.elo_low is None or self.elo_high is None:
-            return None
-        return Elo(self.elo, self.elo_low, self.elo_high)
-
-    def headline(self, has_reference: bool) -> Elo | None:
-        """The figure that people are shown, if there is a telling one."""
-        figure = self.against_reference if has_reference else self.over_material
-        return figure if figure and figure.is_telling else None
-
-
-def scale_name(has_reference: bool) -> str:
-    return "against reference" if has_reference else "over a search with no network"
+    def rating_text(self, anchor: str) -> str:
+        rating = self.estimate()
+        return f"{rating.text_or_bound()} against {anchor}" if rating else "not rated yet"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Snapshot(Rated):
-    """In ratings.json, `elo` is set only once the snapshot's games have been dropped. Until then it is fitted."""
+    """In ratings.json, a snapshot has estimates only in place of games that are not stored. The fit gives the rest."""
 
     network: str
     update: int
@@ -77,7 +75,6 @@ class Snapshot(Rated):
     true_error: float | None = None
     suites: dict[str, SuiteScore] = field(default_factory=dict)
     engines: dict[str, EngineScore] = field(default_factory=dict)
-    reference_pairs: dict[int, Pairs] = field(default_factory=dict)  # by the nodes that `reference` had
 
     @property
     def name(self) -> str:
@@ -90,6 +87,11 @@ class RatedSnapshot(Snapshot):
 
     snapshot: str
     games: int
+
+
+def player_name(run: str, snapshot: str) -> str:
+    """A snapshot's name as a PLAYER. `run` is the run's own name as a PLAYER."""
+    return f"{run}@{snapshot.removeprefix('main@')}"
 
 
 def snapshot_path(name: str, folder: str = "snapshots") -> str:

@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterable
 
-_RATINGS_PER_BUDGET = 8
-_GAP_SHARE_OF_AGE = 1 / 4
-_MIN_GAP_SECONDS, _MAX_GAP_SECONDS = 3, 1800
-_MIN_JOB_SECONDS, _MAX_JOB_SECONDS = 0.2, 120
+_RATINGS_PER_BUDGET = 6
+_GAP_SHARE_OF_AGE = 1 / 2
+_MIN_GAP_SECONDS, _MAX_GAP_SECONDS = 4, 1800
+_MIN_JOB_SECONDS, _MAX_JOB_SECONDS = 1.5, 120  # fewer games would leave a young run without a curve
 _LAST_JOBS_SHARE, _MAX_LAST_JOBS_SECONDS = 0.05, 40
 _OWN_MACHINE_DUTY = 0.8
 _GRACE_SECONDS = 30
@@ -15,17 +15,17 @@ _GRACE_SECONDS = 30
 def gap_seconds(age_seconds: float, budget_seconds: float = math.inf) -> float:
     """Between two ratings of a network. A young run changes fast, so its ratings are quick and close together."""
     gap = max(age_seconds * _GAP_SHARE_OF_AGE, _MIN_GAP_SECONDS)
-    return min(gap, budget_seconds / _RATINGS_PER_BUDGET, _MAX_GAP_SECONDS)
+    return min(gap, max(budget_seconds / _RATINGS_PER_BUDGET, _MIN_GAP_SECONDS), _MAX_GAP_SECONDS)
 
 
 def job_seconds(gap: float, duty: float | None, networks: int) -> float:
     """`duty` is the share of a core that the tester may use, or None if it has come from another command."""
-    seconds = gap * (_OWN_MACHINE_DUTY if duty is None else duty) / networks
-    return min(max(seconds, _MIN_JOB_SECONDS), _MAX_JOB_SECONDS)
+    seconds = gap * (_OWN_MACHINE_DUTY if duty is None else duty)
+    return min(max(seconds, _MIN_JOB_SECONDS) / networks, _MAX_JOB_SECONDS)
 
 
 def last_job_seconds(elapsed_seconds: float, networks: int) -> float:
-    return max(min(elapsed_seconds * _LAST_JOBS_SHARE, _MAX_LAST_JOBS_SECONDS) / networks, _MIN_JOB_SECONDS)
+    return max(min(elapsed_seconds * _LAST_JOBS_SHARE, _MAX_LAST_JOBS_SECONDS), _MIN_JOB_SECONDS) / networks
 
 
 class Timetable:

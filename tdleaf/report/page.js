@@ -1,12 +1,15 @@
 "use strict";
 // The selector after the pawn keeps phones from drawing it as an emoji.
 const GLYPHS = { k: "♚", q: "♛", r: "♜", b: "♝", n: "♞", p: "♟\uFE0E" };
+const REFRESH_MILLISECONDS = 30000;
 const FULL_COLOUR_CENTIPAWNS = 80;
 
 function fillBoard(board, draw) {
   board.replaceChildren(...Array.from({ length: 64 }, (_, index) => {
     const square = document.createElement("div");
     draw(square, index);
+    if (index % 8 === 0) square.dataset.rank = 8 - (index >> 3);
+    if (index >= 56) square.dataset.file = "abcdefgh"[index % 8];
     return square;
   }));
 }
@@ -63,3 +66,14 @@ function setUpGame(section) {
 
 document.querySelectorAll(".maps").forEach(setUpMaps);
 document.querySelectorAll(".game").forEach(setUpGame);
+
+// The report of a live run is rewritten on disk. The page reloads itself, but not while the reader is using it.
+if ("live" in document.body.dataset) {
+  let timer;
+  const postpone = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => location.reload(), REFRESH_MILLISECONDS);
+  };
+  for (const name of ["click", "input", "keydown"]) document.addEventListener(name, postpone);
+  postpone();
+}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tdleaf.config.settings import DEFAULT_GAME
 from tdleaf.errors import InputError
 from tdleaf.matches.players import PlayerSpec, checked_game
 from tdleaf.matches.score import SuiteScore
@@ -16,9 +17,11 @@ from tdleaf.report.run_charts import RunCharts
 from tdleaf.report.sample_game import sample_game
 from tdleaf.report.templates import write_page
 from tdleaf.runs.folder import RunFolder
+from tdleaf.system.user_code import is_user_code
 
 REPORT_FILE = "report.html"
 _MAX_WARNINGS = 100
+_GROWTH_FOR_NEW_INSIDES = 1.25
 
 
 @dataclass
@@ -26,6 +29,7 @@ class _Insides:
     """What a run's strongest network has learned. All but `game` are for chess."""
 
     label: str
+    positions: int
     game: list[dict[str, Any]] = field(default_factory=list)
     chart: Chart | None = None
     piece_values: list[tuple[str, float, float]] = field(default_factory=list)
@@ -34,16 +38,18 @@ class _Insides:
 
 
 def _insides(run: ReportedRun, named_game: str | None, charts: RunCharts) -> _Insides:
-    insides = _Insides(run.label(run.leader))
+    insides = _Insides(run.label(run.leader), run.status.positions)
     if not run.stages:
         return insides
     latest = run.stages[-1].weights
     try:
-        player = PlayerSpec(run.name, checked_game(latest, None if run.has_reference else named_game, run.name), latest)
+        player = PlayerSpec(
+            run.name, checked_game(latest, named_game if is_user_code(latest.game) else None, run.name), latest
+        )
     except InputError:  # a custom game's code runs only if the user has named it
         return insides
     insides.game = sample_game(player)
-    if player.is_chess:
+    if player.game == DEFAULT_GAME:
         anatomy = Anatomy(played_positions(latest))
         times = [stage.counters.cpu_us / 1e6 / charts.time_unit for stage in run.stages]
         values = [anatomy.piece_values(stage.weights) for stage in run.stages]
@@ -58,6 +64,16 @@ def _insides(run: ReportedRun, named_game: str | None, charts: RunCharts) -> _In
     return insides
 
 
+KeptInsides = dict[str, _Insides]
+
+
+def _recent_insides(run: ReportedRun, game: str | None, charts: RunCharts, kept: KeptInsides) -> _Insides:
+    """Looking inside a network is the slow part of a report, so it is repeated only when the run has grown."""
+    if run.name not in kept or run.status.positions > _GROWTH_FOR_NEW_INSIDES * kept[run.name].positions:
+        kept[run.name] = _insides(run, game, charts)
+    return kept[run.name]
+
+
 def _suite_tables(runs: Sequence[ReportedRun]) -> dict[str, dict[str, SuiteScore]]:
     """By suite, each network's latest score."""
     tables: dict[str, dict[str, SuiteScore]] = {}
@@ -68,7 +84,10 @@ def _suite_tables(runs: Sequence[ReportedRun]) -> dict[str, dict[str, SuiteScore
     return tables
 
 
-def write_report(folders: Sequence[RunFolder], path: Path, game: str | None = None) -> None:
+def write_report(
+    folders: Sequence[RunFolder], path: Path, game: str | None = None, kept: KeptInsides | None = None
+) -> None:
+    """`kept` carries the slow parts from one report of a live run to the next."""
     names = [folder.name for folder in folders]
     runs = [ReportedRun(folder, folder.name if names.count(folder.name) == 1 else folder.place) for folder in folders]
     charts = RunCharts(runs)
@@ -78,6 +97,7 @@ def write_report(folders: Sequence[RunFolder], path: Path, game: str | None = No
         path,
         title=", ".join(run.name for run in runs),
         runs=runs,
+        is_live=any(run.is_live for run in runs),
         strength_charts=charts.strength(),
         learning_charts=charts.learning(),
         engines=[
@@ -87,7 +107,7 @@ def write_report(folders: Sequence[RunFolder], path: Path, game: str | None = No
             for name, score in own.engines.items()
         ],
         suites=_suite_tables(runs),
-        insides=[_insides(run, game, charts) for run in runs],
+        insides=[_recent_insides(run, game, charts, {} if kept is None else kept) for run in runs],
         pieces=PIECES,
         warnings=[(name, record) for name, own in warnings.items() for record in own[-_MAX_WARNINGS:]],
         copies=[(run, record) for run in runs for record in run.records_of("copy")],

@@ -53,7 +53,7 @@ NAMES = (
 
 def pattern_worths(weights: Weights) -> list[tuple[str, list[int]]]:
     """Each pattern's centipawns with most pieces on the board, with half, and with few."""
-    if not weights.shape.patterns:
+    if not weights.shape.counts:
         return []
     table = weights.tensors["pattern"] * CENTIPAWNS_PER_LOGIT
     buckets = [(len(table) - 1) * share // 7 for share in (6, 3, 1)]

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from typing import Any
 
 from tdleaf.agents import schedule
-from tdleaf.envs.defaults import defaults_of
+from tdleaf.agents.game_kinds import kind_of
 from tdleaf.nn.weights import Weights
-from tdleaf.ratings.ratings import read_ratings
-from tdleaf.ratings.snapshots import Snapshot, scale_name
+from tdleaf.ratings.snapshots import Snapshot
+from tdleaf.ratings.verdict import gain_lines, standing_lines
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.runs.metrics import read_metrics, typed
+from tdleaf.runs.stored_ratings import read_ratings
 from tdleaf.runs.stored_status import stored_status
 
 _MAX_STAGES = 6
@@ -43,8 +44,7 @@ class ReportedRun:
         self.name = name
         self.description = read_description(folder)
         self.config = self.description.config
-        self.has_reference = defaults_of(self.config.game).is_compiled
-        self.scale = scale_name(self.has_reference)
+        self.anchor = kind_of(self.config.game).anchor
         found = stored_status(folder)
         self.status = found.status
         self.is_live = found.live
@@ -54,6 +54,17 @@ class ReportedRun:
 
     def records_of(self, kind: str) -> list[Any]:
         return [typed(record) for record in self.records if record["kind"] == kind]
+
+    @property
+    def verdict(self) -> list[str]:
+        return [*gain_lines(self.status), *standing_lines(self.status, self.config.game)]
+
+    @property
+    def parent_rating(self) -> float | None:
+        first = f"{self.leader}@0"
+        return (
+            self._ratings.scale.rating(first).elo if self.description.parent and first in self._ratings.scale else None
+        )
 
     def label(self, network: str) -> str:
         return self.name if self.config.population == 1 else f"{self.name}@{network}"
@@ -69,7 +80,7 @@ class ReportedRun:
     @property
     def leader(self) -> str:
         """The network whose insides are shown."""
-        return max(self.status.networks, key=lambda own: (own.elo is not None, own.elo or 0)).name
+        return max(self.status.networks, key=lambda own: (own.rating is not None, own.rating or 0)).name
 
     @functools.cached_property
     def stages(self) -> list[Stage]:

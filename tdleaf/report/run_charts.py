@@ -2,30 +2,29 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Sequence
 
 from tdleaf.matches.elo import Elo
+from tdleaf.ratings.landmarks import landmarks
 from tdleaf.ratings.snapshots import Snapshot
 from tdleaf.report.charts import Chart, Series
 from tdleaf.report.reported_run import ReportedRun
 
 _Point = Sequence[float | None]
-_REFERENCE_NOTE = (
-    "Each snapshot plays the frozen reference network, so a rating means the same in every run. "
-    "Snapshots with too few games are left out."
-)
-_OWN_SCALE_NOTE = (
-    "This run's snapshots play each other and the baselines, so the scale is this run's own. 0 is {zero}. "
-    "Most of an interval is shared by the whole curve: its shape is surer than its height."
+_RATING_NOTE = (
+    "Each point is a snapshot of the network, and the band is its 95% interval. "
+    "A triangle marks a snapshot that won or lost nearly all its games, so that only a bound is known."
 )
 _TD_ERROR_NOTE = (
-    "TD error is how much the value changes from one move to the next. It is no measure of strength, and it can rise "
-    "as the network learns: a new network sees little and seldom changes its mind, while a trained one tells more "
-    "positions apart, and is surer of each."
+    "TD error is how much the value changes from one move to the next. It does not measure strength. "
+    "It can rise as the network learns, because a trained network tells more positions apart."
 )
 
 
 def _with_interval(elo: Elo | None) -> _Point:
+    if elo and elo.bound:
+        return (elo.elo_low, elo.elo_low, math.inf) if elo.elo > 0 else (elo.elo_high, -math.inf, elo.elo_high)
     return dataclasses.astuple(elo) if elo else (None,)
 
 
@@ -51,29 +50,20 @@ class RunCharts:
             if change.core_seconds
         ]
 
-    def _elo_chart(
-        self, runs: Sequence[ReportedRun], title: str, y_label: str, elo: Callable[[Snapshot], Elo | None], note: str
-    ) -> Chart:
-        series = self._by_snapshot(runs, lambda each: _with_interval(elo(each)))
-        title = f"{title}, with 95% intervals"
-        return Chart(title, self.time_label, y_label, series, wide=True, marks=self._marks(runs), note=note)
+    def _ratings(self, game: str) -> Chart:
+        runs = [run for run in self._runs if run.config.game == game]
+        label = f"Elo against {runs[0].anchor}"
+        levels = {name: elo for name, elo in landmarks(runs[0].anchor).items() if "/" not in name}
+        parents = {f"parent of {run.name}": run.parent_rating for run in runs}
+        levels |= {name: elo for name, elo in parents.items() if elo is not None}
+        series = self._by_snapshot(runs, lambda each: _with_interval(each.estimate()))
+        title = label if len(runs) == len(self._runs) else f"{label} in {game}"
+        return Chart(
+            title, self.time_label, label, series, wide=True, marks=self._marks(runs), levels=levels, note=_RATING_NOTE
+        )
 
     def strength(self) -> list[Chart]:
-        def is_rated(run: ReportedRun) -> bool:
-            return any(each.against_reference for snapshots in run.snapshots.values() for each in snapshots)
-
-        charts = []
-        if rated := [run for run in self._runs if is_rated(run)]:
-            label = "Elo against reference"
-            charts.append(self._elo_chart(rated, label, label, lambda each: each.against_reference, _REFERENCE_NOTE))
-        for run in self._runs:
-            if run not in rated:
-                zero = "the same search counting only material" if run.has_reference else "a search with no network"
-                note = _OWN_SCALE_NOTE.format(zero=zero)
-                label = "Elo over material" if run.has_reference else f"Elo {run.scale}"
-                charts.append(
-                    self._elo_chart([run], f"Elo of {run.name}", label, lambda each: each.over_material, note)
-                )
+        charts = map(self._ratings, dict.fromkeys(run.config.game for run in self._runs))
         return [chart for chart in charts if not chart.is_empty]
 
     def _td_errors(self, game: str) -> Chart:
@@ -118,7 +108,7 @@ class RunCharts:
         for name, limit in sorted({(name, own.limit) for each in snapshots for name, own in each.engines.items()}):
             shares = self._by_snapshot(self._runs, functools.partial(_engine_share, name, limit))
             charts.append(Chart(f"Against {name}, at {limit}", self.time_label, "% of the points", shares))
-        return [chart for chart in charts if not chart.is_empty]
+        return [chart for chart in charts if chart.has_a_curve]
 
 
 def _suite_points(name: str, snapshot: Snapshot) -> _Point:

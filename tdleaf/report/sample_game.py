@@ -6,6 +6,7 @@ from typing import Any
 import chess
 import numpy as np
 
+from tdleaf.envs.chess.game import Chess
 from tdleaf.envs.chess.notation import move_text
 from tdleaf.envs.game import load_game, sign
 from tdleaf.matches.openings import generated_opening
@@ -17,7 +18,8 @@ _MAX_PLIES = 240
 
 def sample_game(player: PlayerSpec) -> list[dict[str, Any]]:
     """A chess frame has the 64 `squares` from a8, and another game's has its state's `text`."""
-    game, is_chess = load_game(player.game), player.is_chess
+    game = load_game(player.game)
+    is_chess = isinstance(game, Chess)
     state = generated_opening(game, np.random.default_rng(1)) if is_chess else game.start()
     frames = []
     caption = "After a random opening" if is_chess else "The start"

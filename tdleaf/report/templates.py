@@ -6,6 +6,7 @@ from typing import Any
 
 import jinja2
 
+from tdleaf.system.console import cpu_time
 from tdleaf.system.files import write_whole
 from tdleaf.version import __version__
 
@@ -19,5 +20,6 @@ def write_page(template: str, path: Path, **values: Any) -> None:
     )
     templates.filters["clock"] = lambda seconds: f"{datetime.datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
     templates.filters["number"] = "{:,.0f}".format
+    templates.filters["cpu_time"] = cpu_time
     page = templates.get_template(template).render(version=__version__, **values)
     write_whole(path, page.encode(errors="replace"))

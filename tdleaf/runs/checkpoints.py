@@ -12,16 +12,16 @@ import safetensors.numpy
 
 from tdleaf.agents.schedule import Tuned
 from tdleaf.engine.memory import Array
+from tdleaf.nn.training_state import SLOTS, NamedSlots
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights, encode_weights
+from tdleaf.runs import old_formats
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.system.files import PARTIAL, json_bytes, kept_updates, set_aside, write_whole
 
 _log = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
-SLOTS = ("parameters", "average", "first_moment", "second_moment")  # the vectors that are kept of a network
-Slots = dict[str, Array]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,7 +49,7 @@ class RunState:
 @dataclass(frozen=True, kw_only=True)
 class Checkpoint:
     weights: dict[str, Weights]
-    slots: dict[str, Slots]
+    slots: dict[str, NamedSlots]
     state: RunState
 
 
@@ -61,6 +61,18 @@ def stored_updates(run: RunFolder) -> list[int]:
     return [update for update in _numbered_folders(run) if run.exists(f"checkpoints/{update}/{MANIFEST}")]
 
 
+def _slots_of(network: str, stored: dict[str, Array], weights: Weights) -> NamedSlots:
+    """The tensors of optimizer.state are named NETWORK/SLOT/BLOCK."""
+    if f"{network}/parameters" in stored:
+        return old_formats.named_slots({slot: stored[f"{network}/{slot}"] for slot in SLOTS}, weights)
+    return {
+        slot: {
+            name.rpartition("/")[2]: block for name, block in stored.items() if name.startswith(f"{network}/{slot}/")
+        }
+        for slot in SLOTS
+    }
+
+
 def read_checkpoint(run: RunFolder, update: int) -> Checkpoint:
     folder = f"checkpoints/{update}"
     try:
@@ -70,14 +82,12 @@ def read_checkpoint(run: RunFolder, update: int) -> Checkpoint:
             if hashlib.sha256(files[name]).hexdigest() != digest:
                 raise ValueError(f"{name} does not match its hash")
         state = msgspec.json.decode(files["state.json"], type=RunState)
-        vectors = safetensors.numpy.load(files["optimizer.state"])
-        return Checkpoint(
-            weights={
-                name: decode_weights(files[f"{name}.safetensors"], f"{run.place}/{folder}") for name in state.counters
-            },
-            slots={name: {slot: vectors[f"{name}/{slot}"] for slot in SLOTS} for name in state.counters},
-            state=state,
-        )
+        stored = safetensors.numpy.load(files["optimizer.state"])
+        weights = {
+            name: decode_weights(files[f"{name}.safetensors"], f"{run.place}/{folder}") for name in state.counters
+        }
+        slots = {name: _slots_of(name, stored, own) for name, own in weights.items()}
+        return Checkpoint(weights=weights, slots=slots, state=state)
     except (FileNotFoundError, ValueError, KeyError, msgspec.MsgspecError, safetensors.SafetensorError) as error:
         reason = "a file is missing" if isinstance(error, FileNotFoundError) else error
         raise Damaged(f"Checkpoint {update} of {run.place} is damaged ({reason}).") from error
@@ -103,9 +113,14 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     final, partial = parent / str(checkpoint.state.total.updates), parent / f"new{PARTIAL}"
     if (final / MANIFEST).exists():  # no update since: the same network, which a rewrite would only put at risk
         return
-    vectors = {f"{name}/{slot}": flat for name, own in checkpoint.slots.items() for slot, flat in own.items()}
+    blocks = {
+        f"{network}/{slot}/{name}": block
+        for network, slots in checkpoint.slots.items()
+        for slot, named in slots.items()
+        for name, block in named.items()
+    }
     files = {f"{name}.safetensors": encode_weights(weights) for name, weights in checkpoint.weights.items()}
-    files["optimizer.state"] = safetensors.numpy.save(vectors)
+    files["optimizer.state"] = safetensors.numpy.save(blocks)
     files["state.json"] = json_bytes(checkpoint.state)
     files[MANIFEST] = json_bytes({name: hashlib.sha256(data).hexdigest() for name, data in files.items()})
     shutil.rmtree(partial, ignore_errors=True)

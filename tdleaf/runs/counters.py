@@ -4,6 +4,8 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from tdleaf.ratings.snapshots import Snapshot
+
 
 @dataclass(kw_only=True)
 class Counters:
@@ -50,6 +52,13 @@ class Counters:
 
     def since(self, earlier: "Counters") -> "Counters":
         return Counters.from_row(now - then for now, then in zip(self.row(), earlier.row(), strict=True))
+
+    def snapshot(self, network: str) -> Snapshot:
+        """The record of the network as it stands at these counts."""
+        seconds = self.cpu_us / 1e6
+        return Snapshot(
+            network=network, update=self.updates, core_seconds=seconds, positions=self.positions, copies=self.copies
+        )
 
     @property
     def experience(self) -> int:

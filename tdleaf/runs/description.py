@@ -7,19 +7,21 @@ from typing import Any
 
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
+from tdleaf.runs import old_formats
 from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged, RunFolder
 from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.version import __version__
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass(frozen=True, kw_only=True)
 class Parent:
-    """What a fork began as. A run as the parent has its `run_id` and `update` too."""
+    """What a fork began as. `digest` is of the parent's weights. A run as the parent has `run_id` and `update` too."""
 
     player: str
     positions: int
+    digest: str = ""
     run_id: str | None = None
     update: int | None = None
 
@@ -27,20 +29,21 @@ class Parent:
 @dataclass(frozen=True, kw_only=True)
 class Description:
     id: str
-    epoch: int = 0  # a number that each start and recovery raises, which keeps their games apart
+    epoch: int = 0  # a number that each launch and recovery raises, which keeps their games apart
     format_version: int = FORMAT_VERSION
     package_version: str = __version__
     settings: dict[str, Any]
     parent: Parent | None = None
     game_fingerprint: str = ""
+    digests: dict[str, str] = field(
+        default_factory=dict
+    )  # of the files that the settings rule and start_positions name
     changed_at: dict[str, int] = field(default_factory=dict)  # the update at which the user last changed each setting
-    writers: list[str] = field(
-        default_factory=list
-    )  # the latest starts in object storage, by which copies are compared
+    writers: list[str] = field(default_factory=list)  # the latest launches on S3, by which copies are compared
 
     @property
     def config(self) -> Config:
-        return Config.from_stored(self.settings)
+        return Config.from_stored(old_formats.settings(self.settings))
 
     def with_config(self, config: Config) -> "Description":
         return dataclasses.replace(self, settings=dataclasses.asdict(config))

@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import fsspec
@@ -16,6 +16,7 @@ from tdleaf.errors import Error, InputError, suggest
 _log = logging.getLogger(__name__)
 Value = TypeVar("Value")
 DESCRIPTION_FILE = "run.json"
+STUDY_FILE = "study.json"
 _MAX_NAME_BYTES = 200
 _SLOW_SECONDS = 9
 _S3_OPTIONS = {
@@ -82,14 +83,14 @@ class RunFolder:
         return cls(f"{(runs_dir or '.').rstrip('/')}/{name}")
 
     @classmethod
-    def find(cls, run: str, runs_dir: str) -> "RunFolder":
-        """An existing run, by its name or its folder."""
+    def find(cls, run: str, runs_dir: str, other_names: Sequence[str] = ()) -> "RunFolder":
+        """An existing run, by its name or its folder. The error may suggest one of the `other_names`."""
         places = [run] if "/" in run or os.sep in run else [f"{runs_dir.rstrip('/')}/{run}", run]
         for place in filter(None, places):
             if (folder := cls(place)).exists(DESCRIPTION_FILE):
                 return folder
-        known = cls(runs_dir).children("") if len(places) > 1 else []
-        hint = suggest(run, known) if known else "Train one with `tdleaf train RUN`, or give --runs_dir."
+        known = [*cls(runs_dir).children(""), *other_names] if len(places) > 1 else []
+        hint = suggest(run, known, otherwise="Train one with `tdleaf train RUN`, or give --runs_dir.")
         raise InputError(f"There is no run at {places[0]}. {hint}")
 
     @contextlib.contextmanager

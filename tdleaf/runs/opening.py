@@ -5,10 +5,10 @@ Everything that the user gave is checked before anything is stored.
 
 import dataclasses
 import logging
-import os
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,38 +17,36 @@ from tdleaf.agents import schedule
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.user_rules import load_rule
-from tdleaf.cluster.protocol import CodeVersions, RunInfo
-from tdleaf.cluster.start import Start
 from tdleaf.config.settings import Config, Launch, names_in_scope
 from tdleaf.envs.checks import check_game
-from tdleaf.envs.chess.position_files import read_start_positions
 from tdleaf.envs.game import check_fingerprint, fingerprint, load_game
 from tdleaf.errors import InputError
-from tdleaf.host.claim import Claim
 from tdleaf.matches.players import RESERVED_NAMES
 from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs import forks
 from tdleaf.runs.checkpoints import Checkpoint, write_checkpoint
 from tdleaf.runs.description import Description, read_description, write_description
 from tdleaf.runs.first_checkpoint import random_checkpoint, resumed_checkpoint
-from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
-from tdleaf.runs.start_positions import START_POSITIONS_FILE, encoded_start_positions
+from tdleaf.runs.folder import DESCRIPTION_FILE, STUDY_FILE, RunFolder
+from tdleaf.runs.lock import HeldFolder
+from tdleaf.runs.start_positions import START_POSITIONS_FILE, encoded_start_positions, start_positions_digest
 from tdleaf.system.files import set_aside, write_whole
-from tdleaf.system.user_code import is_user_code, remember, remembered, same_name, trusted
+from tdleaf.system.user_code import is_user_code, remember, remembered, same_name, source_digest, source_text, trusted
 
 _log = logging.getLogger(__name__)
+CODE_FOLDER = "code"
 _TRIAL_PLIES = 12
 
 
 @dataclass(frozen=True, kw_only=True)
 class Opened:
-    """A run as this start will have it. Nothing of it is stored yet."""
+    """A run as this launch will have it. `changes` are the settings that differ from the last launch's."""
 
     description: Description
     checkpoint: Checkpoint
     is_new: bool
     changes: dict[str, Any] = field(default_factory=dict)
-    start_positions: bytes = b""  # a parent's
+    start_positions: bytes = b""
 
 
 def _check_user_code(config: Config, given: Mapping[str, Any], source: str) -> None:
@@ -121,8 +119,9 @@ def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Op
     config, changes = _changed_config(run.name, description.config, given)
     _check_user_code(config, given, f"The run {run.name}")
     check_fingerprint(description.game_fingerprint, config.game, run.name)
-    parent = description.parent.player if description.parent else ""
-    if launch.init_from and os.path.basename(launch.init_from) != os.path.basename(parent):
+    if launch.init_from and not forks.is_same_parent(
+        description.parent, launch.init_from, launch.runs_dir, config.game
+    ):
         raise InputError(
             f"{run.name} exists already, so it cannot begin as {launch.init_from}. "
             "Give the fork a new name, or leave --init_from out to resume."
@@ -146,53 +145,62 @@ def _check_can_learn(opened: Opened, launch: Launch, listens: bool) -> None:
         _try_rule(config, opened.checkpoint)
 
 
-def check_new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Config:
-    """Raises what `tdleaf train` would for a new run, and stores nothing. Returns the run's settings."""
-    opened = _new_run(name, given, launch)
+def _with_inputs(opened: Opened, folder: Path, given: Mapping[str, Any]) -> Opened:
+    """Reads the start positions, and notes the digests of the user's files. An edited file is refused."""
     config = opened.description.config
+    named_now = "start_positions" in given
+    starts = opened.start_positions or encoded_start_positions(folder, config.start_positions, named_now)
+    digests = {"rule": source_digest(config.rule, "rule"), "start_positions": start_positions_digest(starts)}
+    for name, digest in opened.description.digests.items():
+        if name not in opened.changes and digests[name] != digest:
+            copy = f" Its copy is {CODE_FOLDER}/{digest}.py in the run's folder." if name == "rule" else ""
+            raise InputError(
+                f"{getattr(config, name)} has changed since the run trained with it. Restore it, or go on in a "
+                f"new run with --init_from.{copy}"
+            )
+    description = dataclasses.replace(opened.description, digests={name: own for name, own in digests.items() if own})
+    return dataclasses.replace(opened, description=description, start_positions=starts)
+
+
+def check_new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Description:
+    """Raises what `tdleaf train` would for a new run, and stores nothing."""
+    opened = _with_inputs(_new_run(name, given, launch), Path(), given)
     _check_can_learn(opened, launch, listens=False)
-    RatingRunner.for_launch(config.game, launch)
-    if config.start_positions and not opened.start_positions:
-        read_start_positions(config.start_positions)
-    return config
+    RatingRunner.for_launch(opened.description.config.game, launch)
+    return opened.description
 
 
-def _store(claimed: Claim, opened: Opened, start_positions: bytes) -> None:
-    """run.json comes last: with it, the run exists."""
-    folder = claimed.held.path
-    if start_positions:
-        write_whole(folder / START_POSITIONS_FILE, start_positions)
-    if opened.is_new and (folder / "checkpoints" / "0").exists():  # of a first start that was cut short
-        set_aside(folder / "checkpoints" / "0", ".unused")
-    write_checkpoint(folder, opened.checkpoint)
-    write_description(folder, opened.description)
+def open_run(held: HeldFolder, run: RunFolder, given: Mapping[str, Any], launch: Launch, listens: bool) -> Opened:
+    """Checks everything, and stores nothing. `held` is the local folder of `run`.
 
-
-def open_run(claimed: Claim, given: Mapping[str, Any], launch: Launch, listens: bool) -> Start:
-    """`given` are the settings of `Config` that the user gave. A run that `listens` lets other hosts join."""
-    local, name = claimed.held.run, claimed.run.name
+    `given` are the settings of `Config` that the user gave. A run that `listens` lets other hosts join.
+    """
+    local = held.run
     given = {key: value for key, value in given.items() if value is not None}
+    if local.exists(STUDY_FILE):
+        raise InputError(f"{run.place} is a study. Give the run another name, or go on with `tdleaf compare`.")
     if local.exists(DESCRIPTION_FILE):
         opened = _resumed_run(local, given, launch)
     elif any(folder.partition(".")[0] != "0" for folder in local.children("checkpoints")):
-        raise InputError(f"{claimed.run.place} has checkpoints but no run.json. Restore it, or use another name.")
+        raise InputError(f"{run.place} has checkpoints but no run.json. Restore it, or use another name.")
     else:
-        opened = _new_run(name, given, launch)
-    config = opened.description.config
+        opened = _new_run(run.name, given, launch)
     _check_can_learn(opened, launch, listens)
-    runner = RatingRunner.for_launch(config.game, launch)
-    named_now = "start_positions" in given
-    starts = opened.start_positions or encoded_start_positions(claimed.held.path, config.start_positions, named_now)
+    return _with_inputs(opened, held.path, given)
 
-    _store(claimed, opened, starts)
-    for code in filter(is_user_code, (config.game, config.rule)):
+
+def store_run(folder: Path, opened: Opened) -> None:
+    """run.json comes last: with it, the run exists."""
+    description = opened.description
+    if opened.start_positions:
+        write_whole(folder / START_POSITIONS_FILE, opened.start_positions)
+    if digest := description.digests.get("rule"):
+        write_whole(folder / CODE_FOLDER / f"{digest}.py", source_text(description.config.rule).encode())
+    if opened.is_new and (folder / "checkpoints" / "0").exists():  # of a first launch that was cut short
+        set_aside(folder / "checkpoints" / "0", ".unused")
+    write_checkpoint(folder, opened.checkpoint)
+    write_description(folder, description)
+    for code in filter(is_user_code, (description.config.game, description.config.rule)):
         remember(code)
-    versions = CodeVersions.of(config.game, config.rule)
-    return Start(
-        run=RunInfo(name=name, id=opened.description.id, config=config, shards=launch.ps, code=versions),
-        held=claimed.held,
-        launch=launch,
-        changes=opened.changes,
-        start_positions=starts,
-        rating_runner=runner,
-    )
+    if opened.is_new and (parent := description.parent):
+        _log.info("Beginning as %s%s.", parent.player, "" if parent.update is None else f", at update {parent.update}")

@@ -1,20 +1,30 @@
 """Turns the name of a PLAYER, such as RUN@latest, a file or uci:COMMAND, into a player."""
 
+import contextlib
+import dataclasses
 import logging
 import os
 from dataclasses import dataclass
 
 from tdleaf.config.settings import DEFAULT_GAME
 from tdleaf.errors import InputError, suggest
-from tdleaf.matches.players import BASELINES, RESERVED_NAMES, PlayerSpec, baseline, bundled, checked_game
+from tdleaf.matches.players import (
+    BASELINES,
+    RESERVED_NAMES,
+    PlayerSpec,
+    baseline,
+    bundled,
+    checked_game,
+    outside_player,
+)
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import MAX_FILE_BYTES, decode_weights
-from tdleaf.ratings.ratings import Ratings, read_ratings
-from tdleaf.ratings.snapshots import snapshot_path
-from tdleaf.runs.checkpoints import Checkpoint, newest_checkpoint, read_checkpoint, stored_updates
+from tdleaf.ratings.ratings import Ratings
+from tdleaf.ratings.snapshots import player_name, snapshot_path
+from tdleaf.runs.checkpoints import Checkpoint, RunState, newest_checkpoint, read_checkpoint, stored_updates
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder, is_remote
-from tdleaf.search.outside_engine import EngineCommand
+from tdleaf.runs.stored_ratings import read_ratings
 from tdleaf.system.user_code import trusted
 
 _log = logging.getLogger(__name__)
@@ -30,23 +40,38 @@ class Choice:
     update: int
     description: str
     checkpoint: Checkpoint | None = None
+    is_older: bool = False  # than the latest, because it is clearly stronger
+
+    def player(self, given: str) -> str:
+        """The exact name of the network that the PLAYER `given` has led to."""
+        return player_name(_split(given)[0], f"{self.network}@{self.update}")
+
+
+def _split(name: str) -> tuple[str, list[str]]:
+    folder, slash, last = name.rstrip("/").rpartition("/")
+    run, *selectors = last.split("@")
+    return folder + slash + run, selectors
 
 
 def find_run(name: str, runs_dir: str) -> tuple[RunFolder, list[str]]:
     """The run of a PLAYER, and the words after each @."""
-    folder, slash, last = name.rstrip("/").rpartition("/")
-    run, *selectors = last.split("@")
+    run, selectors = _split(name)
     try:
-        return RunFolder.find(folder + slash + run, runs_dir), selectors
+        return RunFolder.find(run, runs_dir, _other_players(run)), selectors
     except InputError as error:
-        raise InputError(
-            f"{error} Other players are a weights file, default, reference, material, random or uci:COMMAND."
-        ) from error
+        raise InputError(f"{error} `tdleaf --help` lists the kinds of PLAYER.") from error
+
+
+def _other_players(name: str) -> list[str]:
+    """What the user may have meant, if `name` is no run."""
+    with contextlib.suppress(InputError):
+        return [outside_player(name).name]
+    return [*RESERVED_NAMES, "reference"]
 
 
 def _from_checkpoint(checkpoint: Checkpoint, network: str, what: str) -> Choice:
     update = checkpoint.state.counters[network].updates
-    return Choice(checkpoint.weights[network], network, update, f"{network}@{update}, {what}", checkpoint)
+    return Choice(checkpoint.weights[network], network, update, what, checkpoint)
 
 
 def _stored(run: RunFolder, path: str) -> Weights:
@@ -54,33 +79,36 @@ def _stored(run: RunFolder, path: str) -> Weights:
 
 
 def _at_update(run: RunFolder, network: str, update: int) -> Choice:
-    if update in (updates := stored_updates(run)):
-        return _from_checkpoint(read_checkpoint(run, update), network, "from a checkpoint")
+    """`update` is the network's own. Failing that, it is a checkpoint's, which in a population is the networks' sum."""
+    updates = stored_updates(run)
+    for number in (each for each in updates if each >= update):
+        state = run.read_json(f"checkpoints/{number}/state.json", RunState)
+        if state and state.counters[network].updates == update:
+            return _from_checkpoint(read_checkpoint(run, number), network, "from a checkpoint")
+        if state and state.counters[network].updates > update:
+            break
     for folder in ("snapshots", "best"):
         if run.exists(path := snapshot_path(f"{network}@{update}", folder)):
-            return Choice(_stored(run, path), network, update, f"{network}@{update}, a rated snapshot")
+            return Choice(_stored(run, path), network, update, "a rated snapshot")
+    if update in updates:
+        return _from_checkpoint(read_checkpoint(run, update), network, "from a checkpoint")
     raise InputError(f"{run.name} has no checkpoint at update {update}. It has: {', '.join(map(str, updates))}.")
 
 
 def _best(run: RunFolder, network: str, ratings: Ratings, checkpoint: Checkpoint) -> Choice:
-    latest = checkpoint.state.counters[network].updates
-    if network not in ratings.best:
-        return _from_checkpoint(checkpoint, network, "its latest network, as none is rated")
-    best, last_rated = ratings.snapshots[ratings.best[network]], ratings.snapshots[ratings.history(network)[-1]]
-    if best.update == latest:
-        return _from_checkpoint(checkpoint, network, "its best and latest network")
-    if latest > _RATINGS_REACH * last_rated.update:
-        return _from_checkpoint(
-            checkpoint, network, f"its latest network, as the last rating is only of {last_rated.name}"
-        )
+    """The latest network, unless the last rating showed that an earlier one is clearly stronger."""
+    latest, history = _from_checkpoint(checkpoint, network, "its latest network"), ratings.history(network)
+    if not history or ratings.best.get(network, history[-1]) == history[-1]:
+        return latest
+    if latest.update > _RATINGS_REACH * ratings.snapshots[history[-1]].update:
+        return latest
+    best = ratings.snapshots[ratings.best[network]]
     try:
         weights = _stored(run, snapshot_path(best.name, "best"))
     except (FileNotFoundError, InputError) as error:
         _log.warning("Cannot read the best network of %s (%s). Using the latest.", run.name, error)
-        return _from_checkpoint(checkpoint, network, "its latest network")
-    return Choice(
-        weights, network, best.update, f"{best.name}, its best rated network, older than its latest, {network}@{latest}"
-    )
+        return latest
+    return Choice(weights, network, best.update, "which is older than its latest network but stronger", is_older=True)
 
 
 def choose_network(run: RunFolder, selectors: list[str], otherwise: str = "best") -> Choice:
@@ -89,7 +117,7 @@ def choose_network(run: RunFolder, selectors: list[str], otherwise: str = "best"
     network = networks[0]
     if selectors and selectors[0] in networks:
         network, *selectors = selectors
-    elif rated := [name for each, name in ratings.best.items() if each in networks]:
+    elif rated := [name for each, name in ratings.best.items() if each in networks and name in ratings.scale]:
         network = ratings.snapshots[ratings.strongest(rated)].network
     which = "@".join(selectors) if selectors else otherwise
     if which.isascii() and which.isdigit() and len(which) < 20:
@@ -133,12 +161,15 @@ def find_player(name: str, runs_dir: str, game: str | None = None) -> PlayerSpec
     if name in BASELINES:
         return baseline(name, game or DEFAULT_GAME)
     if name.startswith("uci:"):
-        command = EngineCommand.parse(name.removeprefix("uci:"))
-        return PlayerSpec(name, trusted("game", DEFAULT_GAME, game, name), command=command)
+        trusted("game", DEFAULT_GAME, game, name)
+        return outside_player(name)
     if names_a_run(name, runs_dir):
-        choice = choose_network(*find_run(name, runs_dir))
-        _log.info("%s is %s.", name, choice.description)
-        weights = choice.weights
+        run, selectors = find_run(name, runs_dir)
+        choice = choose_network(run, selectors)
+        level = logging.WARNING if choice.is_older and not selectors else logging.INFO  # Python shows only warnings
+        _log.log(level, "%s is %s, %s.", name, choice.player(name), choice.description)
+        source = f"run {run.name} (id {read_description(run).id}), {choice.network}@{choice.update}"
+        weights = dataclasses.replace(choice.weights, source=source)
     elif name == "default" or (name == "reference" and not os.path.isfile(name)):
         weights = bundled(name).network("play with")
     else:

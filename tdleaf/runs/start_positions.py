@@ -1,27 +1,24 @@
 """A run's own copy of its start positions, so that it resumes, and reaches workers, without the user's file."""
 
+import hashlib
 from pathlib import Path
 
+import numpy as np
 import safetensors
 import safetensors.numpy
 
-from tdleaf.engine.constants import CASTLING_SHIFT
 from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.position_files import read_start_positions
+from tdleaf.runs import old_formats
 
 START_POSITIONS_FILE = "starts.safetensors"
-# Run format 1 had a bit for each corner's castling right. These are the bits of those rooks' files.
-_FORMAT_1_RIGHTS = {8: CASTLING_SHIFT + 7, 9: CASTLING_SHIFT, 10: CASTLING_SHIFT + 15, 11: CASTLING_SHIFT + 8}
 
 
 def decode_start_positions(data: bytes) -> Array | None:
     if not data:
         return None
     positions = safetensors.numpy.load(data)["positions"].copy()
-    details = positions[:, -1]
-    for old_bit, new_bit in _FORMAT_1_RIGHTS.items():
-        has_right = details >> old_bit & 1
-        details ^= has_right << old_bit | has_right << new_bit
+    old_formats.move_castling_bits(positions)
     return positions
 
 
@@ -37,3 +34,8 @@ def encoded_start_positions(folder: Path, path: str, named_now: bool) -> bytes:
         except (FileNotFoundError, safetensors.SafetensorError, KeyError):
             pass
     return safetensors.numpy.save({"positions": read_start_positions(path)})
+
+
+def start_positions_digest(data: bytes) -> str:
+    positions = decode_start_positions(data)
+    return "" if positions is None else hashlib.sha256(np.unique(positions, axis=0).tobytes()).hexdigest()[:16]

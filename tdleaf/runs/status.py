@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from tdleaf.ratings.snapshots import EngineScore, Rated, Snapshot, scale_name
+from tdleaf.ratings.snapshots import EngineScore, Rated, Snapshot
 from tdleaf.runs.counters import Counters
 from tdleaf.system.console import counted, duration
 
-_FLEET_FIELDS = ("workers", "positions_per_second", "seconds_left", "hosts")
+_FLEET_FIELDS = ("workers", "positions_per_second", "seconds_left", "buffer_fill", "hosts")
+_LINE_CHARACTERS = 79
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Status(Figures):
     workers: int = 0
     positions_per_second: int = 0
     seconds_left: float | None = None
+    buffer_fill: float = 1  # below 1 while the replay buffers refill, after a resume or a fork
     hosts: list[HostStatus] | None = None
 
     def as_json(self) -> dict[str, Any]:
@@ -128,7 +130,7 @@ def describe(
         for name, own in counters.items()
     ]
     total = Counters.total(counters.values())
-    strongest = max(newest.values(), key=lambda snapshot: snapshot.elo or 0, default=None)
+    strongest = max(newest.values(), key=lambda snapshot: snapshot.rating or 0, default=None)
     return Status(
         networks=networks,
         queue=_queue_account(total) if total.episodes_queued else None,
@@ -136,14 +138,17 @@ def describe(
     )
 
 
-def progress_line(status: Status, elapsed_seconds: float, has_reference: bool) -> str:
-    figure = status.headline(has_reference)
-    parts = [f"{figure.text()} {scale_name(has_reference)}" if figure else "not rated yet"]
-    left = status.seconds_left
-    parts.append(f"{duration(elapsed_seconds)} so far" if left is None else f"{duration(left)} left")
-    parts += [f"{status.episodes:,} episodes", f"{status.positions_per_second:,} positions/s"]
-    if status.td_error is not None:
-        parts.append(f"TD error {status.td_error:.4f}")
-    parts.append(counted(status.workers, "worker"))
-    parts += [f"{score.text()} against {name}" for name, score in status.engines.items()]
+def progress_line(status: Status, elapsed_seconds: float, anchor: str) -> str:
+    """The last parts are left out if the line would not fit 80 columns."""
+    rating, left = status.estimate(), status.seconds_left
+    estimate = rating and (rating.bound or f"{round(rating.elo):+} ±{rating.margin:.0f}")
+    parts = [
+        f"{estimate} Elo against {anchor}" if estimate else "not rated yet",
+        f"{duration(elapsed_seconds)} so far" if left is None else f"{duration(left)} left",
+        *([f"buffer refilling: {status.buffer_fill:.0%}"] if status.buffer_fill < 1 else []),
+        f"{status.positions_per_second:,} positions/s",
+        counted(status.workers, "worker"),
+    ]
+    while len(" | ".join(parts)) > _LINE_CHARACTERS:
+        parts.pop()
     return " | ".join(parts)

@@ -5,7 +5,7 @@ import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +13,12 @@ import msgspec
 
 from tdleaf.config.settings import Config, Launch, overruled, split_settings
 from tdleaf.errors import InputError
-from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
+from tdleaf.runs.folder import DESCRIPTION_FILE, STUDY_FILE, RunFolder
 from tdleaf.runs.opening import check_new_run
+from tdleaf.study.parents import freeze_parent, parent_copy
 from tdleaf.system.files import json_bytes, write_whole
 
-PLAN_FILE = "study.json"
-JOB = "study"  # so that a run which is resumed gets only the rest of its budget
+JOB = "study"  # so that a run's checkpoint says how much of its budget is spent
 _MAX_ARMS = 64
 _CHECKPOINT_SECONDS = 3.0  # checkpoints are the points of the curves
 _SAME_FOR_ALL = {
@@ -47,12 +47,13 @@ class Arm:
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """`settings` are those that the user gave for every run."""
+    """`settings` are those that the user gave for every run. `digests` are of the files that they name, by name."""
 
     folder: RunFolder
     settings: dict[str, Any]
     arms: list[Arm]
     seeds: range
+    digests: dict[str, str] = field(default_factory=dict)
 
     @property
     def runs(self) -> list[tuple[Arm, int]]:
@@ -71,9 +72,7 @@ class Study:
         needs_tester = Config(**learned).population > 1 or bool(where.get("suites") or where.get("engines"))
         usual = {"testers": int(needs_tester), "checkpoint_seconds": _CHECKPOINT_SECONDS}
         if parent := where.get("init_from"):
-            beside = RunFolder(f"{where.get('runs_dir', Launch.runs_dir)}/{parent.partition('@')[0]}")
-            if beside.exists(DESCRIPTION_FILE):
-                settings["init_from"] = beside.place + "".join(parent.partition("@")[1:])
+            settings["init_from"] = str(parent_copy(Path(self.folder.root), parent))
         return usual | settings | {"runs_dir": self.folder.place, "job": JOB}
 
 
@@ -111,9 +110,11 @@ def plan_study(name: str, settings: Mapping[str, Any], varied: Mapping[str, Sequ
     for arm in study.arms:
         try:
             learned, where = split_settings(study.settings_of(arm, first_seed))
-            games.add(check_new_run(arm.run_name(first_seed), learned, Launch(**where)).game)
+            run = check_new_run(arm.run_name(first_seed), learned, Launch(**where))
         except InputError as error:
             raise InputError(f"With {arm.label}: {error}") from error
+        games.add(run.config.game)
+        study.digests.update({run.settings[name]: digest for name, digest in run.digests.items()})
     if len(games) > 1:
         raise InputError(f"The arms play different games. {_SAME_FOR_ALL['game']}")
     return study
@@ -126,12 +127,20 @@ def shared_settings(study: Study) -> dict[str, Any]:
 
 
 def store_plan(study: Study) -> None:
-    """A study may be resumed with more seeds or values, but its runs must have had the same settings otherwise."""
-    settings, earlier = shared_settings(study), study.folder.read_json(PLAN_FILE, dict[str, Any])
-    if earlier is None:
-        write_whole(Path(study.folder.root) / PLAN_FILE, json_bytes(settings))
-        return
-    for name in earlier.keys() | settings.keys():
-        if earlier.get(name) != settings.get(name):
-            was = f"with {name} = {earlier[name]!r}" if name in earlier else f"without {name}"
-            raise InputError(f"The study {study.folder.name} was begun {was}. Keep that, or give it another name.")
+    """A study may be resumed with more seeds or values, but its runs must have had the same settings and files."""
+    settings, earlier = shared_settings(study), study.folder.read_json(STUDY_FILE, dict[str, Any])
+    digests = (earlier or {}).pop("digests", {})
+    for name in (earlier.keys() | settings.keys()) if earlier is not None else ():
+        if earlier and earlier.get(name) == settings.get(name):
+            continue
+        was = f"with {name} = {earlier[name]!r}" if earlier and name in earlier else f"without {name}"
+        raise InputError(f"The study {study.folder.name} was begun {was}. Keep that, or give it another name.")
+    for file, digest in study.digests.items():
+        if digests.get(file, digest) != digest:
+            raise InputError(f"{file} has changed since the study began. Restore it, or give the study another name.")
+    for arm in study.arms:
+        settings_of_arm = study.settings_of(arm, 0)
+        if parent := settings_of_arm.get("init_from"):
+            runs_dir = settings_of_arm.get("runs_dir", Launch.runs_dir)
+            freeze_parent(Path(study.folder.root), parent, runs_dir, settings_of_arm.get("game"))
+    write_whole(Path(study.folder.root) / STUDY_FILE, json_bytes(settings | {"digests": digests | study.digests}))

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tdleaf.matches.elo import Elo
-from tdleaf.matches.players import PlayerSpec, baseline, bundled, checked_game
+from tdleaf.matches.players import PlayerSpec, checked_game
 from tdleaf.ratings.bradley_terry import EloScale
-from tdleaf.ratings.jobs import OTHER_LIMIT
-from tdleaf.ratings.ratings import read_ratings
+from tdleaf.ratings.jobs import landmark_player
 from tdleaf.runs.checkpoints import MANIFEST, RunState, read_checkpoint, stored_updates
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.stored_ratings import read_ratings
 from tdleaf.search.searcher import Limit
 from tdleaf.study.games import Pairing, play_study
 from tdleaf.study.plan import Study, shared_settings
@@ -36,7 +36,7 @@ def _stages(run: RunFolder, game: str | None) -> list[_Stage]:
     states = {update: run.read_json(f"checkpoints/{update}/state.json", RunState) for update in stored_updates(run)}
     positions = {update: state.total.positions for update, state in states.items() if state}
     ratings, end, stages = read_ratings(run), max(positions), []
-    strongest = ratings.snapshots[ratings.strongest(ratings.newest().values())].network if ratings.snapshots else None
+    strongest = ratings.snapshots[ratings.strongest(ratings.newest().values())].network if ratings.newest() else None
     for share in _SHARES:
         update = min(reversed(positions), key=lambda update: abs(positions[update] - share * positions[end]))
         checkpoint = read_checkpoint(run, update)
@@ -101,8 +101,8 @@ def rate_study(study: Study, games: int, nodes: int) -> StudyResults:
     }
     runs = list(stages.values())
     example = runs[0][0].player
-    landmark = bundled("reference") if example.is_chess else baseline("material", example.game)
-    limit = Limit(nodes=nodes) if example.is_chess else OTHER_LIMIT
+    landmark, limit = landmark_player(example.kind.anchor, example.game)
+    limit = Limit(nodes=nodes) if limit.nodes else limit
     players = {stage.player.name: stage.player for own in runs for stage in own} | {landmark.name: landmark}
     results = play_study(study.folder, players, _pairings(runs, landmark.name, games), limit)
 

@@ -3,16 +3,19 @@
 import functools
 import logging
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from tdleaf.config.settings import Launch, split_settings
 from tdleaf.errors import Error, InputError
 from tdleaf.host.child_training import train_in_child
 from tdleaf.runs.checkpoints import newest_checkpoint
-from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.description import read_description
+from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
 from tdleaf.runs.metrics import Record, last_progress
 from tdleaf.study.plan import JOB, Study
 from tdleaf.system.console import ProgressLine, duration
+from tdleaf.system.files import set_aside
 
 _log = logging.getLogger(__name__)
 
@@ -38,6 +41,15 @@ def _show(progress: ProgressLine, heading: str, record: Record) -> None:
         progress.show(lambda: f"{heading}: {record['positions']:,} positions{left}")
 
 
+def _check_inputs(study: Study, run: RunFolder) -> None:
+    """A file may also be edited while the study runs."""
+    description = read_description(run)
+    for name, digest in description.digests.items():
+        if study.digests.get(file := description.settings[name], digest) != digest:
+            set_aside(Path(run.root), ".changed")
+            raise InputError(f"{file} has changed since the study began. Restore it, or give the study another name.")
+
+
 def train_study(study: Study) -> None:
     progress = ProgressLine()
     for number, (arm, seed) in enumerate(study.runs, 1):
@@ -47,8 +59,12 @@ def train_study(study: Study) -> None:
             _log.info("%s is trained already.", heading)
             continue
         _log.info("%s.", heading)
+        if run.exists(DESCRIPTION_FILE):  # resumed, it would make fewer updates while its replay buffer refills
+            aside = set_aside(Path(run.root), ".interrupted")
+            _log.info("It was interrupted, so it begins again. What it had learned is kept in %s.", aside)
         train_in_child(run.name, settings, functools.partial(_show, progress, heading))
         progress.clear()
+        _check_inputs(study, run)
         finished = newest_checkpoint(run)
         if not (finished and finished.state.total.updates):
             raise InputError(

@@ -71,8 +71,11 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def elo_text(elo: float, low: float, high: float, unit: str = " Elo") -> str:
-    return f"{round(elo):+}{unit} [{round(low):+}, {round(high):+}]"
+def cpu_time(seconds: float) -> str:
+    """In the unit that suits the amount."""
+    if seconds < 100:
+        return counted(round(seconds), "core-second")
+    return f"{seconds / 60:.1f} core-minutes" if seconds < 6000 else f"{seconds / 3600:,.1f} core-hours"
 
 
 def duration(seconds: float) -> str:

@@ -50,13 +50,17 @@ def load(name: str, kind: str) -> Any:
         raise InputError(f"Cannot load the {kind} {name!r}: {type(error).__name__}: {error}") from error
 
 
+def source_text(name: str) -> str:
+    return inspect.getsource(_module(name))
+
+
 def source_digest(name: str, kind: str) -> str:
     """Tells versions of a file apart, whatever their comments, layout and line endings. Empty for a built-in."""
     if not is_user_code(name):
         return ""
     load(name, kind)
     try:
-        code = ast.unparse(ast.parse(inspect.getsource(_module(name))))
+        code = ast.unparse(ast.parse(source_text(name)))
     except (OSError, TypeError):  # a compiled module
         return ""
     return hashlib.sha256(code.encode()).hexdigest()[:16]

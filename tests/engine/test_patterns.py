@@ -2,7 +2,7 @@ import chess
 import pytest
 from support import random_boards, random_weights
 
-from tdleaf.engine import patterns as p
+from tdleaf.engine.networks import patterns as p
 from tdleaf.envs.chess.codec import pack_all
 from tdleaf.report.patterns import NAMES
 

@@ -13,8 +13,9 @@ from tdleaf.envs.chess.codec import pack_all
 from tdleaf.errors import InputError
 from tdleaf.matches.players import bundled
 from tdleaf.nn.onnx_export import onnx_bytes
+from tdleaf.nn.training_state import cold_slots
 from tdleaf.nn.weights_file import decode_weights, encode_weights
-from tdleaf.runs.first_checkpoint import cold_slots, layout_of_weights, widened_slots
+from tdleaf.runs.first_checkpoint import layout_of_weights, widened_slots
 
 
 def values(weights):

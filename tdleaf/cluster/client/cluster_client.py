@@ -110,6 +110,7 @@ class ClusterClient:
             is_local=self.process.is_local,
             clock=time.monotonic(),
             totals=self.totals,
+            cores=self.process.cores,
             buffer_fill=self.buffer_fill,
             delay_seconds=self._delay_seconds,
             ticket=self.ticket,

@@ -164,7 +164,6 @@ class NetworkClient:
         outcome = self.cluster.call(send)
         if outcome not in (Outcome.FULL, Outcome.CLOSED):
             self.cluster.totals.positions += counts.positions
-            self.cluster.totals.gradient_us += counts.gradient_us
             if self.cluster.plan.verbose and counts.episodes:
                 self._print_episodes(episodes)
         return outcome

@@ -11,10 +11,11 @@ from tdleaf.agents.schedule import Tuned
 from tdleaf.cluster.ps.session import Connection, rows
 from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
-from tdleaf.runs.checkpoints import Checkpoint, JobProgress, RunState, Slots, write_checkpoint
+from tdleaf.nn.training_state import Slots
+from tdleaf.runs.checkpoints import Checkpoint, JobProgress, RunState, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Description, write_description
-from tdleaf.runs.first_checkpoint import checkpoint_of
+from tdleaf.runs.first_checkpoint import checkpoint_of, slots_of
 from tdleaf.system.files import unused_path
 from tdleaf.system.processes import state_folder
 
@@ -44,8 +45,8 @@ def checkpoint_feeds(connection: Connection, checkpoint: Checkpoint) -> dict[Any
     """Episodes that were waiting in the queue went down with the ps, and are counted so."""
     feeds: dict[Any, Any] = {}
     table = []
-    for index, name in enumerate(connection.plan.run.config.network_names()):
-        feeds |= slot_feeds(connection, index, checkpoint.slots[name])
+    for index, (name, slots) in enumerate(slots_of(checkpoint, connection.plan.run.config).items()):
+        feeds |= slot_feeds(connection, index, slots)
         counters = dataclasses.replace(
             checkpoint.state.counters[name], pending=0, pending_gradients=0, generation=new_generation()
         )

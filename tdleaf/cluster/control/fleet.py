@@ -8,14 +8,17 @@ from dataclasses import dataclass, field
 
 from tdleaf.cluster.protocol import MAX_LEASES, Heartbeat
 from tdleaf.config.settings import Config
+from tdleaf.runs.counters import Counters
 from tdleaf.runs.status import HostStatus
 from tdleaf.system.console import counted
 
 _log = logging.getLogger(__name__)
 _BEATS_PER_SECOND = 20  # over the whole fleet
 _WINDOW_BEATS = 8
-_LEASES_PER_GRADIENT = 2.5  # a lease also spans a pull and a push, on a core that is playing too
+_LEASES_PER_GRADIENT = 2.5  # a lease also spans a pull and a push
+_LEAST_GRADIENT_SHARE = 0.08  # a fleet that has just joined has spent its time on joining
 _LEASES_FOR_LINKS = 3
+_FULL_BUFFER = 0.9
 _FORGET_SECONDS = 600
 _MAX_GONE_HOSTS = 50
 
@@ -51,17 +54,25 @@ class Fleet:
     def beat_seconds(self) -> float:
         return max(1.0, len(self.members) / _BEATS_PER_SECOND)
 
+    @property
+    def buffer_fill(self) -> float:
+        """The mean over the replay buffers that are refilling, or 1 if none is."""
+        fills = [fill for member in self.members.values() if (fill := member.latest.buffer_fill) < _FULL_BUFFER]
+        return round(sum(fills) / len(fills), 2) if fills else 1
+
     def count(self, role: str) -> int:
         return sum(member.latest.role == role for member in self.members.values())
 
-    def leases_and_group(self, role: str, config: Config) -> tuple[int, int]:
+    def leases_and_group(self, role: str, config: Config, lately: Counters) -> tuple[int, int]:
         """For each network: the gradients that may be under way at once, and the pushes that make an update.
 
-        Each further lease makes gradients staler, so the learners get only as many as keep them busy. That need goes
-        by CPU time. By the clock, learners that share a core would seem to need a lease each.
+        Each further lease makes gradients staler, so the learners get only as many as keep them busy. That need is
+        the learners' cores, times the share of their CPU time that has `lately` gone into gradients.
         """
         learners = [member for member in self.members.values() if member.latest.role == role]
-        gradients_at_once = sum(member.rate("gradient_us") for member in learners) / 1e6 / config.population
+        share = min(lately.gradient_us / max(lately.cpu_us, 1), 1) if role == "worker" else 1
+        cores = sum(member.latest.cores for member in learners)
+        gradients_at_once = max(share, _LEAST_GRADIENT_SHARE) * cores / config.population
         remote = sum(not member.latest.is_local for member in learners)
         needed = math.ceil(_LEASES_PER_GRADIENT * gradients_at_once) + min(remote, _LEASES_FOR_LINKS)
         leases = max(min(needed, len(learners), MAX_LEASES), 1)

@@ -1,4 +1,4 @@
-"""The chief's measure of how a start is going: its limits, its rates, and whether it has stalled."""
+"""The chief's measure of how a launch is going: its limits, its rates, and whether it has stalled."""
 
 import collections
 import dataclasses
@@ -78,6 +78,7 @@ class Progress:
             workers=fleet.count("worker"),
             positions_per_second=round(self.lately.positions / max(self.now - self._recent[0][0], 0.1)),
             seconds_left=round(self.budget_seconds - self.now, 1) if self.share_done else None,
+            buffer_fill=fleet.buffer_fill,
             hosts=fleet.hosts(self.now),
         )
 

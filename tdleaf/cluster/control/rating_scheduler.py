@@ -9,6 +9,7 @@ from tdleaf.cluster.protocol import Heartbeat, encode
 from tdleaf.cluster.ps.session import Connection, rows
 from tdleaf.ratings import timetable
 from tdleaf.ratings.keeper import RatingKeeper
+from tdleaf.runs.checkpoints import Checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.metrics import RollbackRecord
 
@@ -40,15 +41,16 @@ class RatingScheduler:
         for network in counters:
             self._timetable.end(network)
 
+    def add_baselines(self, checkpoint: Checkpoint) -> None:
+        with self._log.writing("ratings"):
+            for network, weights in checkpoint.weights.items():
+                self.keeper.add_baseline(checkpoint.state.counters[network].snapshot(network), weights)
+
     def unrated(self, counters: Mapping[str, Counters]) -> list[str]:
-        """The networks that have moved on since their last rating, or are a fork's and have had none."""
+        """The networks that have moved on since their last rating, or have had none."""
         ratings = self.keeper.ratings
         rated = {network: ratings.snapshots[name].update for network, name in ratings.newest().items()}
-        return [
-            name
-            for name, own in counters.items()
-            if own.updates > rated.get(name, -1 if own.inherited_positions else 0)
-        ]
+        return [name for name, own in counters.items() if own.updates > rated.get(name, -1)]
 
     def _idle_testers(self) -> list[Heartbeat]:
         latest = (member.latest for member in self._fleet.members.values())
@@ -76,6 +78,6 @@ class RatingScheduler:
         weights = parameters_of(config).weights(average, counters.experience)
         self._timetable.begin(network, now, seconds)
         with self._log.writing("a snapshot"):
-            job = self.keeper.new_job(network, weights, counters, seconds, is_last)
+            job = self.keeper.new_job(counters.snapshot(network), weights, seconds, is_last)
             connection.run(connection.chief.offer_rating_job, {connection.chief.rating_job: encode(job)})
             self._served[tester.id] = tester.ticket

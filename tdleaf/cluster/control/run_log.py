@@ -7,12 +7,11 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
+from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.ps.hooks import Summaries
-from tdleaf.envs.defaults import defaults_of
 from tdleaf.ratings.jobs import RatingResult
 from tdleaf.ratings.keeper import RatingKeeper
-from tdleaf.ratings.ratings import Ratings
-from tdleaf.ratings.snapshots import RatedSnapshot, scale_name
+from tdleaf.ratings.snapshots import RatedSnapshot
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsWriter, WarningRecord
 from tdleaf.runs.status import Status
@@ -24,7 +23,7 @@ _PLOT_SPACING = 1.002  # of updates: event files cannot be thinned, so they grow
 
 class RunLog:
     def __init__(self, run: RunFolder, game: str) -> None:
-        self.has_reference = defaults_of(game).is_compiled
+        self.anchor = kind_of(game).anchor
         self._place = run.place
         self._metrics = MetricsWriter(Path(run.root))
         self._summaries = Summaries(Path(run.root))
@@ -69,9 +68,12 @@ class RunLog:
     def _plot_rating(self, rated: RatedSnapshot) -> None:
         # TensorBoard sorts its groups by name, with capitals first.
         scalars = {
-            f"Elo_against_reference/{name}": getattr(rated, name) for name in ("rating", "rating_low", "rating_high")
+            f"Elo_against_{self.anchor}/{name}": getattr(rated, name)
+            for name in ("rating", "rating_low", "rating_high")
         }
-        scalars |= {f"rating/{name}": getattr(rated, name) for name in ("elo", "elo_low", "elo_high", "true_error")}
+        scalars |= {
+            f"rating/{name}": getattr(rated, name) for name in ("elo", "elo_low", "elo_high", "gain", "true_error")
+        }
         scalars |= {
             f"health/{name}": getattr(rated, name) for name in ("value_spread", "dead_share", "saturated_share")
         }
@@ -83,12 +85,8 @@ class RunLog:
             )
         self._plot(rated.network, rated.update, scalars)
 
-    def _rating_text(self, rated: RatedSnapshot, ratings: Ratings) -> str:
-        figure = rated.headline(self.has_reference)
-        parts = [f"{figure.text()} {scale_name(self.has_reference)}" if figure else "too few games for a figure"]
-        earlier = ratings.half_as_old(rated.name)
-        if earlier and not self.has_reference and (lead := ratings.scale.lead(rated.name, earlier)).is_telling:
-            parts.append(f"{lead.text('')} over {earlier}")
+    def _rating_text(self, rated: RatedSnapshot) -> str:
+        parts = [rated.rating_text(self.anchor)]
         parts += [f"{name} {score.points:,} of {score.max_points:,}" for name, score in rated.suites.items()]
         parts += [f"{score.text()} against {name}" for name, score in rated.engines.items()]
         if rated.true_error is not None:
@@ -104,6 +102,6 @@ class RunLog:
             rated = RatedSnapshot(**vars(keeper.ratings.fitted(name)), snapshot=name, games=result.games)
             self.record("rating", rated)
             self._plot_rating(rated)
-            _log.info("Rated %s: %s.", name, self._rating_text(rated, keeper.ratings))
+            _log.info("Rated %s: %s.", keeper.name_of(name), self._rating_text(rated))
             for kind, text in keeper.troubles(name).items():
                 self.warn(f"{rated.network} {kind}", text)

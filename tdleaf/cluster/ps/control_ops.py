@@ -7,7 +7,7 @@ import tensorflow as tf
 from tdleaf.cluster.protocol import Layout
 from tdleaf.cluster.ps.learning_ops import after, counts, offer_turns, only_if
 from tdleaf.cluster.ps.variables import COLUMN, QUEUE_CAPACITY, SUMS, NetworkVariables, Variables
-from tdleaf.runs.checkpoints import SLOTS
+from tdleaf.nn.training_state import SLOTS
 from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
@@ -43,6 +43,7 @@ class ChiefOps:
         self.slots = [{slot: _v1.placeholder(tf.float32, [layout.size]) for slot in SLOTS} for _ in shared.networks]
 
         self.read_counters = shared.atomically(shared.counters.read_value)
+        self.close = shared.atomically(lambda: shared.limit.assign(0).read_value())  # until the next tick
         self.tick = shared.atomically(self._tick)
         self.read_all = shared.atomically(self._read_all)
         self.read_average = [shared.atomically(lambda each=each: self._read_average(each)) for each in shared.networks]

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tdleaf.cluster.protocol import MAX_LEASES, Layout
-from tdleaf.runs.checkpoints import SLOTS
+from tdleaf.nn.training_state import SLOTS
 from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1

@@ -1,1 +1,1 @@
-"""A kernel for each architecture, and in `dispatch` the search's way to them."""
+"""The networks as the search evaluates them: a kernel for each architecture, and what the kernels share."""

@@ -9,13 +9,14 @@ from tdleaf.engine.constants import LANES, LINEAR_SHIFT, OUTPUT_SHIFT, PATTERN_S
 from tdleaf.engine.intrinsics import lowest_square, popcount
 from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.networks import two_view_screlu
-from tdleaf.engine.networks.two_view_screlu import bucket_of, list_patterns, list_pieces, orientation, piece_feature
-from tdleaf.engine.patterns import count_patterns, guarded
+from tdleaf.engine.networks.accumulators import list_pieces, orientation, output_bucket, piece_feature
+from tdleaf.engine.networks.patterns import count_patterns, guarded
+from tdleaf.engine.networks.two_view_screlu import list_patterns
 from tdleaf.engine.position import king_square, occupancy, unpack
 from tdleaf.engine.simd import accumulate, dot, load, plus, total, weigh
-from tdleaf.engine.state import FeatureLists, Position, State, WordRows
+from tdleaf.engine.state import FeatureLists, Network, Position, State, WordRows
 
-# Where each tensor begins among the state's spare weights.
+# Where each tensor begins among the network's spare weights.
 _STATE_FEATURES = 4 * c.FEATURES
 ROWS = 0
 BIAS = ROWS + _STATE_FEATURES * LANES
@@ -23,8 +24,6 @@ OUTPUT = BIAS + LANES
 TEMPO = OUTPUT + c.MAX_BUCKETS * 2 * LANES
 LINEAR = TEMPO + c.MAX_BUCKETS * c.PATTERNS
 _TEMPO_MEMORY_SHIFT = 4
-
-piece_score = two_view_screlu.piece_score
 
 
 @inline
@@ -35,31 +34,32 @@ def _feature(p: Position, square: int, view: int, flip: int, by_viewer: int, by_
 
 
 @kernel
-def pattern_score(s: State, ply: int) -> int:
+def pattern_score(s: State, net: Network, ply: int) -> int:
     """In 1/256 centipawn."""
-    score = two_view_screlu.pattern_score(s, ply)
-    p, bucket = s.frames[ply].position, bucket_of(s, ply)
+    score = two_view_screlu.pattern_score(s, net, ply)
+    p = s.frames[ply].position
+    bucket = output_bucket(net, p)
     us, them = p.side, p.side ^ 1
     by_us, by_them = guarded(s.patterns, us), guarded(s.patterns, them)
     our_flip, their_flip = orientation(us, king_square(p, us)), orientation(them, king_square(p, them))
-    ours = theirs = load(s.spare, BIAS)
+    ours = theirs = load(net.spare, BIAS)
     squares, linear = occupancy(p), 0
     while squares:
         square = lowest_square(squares)
         our_feature = _feature(p, square, us, our_flip, by_us, by_them)
         their_feature = _feature(p, square, them, their_flip, by_them, by_us)
-        ours = plus(ours, load(s.spare, ROWS + our_feature * LANES))
-        theirs = plus(theirs, load(s.spare, ROWS + their_feature * LANES))
-        linear += s.spare[LINEAR + our_feature] - s.spare[LINEAR + their_feature]
+        ours = plus(ours, load(net.spare, ROWS + our_feature * LANES))
+        theirs = plus(theirs, load(net.spare, ROWS + their_feature * LANES))
+        linear += net.spare[LINEAR + our_feature] - net.spare[LINEAR + their_feature]
         squares = without_lowest(squares)
 
-    movers, waiters = load(s.spare, OUTPUT + 2 * LANES * bucket), load(s.spare, OUTPUT + 2 * LANES * bucket + LANES)
-    units = total(accumulate(weigh(ours, movers), weigh(theirs, waiters))) * s.spare_scale >> OUTPUT_SHIFT
-    swapped = total(accumulate(weigh(theirs, movers), weigh(ours, waiters))) * s.spare_scale >> OUTPUT_SHIFT
+    movers, waiters = load(net.spare, OUTPUT + 2 * LANES * bucket), load(net.spare, OUTPUT + 2 * LANES * bucket + LANES)
+    units = total(accumulate(weigh(ours, movers), weigh(theirs, waiters))) * net.spare_scale >> OUTPUT_SHIFT
+    swapped = total(accumulate(weigh(theirs, movers), weigh(ours, waiters))) * net.spare_scale >> OUTPUT_SHIFT
     tempo = 0
     for lane in range(0, c.PATTERNS, LANES):
         both = plus(load(s.patterns.counts, lane), load(s.patterns.counts, c.PATTERNS + lane))
-        tempo += total(dot(both, load(s.spare, TEMPO + c.PATTERNS * bucket + lane)))
+        tempo += total(dot(both, load(net.spare, TEMPO + c.PATTERNS * bucket + lane)))
     tempo <<= LINEAR_SHIFT - PATTERN_SHIFT
     s.pattern_tempo += (units + swapped + 2 * tempo - s.pattern_tempo) >> _TEMPO_MEMORY_SHIFT
     return score + units + tempo + (linear << LINEAR_SHIFT - PATTERN_SHIFT - 1)

@@ -1,51 +1,31 @@
 """The search's way to a network's score, whichever kernel computes it.
 
-A score has two parts. The pieces' part is kept up to date move by move. The patterns' part needs all attacks, and a
-move changes it only a little, so where the score is far from mattering it is guessed from the position before.
-
-Every other module of this folder is a kernel, with a `piece_score` and a `pattern_score`.
+A plain NNUE's score is that of its hidden layer. A network with patterns adds a second part, which needs all attacks.
+A move changes that part only a little, so where the score is far from mattering, the part is guessed from the
+position before.
 """
 
-import importlib
-import pkgutil
-from collections.abc import Callable
-
 from tdleaf.engine import constants as c
-from tdleaf.engine import networks
 from tdleaf.engine.constants import LINEAR_SHIFT
-from tdleaf.engine.jit import entry_point, inline
-from tdleaf.engine.state import State
+from tdleaf.engine.jit import entry_point, inline, kernel
+from tdleaf.engine.networks import attack_states, two_view_screlu
+from tdleaf.engine.networks.accumulators import hidden_score
+from tdleaf.engine.state import Network, State, network_at
 
 EXACTLY = 1 << 20  # a `caution` that allows no guess
-# The state's `kernel` is a place in this list.
-KERNELS = [
-    importlib.import_module(found.name)
-    for found in pkgutil.iter_modules(networks.__path__, f"{networks.__name__}.")
-    if found.name != __name__
-]
-
-_Score = Callable[[State, int], int]
 
 
-def _either(number: int, own: _Score, other: _Score) -> _Score:
-    @inline
-    def score(s: State, ply: int) -> int:
-        return own(s, ply) if s.kernel == number else other(s, ply)
-
-    return score
+@kernel
+def _nnue_score(s: State, net: Network, ply: int) -> int:
+    return hidden_score(s, net, ply, False)
 
 
-def _by_kernel(scores: list[_Score]) -> _Score:
-    """Calls the one of `scores` that the state names. Kernels that share a function need no branch."""
-    chosen = scores[0]
-    for number, own in enumerate(scores):
-        if own is not scores[0]:
-            chosen = _either(number, own, chosen)
-    return chosen
-
-
-_piece_score = _by_kernel([kernel.piece_score for kernel in KERNELS])
-_pattern_score = _by_kernel([kernel.pattern_score for kernel in KERNELS])
+@inline
+def _pattern_score(s: State, ply: int) -> int:
+    net = network_at(s.network_address)
+    if net.kernel == c.ATTACK_STATES_KERNEL:
+        return attack_states.pattern_score(s, net, ply)
+    return two_view_screlu.pattern_score(s, net, ply)
 
 
 @inline
@@ -68,9 +48,12 @@ def _guess_patterns(s: State, ply: int) -> None:
 @inline
 def begin_score(s: State, ply: int) -> None:
     """The part of the work that is done for nearly every node."""
-    _guess_patterns(s, ply)
-    s.frames[ply].piece_score = _piece_score(s, ply)
-    s.frames[ply].score_begun = True
+    frame, net = s.frames[ply], network_at(s.network_address)
+    if net.has_patterns:
+        _guess_patterns(s, ply)
+    is_nnue = net.kernel == c.NNUE_KERNEL
+    frame.piece_score = _nnue_score(s, net, ply) if is_nnue else two_view_screlu.piece_score(s, net, ply)
+    frame.score_begun = True
 
 
 @inline
@@ -88,11 +71,11 @@ def finish_score(s: State, ply: int, known: int, threshold: int, caution: int) -
     frame = s.frames[ply]
     if not frame.score_begun:
         begin_score(s, ply)
+    if not network_at(s.network_address).has_patterns:
+        frame.network_score = _centipawns(frame.piece_score)
+        return frame.network_score
     if known != c.NO_SCORE:
         frame.pattern_score = (known << LINEAR_SHIFT) - frame.piece_score
-        frame.pattern_doubt = 0
-    elif not s.has_patterns:
-        frame.pattern_score = 0
         frame.pattern_doubt = 0
     elif 2 * abs(_centipawns(frame.piece_score + frame.pattern_score) - threshold) < frame.pattern_doubt * caution:
         frame.pattern_score = _pattern_score(s, ply)

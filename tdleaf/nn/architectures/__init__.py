@@ -2,13 +2,14 @@
 
 from tdleaf.errors import InputError, suggest
 from tdleaf.nn.architecture import Architecture
-from tdleaf.nn.architectures import attack_states, two_view_screlu
+from tdleaf.nn.architectures import attack_states, nnue, two_view_screlu
 
 ARCHITECTURES = {
     architecture.name: architecture
     for architecture in [
         two_view_screlu.ARCHITECTURE,
         attack_states.ARCHITECTURE,
+        nnue.ARCHITECTURE,
     ]
 }
 

@@ -5,12 +5,15 @@ in each pattern. The kernel is `engine/networks/two_view_screlu.py`.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from tdleaf.config.settings import DEFAULT_GAME, Config
 from tdleaf.engine import constants as c
 from tdleaf.engine.memory import Array
+from tdleaf.engine.quantised import Quantised
 from tdleaf.nn.architecture import (
     CENTIPAWNS_PER_LOGIT,
     INPUT_LIMIT,
@@ -22,12 +25,36 @@ from tdleaf.nn.architecture import (
     Shape,
     Sharing,
 )
+from tdleaf.nn.quantising import FINE_PER_LOGIT, MAX_LOGITS, hidden_layer
 
-_FINE = CENTIPAWNS_PER_LOGIT << c.LINEAR_SHIFT
-_MAX_LOGITS = 1e3
+LIMITS = {"input": INPUT_LIMIT, "hidden_bias": INPUT_LIMIT}
 
 
-def tensors(shape: Shape) -> dict[str, tuple[int, ...]]:
+@dataclass(frozen=True)
+class PatternShape(Shape):
+    patterns: int = 0
+
+    def __post_init__(self) -> None:
+        if self.patterns not in (0, c.PATTERNS):
+            raise ValueError(f"a network has {c.PATTERNS} patterns or none")
+
+    @property
+    def counts(self) -> int:
+        return self.patterns
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"patterns": bool(self.patterns)}
+
+
+def shape_for(sizes: Shape, config: Config) -> PatternShape:
+    return PatternShape(**vars(sizes), patterns=c.PATTERNS if config.patterns and config.game == DEFAULT_GAME else 0)
+
+
+def linear_prior(shape: Shape, logits: Array) -> dict[str, Array]:
+    return {"linear": logits}
+
+
+def tensors(shape: PatternShape) -> dict[str, tuple[int, ...]]:
     return {
         "input": (shape.features, shape.hidden),
         "hidden_bias": (shape.hidden,),
@@ -47,9 +74,9 @@ def head(ops: Ops, weights: Mapping[str, Any], inputs: HeadInputs) -> Any:
     return ops.dense(inputs.hidden[0], weights["output"]) + weights["output_bias"] + patterns
 
 
-def blocks(is_chess: bool) -> list[Block]:
+def blocks(shape: Shape, game: str) -> list[Block]:
     """The linear and pattern weights have much data each, so in chess they learn faster."""
-    if not is_chess:
+    if game != DEFAULT_GAME:
         return [
             Block("input", decays=True, spread=0.05),
             Block("hidden_bias", mean=0.3),
@@ -60,32 +87,26 @@ def blocks(is_chess: bool) -> list[Block]:
             Block("output", Sharing.BUCKETS, spread=0.02, outputs=True),
         ]
     return [
-        Block("input", pace=0.5, decays=True, spread=0.05),
+        Block("input", rate_factor=0.5, decays=True, spread=0.05),
         Block("input", Sharing.REGION, decays=True),
         Block("hidden_bias", mean=0.3),
         Block("output", outputs=True),
         Block("output_bias"),
-        Block("pattern", pace=3),
-        Block("linear", pace=2.5),
-        Block("linear", Sharing.REGION, pace=5),
+        Block("pattern", rate_factor=3),
+        Block("linear", rate_factor=2.5),
+        Block("linear", Sharing.REGION, rate_factor=5),
         Block("input", Sharing.PLANE),
-        Block("linear", Sharing.PLANE, pace=5),
+        Block("linear", Sharing.PLANE, rate_factor=5),
         Block("output", Sharing.BUCKETS, spread=0.02, outputs=True),
-        Block("pattern", Sharing.BUCKETS, pace=3),
+        Block("pattern", Sharing.BUCKETS, rate_factor=3),
     ]
 
 
-def chess_inputs(packed: Array, shape: Shape) -> Array:
+def chess_inputs(packed: Array, shape: PatternShape) -> Array:
     from tdleaf.engine import facade
     from tdleaf.engine.networks import two_view_screlu
 
     return facade.list_inputs(two_view_screlu.list_inputs, packed, c.MAX_PIECES + shape.patterns)
-
-
-def quantised_outputs(weights: Array) -> tuple[Array, int]:
-    """Output weights that fit 8 bits, and the fixed-point factor that turns their sum into 1/256 centipawn."""
-    step = max(float(np.abs(weights).max()), 1e-3) / 127
-    return np.rint(weights / step), round(min(step, 1) * _FINE / c.ACTIVATION_ONE**2 * 2**c.OUTPUT_SHIFT)
 
 
 def quantised_worths(logits: Array) -> Array:
@@ -93,37 +114,25 @@ def quantised_worths(logits: Array) -> Array:
     return np.clip(np.rint(logits * (CENTIPAWNS_PER_LOGIT << c.PATTERN_SHIFT)), -32767, 32767)
 
 
-def quantise(shape: Shape, weights: Mapping[str, Array], state: Any) -> None:
-    """The hidden layer is padded to whole vectors."""
-    from tdleaf.engine.networks import dispatch, two_view_screlu
-
-    width = -(-shape.hidden // c.LANES) * c.LANES
-
-    def fill(name: str, rows: Array) -> None:
-        padded = state[name][: len(rows) * width].reshape(len(rows), width)
-        padded[:, : shape.hidden] = np.rint(rows)
-        padded[:, shape.hidden :] = 0
-
-    state["kernel"] = dispatch.KERNELS.index(two_view_screlu)
-    state["hidden"] = width
-    fill("input", np.clip(weights["input"], -INPUT_LIMIT, INPUT_LIMIT) * c.ACTIVATION_ONE)
-    fill("hidden_bias", np.clip(weights["hidden_bias"][None], -INPUT_LIMIT, INPUT_LIMIT) * c.ACTIVATION_ONE)
-    outputs, state["output_scale"] = quantised_outputs(weights["output"])
-    fill("output", outputs.reshape(-1, shape.hidden))
-    state["output_bias"][: shape.buckets] = np.rint(np.clip(weights["output_bias"], -_MAX_LOGITS, _MAX_LOGITS) * _FINE)
-    state["linear"] = np.rint(np.clip(weights["linear"], -_MAX_LOGITS, _MAX_LOGITS) * _FINE)
-    state["has_patterns"] = shape.patterns > 0
-    state["pattern"][: shape.buckets, : shape.patterns] = quantised_worths(weights["pattern"])
-    state["bucket"] = shape.bucket(np.arange(c.MAX_PIECES + 1))
+def quantise(shape: PatternShape, weights: Mapping[str, Array]) -> Quantised:
+    network = hidden_layer(c.TWO_VIEW_KERNEL, shape, weights, INPUT_LIMIT)
+    record = network.record
+    record["linear"][: c.FEATURES] = np.rint(np.clip(weights["linear"], -MAX_LOGITS, MAX_LOGITS) * FINE_PER_LOGIT)
+    record["has_patterns"] = shape.patterns > 0
+    record["pattern"][: shape.buckets, : shape.patterns] = quantised_worths(weights["pattern"])
+    return network
 
 
 ARCHITECTURE = Architecture(
     name="two-view-screlu",
+    shape_type=PatternShape,
+    shape_for=shape_for,
     tensors=tensors,
     embeddings=embeddings,
     head=head,
     blocks=blocks,
-    chess_patterns=c.PATTERNS,
+    limits=LIMITS,
+    linear_prior=linear_prior,
     chess_inputs=chess_inputs,
     quantise=quantise,
 )
