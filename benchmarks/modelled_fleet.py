@@ -18,7 +18,7 @@ from typing import Any
 import psutil
 from common import parser
 
-QUOTA_MICROSECONDS = 1000  # the least that Linux allows
+QUOTA_MICROSECONDS = 6000  # with shorter turns, the processes would spend most of their time refilling caches
 MEASURED_SHARE = 0.8  # of the workers' CPU time; at the end of a run, they wait for the chief to stop them
 
 

@@ -140,7 +140,12 @@ class Chief:
         saved, total = self._saved.state, self._saved.state.total
         if total.updates:
             _log.info("Resuming from update %d, after %s positions.", total.updates, f"{total.positions:,}")
-        record = StartRecord(updates=total.updates, core_seconds=total.cpu_us / 1e6, changes=self._start.changes)
+        record = StartRecord(
+            updates=total.updates,
+            core_seconds=total.cpu_us / 1e6,
+            changes=self._start.changes,
+            caller=os.environ.get("TDLEAF_CALLER", ""),
+        )
         self._log.record("start", record)
         state = ChiefState(first_position=total.positions, tuned=dict(saved.tuned))
         if self._start.launch.job and self._start.launch.job == saved.job.name:

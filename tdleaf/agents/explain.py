@@ -1,4 +1,4 @@
-"""One TD-Leaf(λ) update, made by the training code and laid out ply by ply."""
+"""What TD-Leaf(λ) learns from one game, worked out by the training code and laid out ply by ply."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,6 +18,7 @@ from tdleaf.value_model import Batch, ValueModel
 _STEP_SHARE = 0.5  # of the step that would be best if the network were linear
 _PROBE_LENGTH = 1e-2
 _MAX_PROBES = 30
+_STEPS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,15 +34,13 @@ class Step:
 
 
 def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
-    """Plays `config.max_plies` moves from `start`, and takes one step of gradient descent on them."""
+    """Plays `config.max_plies` moves from `start`, and trains on them alone."""
     self_play = kind_of(config.game).self_play(np.random.default_rng(0))
     self_play.set_networks(weights)
     episode, lines = self_play.play_from(start, config)
     parameters = Parameters(weights.game, weights.architecture, weights.shape)
     samples = td_leaf(episode, config.changed({"root_targets": False}))
-    updated = _descend(
-        parameters, weights, Batch(parameters.inputs(samples.positions), samples.targets, samples.bounds)
-    )
+    updated = _fit(parameters, weights, Batch(parameters.inputs(samples.positions), samples.targets, samples.bounds))
     before, after = (_leaf_values(each, parameters.inputs(episode.leaves), episode) for each in (weights, updated))
     errors = td_errors(episode.values, episode.final)
     returns = lambda_returns(episode.values, episode.final, config.td_lambda)
@@ -63,14 +62,19 @@ def _leaf_values(weights: Weights, inputs: Array, episode: Episode) -> list[floa
     return [value if static else None for value, static in zip(values, episode.leaf_is_static, strict=True)]
 
 
-def _descend(parameters: Parameters, weights: Weights, batch: Batch) -> Weights:
-    """Training takes thousands of small Adam steps on large batches. This one is long enough to be seen."""
+def _fit(parameters: Parameters, weights: Weights, batch: Batch) -> Weights:
+    """In training, a game is a small part of a batch, and moves the values too little to be seen.
+
+    So this takes many long steps of gradient descent on the one game. Each step's length comes from the curvature.
+    """
     if not len(batch.targets):
         return weights
     model, flat = ValueModel(parameters), parameters.fitted_to(weights.tensors)
-    gradient, _ = model.gradient(flat, batch)
-    probe = _PROBE_LENGTH / max(float(np.linalg.norm(gradient)), 1e-9)
-    probed_gradient, _ = model.gradient(flat - np.float32(probe) * gradient, batch)
-    curvature = float(gradient @ (gradient - probed_gradient)) / probe
-    rate = _STEP_SHARE * float(gradient @ gradient) / curvature if curvature > 0 else probe
-    return parameters.weights(flat - np.float32(min(rate, _MAX_PROBES * probe)) * gradient)
+    for _ in range(_STEPS):
+        gradient, _ = model.gradient(flat, batch)
+        probe = _PROBE_LENGTH / max(float(np.linalg.norm(gradient)), 1e-9)
+        probed_gradient, _ = model.gradient(flat - np.float32(probe) * gradient, batch)
+        curvature = float(gradient @ (gradient - probed_gradient)) / probe
+        rate = _STEP_SHARE * float(gradient @ gradient) / curvature if curvature > 0 else probe
+        flat = flat - np.float32(min(rate, _MAX_PROBES * probe)) * gradient
+    return parameters.weights(flat)

@@ -9,6 +9,7 @@ import numpy as np
 
 from tdleaf.agents.episode import Episode, Samples
 from tdleaf.agents.loop import Trained, Update
+from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.optimiser import LocalOptimiser
 from tdleaf.agents.replay import ReplayBuffer
 from tdleaf.agents.schedule import Stage
@@ -45,6 +46,7 @@ class ReplayLearner:
         self._allowed_samples = 0.0
         self._episodes: list[Episode] = []
         self._steps: _Steps | None = None
+        self._has_stepped = False
         self._copies = 0
 
     def follow(self, stage: Stage) -> int:
@@ -54,6 +56,7 @@ class ReplayLearner:
             self._buffer.clear()
             self._allowed_samples = 0
         config = stage.config
+        _value_model(parameters_of(config), config.loss)  # it is slow to build, so that must not happen under a lease
         if not config.replay:
             return 1
         if not stage.buffer_size / _SLACK <= self._buffer.capacity <= stage.buffer_size * _SLACK:
@@ -116,7 +119,9 @@ class ReplayLearner:
         steps.count += 1
         steps.samples += len(samples)
         steps.summed_loss += loss * len(samples)
-        steps.cpu_seconds += time.thread_time() - started
+        # The chief sizes the leases by this time. A process's first step is ten times slower than the later ones.
+        steps.cpu_seconds += time.thread_time() - started if self._has_stepped else 0
+        self._has_stepped = True
 
     def update(self) -> Update:
         episodes, steps, stage = self._episodes, self._steps, self._stage

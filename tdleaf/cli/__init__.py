@@ -1,6 +1,7 @@
 """The command line: flags to settings, dispatch, and exit statuses. A command's code is imported only to run it."""
 
 import importlib
+import importlib.metadata
 import logging
 import os
 import signal
@@ -12,6 +13,7 @@ from tdleaf.cli.commands import CLASSIC, COMMANDS, overview
 from tdleaf.cli.flags import Command
 from tdleaf.errors import Error, InputError, Stopped, suggest
 from tdleaf.system.console import start_logging
+from tdleaf.system.processes import set_title
 from tdleaf.version import __version__
 
 _log = logging.getLogger(__name__)
@@ -22,6 +24,9 @@ def _run(command: Command, words: Sequence[str]) -> int:
         print(command.help())
         return 0
     call = command.parse(words)
+    if token := call.given.get("token"):
+        set_title(" ".join(sys.orig_argv).replace(token, "***"))
+        _log.warning("This host's other users could see --token for a moment. Use TDLEAF_TOKEN or --token_file.")
     module, _, function = command.handler.partition(":")
     return getattr(importlib.import_module(f"tdleaf.cli.{module}"), function)(call) or 0
 
@@ -41,6 +46,12 @@ def _dispatch(words: Sequence[str]) -> int:
     return _run(COMMANDS[name], rest)
 
 
+def _check_python_chess() -> None:
+    """Another program in the same environment, such as lichess-bot, may have installed an older version."""
+    if (found := importlib.metadata.version("chess")).startswith(("0.", "1.")):
+        raise Error(f"tdleaf needs python-chess 2, but this environment has {found}. Give tdleaf its own environment.")
+
+
 def _exit_after(words: Sequence[str], command: Command | None = None) -> NoReturn:
     for name in ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS"):  # there is a process for each core already
         os.environ.setdefault(name, "1")
@@ -50,6 +61,7 @@ def _exit_after(words: Sequence[str], command: Command | None = None) -> NoRetur
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     start_logging()
     try:
+        _check_python_chess()
         status = _run(command, words) if command else _dispatch(words)
         sys.stdout.flush()
     except Error as error:

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from tdleaf.envs.game import Game
 from tdleaf.errors import InputError
 from tdleaf.runs.folder import is_remote
 from tdleaf.search.searcher import Limit
-from tdleaf.system.processes import set_title, usable_cores
+from tdleaf.system.processes import usable_cores
 
 _PACE_FLAGS = ("nodes", "depth", "movetime_ms", "tc")
 
@@ -30,13 +30,27 @@ def settings_of(call: Call) -> tuple[dict[str, Any], dict[str, Any]]:
 
 
 def token_of(call: Call) -> str | None:
-    """Also takes a --token out of the command line that this host's other users can read."""
-    from tdleaf.cluster.gate.tokens import checked_token
+    from tdleaf.cluster.gate.tokens import checked_token, read_token
 
-    if "token" in call.given:
-        set_title(" ".join(sys.orig_argv).replace(call["token"], "***"))
+    if "token_file" in call.given:
+        return read_token(Path(call["token_file"]))
     token = call.given.get("token", os.environ.get("TDLEAF_TOKEN") or None)
     return None if token is None else checked_token(token)
+
+
+def classic_token(call: Call, addresses: Sequence[str]) -> str:
+    """The given token. If all the `addresses` are this host's, the user's own token does."""
+    from tdleaf.cluster.gate.sockets import Address, is_this_host
+    from tdleaf.cluster.gate.tokens import own_token
+
+    if token := token_of(call):
+        return token
+    if not all(is_this_host(Address.parse(address)) for address in addresses):
+        raise InputError(
+            "Several hosts need a shared secret of 16 characters or more. Set the same TDLEAF_TOKEN on each, or give "
+            "--token_file. To make one: python -c 'import secrets; print(secrets.token_hex())'"
+        )
+    return own_token()
 
 
 def is_address(target: str, runs_dir: str) -> bool:

@@ -10,6 +10,7 @@ from tdleaf.cli.common import token_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
+from tdleaf.cluster.gate.tokens import own_token
 from tdleaf.engine.cache import cache_folder
 from tdleaf.errors import Error, InputError
 from tdleaf.matches.players import bundled
@@ -40,7 +41,7 @@ def _check_training() -> None:
     with isolate() as isolation:
         check_loopback(isolation)
     _passed("a TensorFlow ps answers another process over loopback")
-    print_lines([f"{'ok' if isolation.namespaces else 'note':<8}{isolation.summary}"])
+    _passed(isolation.summary)
 
 
 def _check_joining(gate: GateClient) -> None:
@@ -53,7 +54,7 @@ def _check_joining(gate: GateClient) -> None:
 
 def run(call: Call) -> None:
     if call.arguments:
-        _check_joining(GateClient(Address.parse(call.arguments[0]), token_of(call), _passed))
+        _check_joining(GateClient(Address.parse(call.arguments[0]), token_of(call) or own_token(), _passed))
         return
     _passed(f"tdleaf {__version__}, Python {platform.python_version()}, {usable_cores()} usable cores")
     with contextlib.suppress(InputError):

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import chess
 
+from tdleaf.cli.board_picture import board_picture
 from tdleaf.cli.common import start_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.ps.environment import load_tensorflow
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from tdleaf.agents.explain import Step
 
 _LABEL_WIDTH = 21
+_ROUNDING = 0.002
 
 
 def _follow(game: Game, state: Any, moves: Sequence[Any]) -> tuple[str, str]:
@@ -56,7 +58,7 @@ def _summary_lines(steps: Sequence["Step"]) -> list[str]:
     total_before = sum(before**2 for before, _ in errors.values())
     total_after = sum(after**2 for _, after in errors.values())
     lines = ["", f"Total squared error against the λ-returns: {total_before:.6f} before, {total_after:.6f} after."]
-    if worse := [str(number) for number, (before, after) in errors.items() if abs(after) > abs(before)]:
+    if worse := [str(number) for number, (before, after) in errors.items() if abs(after) > abs(before) + _ROUNDING]:
         lines += [
             f"The value moves away from its target at ply {', '.join(worse)}. All leaves share the same weights, so",
             "similar positions move together, and the update goes the way that lowers the total.",
@@ -74,9 +76,12 @@ def run(call: Call) -> None:
 
     steps, side = explain(weights, state, config), player.kind.side_names[0]
     lines = [
-        f"One TD-Leaf update with λ = {config.td_lambda}. Values run from -1 to 1, for {side}.",
+        f"TD-Leaf learns from one short game, with λ = {config.td_lambda}. Values run from -1 to 1, for {side}.",
         "TD error = the next ply's value - this one's. λ-return = value + this TD error + λ × the next + λ² × ...",
         "The last ply looks ahead to the result, or to its own value if the game goes on.",
+        "The update is repeated on this game until its effect can be seen.",
+        "",
+        board_picture(state, flipped=False, coloured=False).plain if isinstance(state, chess.Board) else str(state),
     ]
     for number, step in enumerate(steps, 1):
         lines += _ply_lines(game, state, number, step)

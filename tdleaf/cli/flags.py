@@ -4,7 +4,7 @@ import dataclasses
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,34 @@ from absl import flags as absl_flags
 
 from tdleaf.errors import InputError, suggest
 
-_METAVARS = {int: "N", float: "X", str: "TEXT", tuple: "TEXT"}
+_WIDTH, _INDENT = 100, 30
+# What a flag's value is, by the end of the flag's name. The first that fits is shown.
+_VALUE_NAMES = {
+    "_ms": "MS",
+    "seconds": "SECONDS",
+    "minutes": "MINUTES",
+    "plies": "PLIES",
+    "depth": "PLIES",
+    "_dir": "FOLDER",
+    **dict.fromkeys(("config", "_file", "openings", "pgn", "suites", "output", "start_positions"), "FILE"),
+    **{name: name.upper() for name in ("fen", "token", "image", "seed", "level", "rule", "game", "positions")},
+    **dict.fromkeys(("architecture", "optimizer", "loss", "mode", "opponents", "job"), "NAME"),
+    **dict.fromkeys(("delay", "staleness", "_updates"), "UPDATES"),
+    "init_from": "PLAYER",
+    "engines": "COMMAND",
+    "listen": "HOST:PORT",
+    "tc": "CLOCK",
+    "sprt": "ELO0,ELO1",
+    "anchor": "PLAYER=ELO",
+    "vary": "SETTING=A,B",
+    "layout": "B,B,...",
+    "hidden": "UNITS",
+    "nodes": "NODES",
+    "_size": "SAMPLES",
+    "lambda": "LAMBDA",
+    "_rate": "RATE",
+    "varied_starts": "SHARE",
+}
 
 
 @dataclass(frozen=True)
@@ -38,13 +65,14 @@ class Flag:
     def spelling(self) -> str:
         if self.kind is bool:
             return f"--no{self.name}" if self.default else f"--{self.name}"
-        value = _METAVARS[self.kind]
+        fitting = (value for end, value in _VALUE_NAMES.items() if self.name.endswith(end))
+        value = next(fitting, "COUNT" if self.kind is int else "NUMBER")
         return f"--{self.name} {value}[,{value}]" if self.takes_odds else f"--{self.name} {value}"
 
     @property
     def explanation(self) -> str:
         if self.kind is bool and self.default:
-            return f"Turns off: {self.help[0].lower()}{self.help[1:]}"
+            return f"Turns this off: {self.help}"
         if self.kind is bool or self.default in (None, "", ()):
             return self.help
         return f"{self.help} Default: {self.default}."
@@ -103,18 +131,30 @@ class Command:
     arguments: str
     summary: str
     handler: str
-    flags: Sequence[Flag] = ()
+    groups: Mapping[str, Sequence[Flag]]  # by their titles, the common flags first
+    example: str
+
+    @property
+    def flags(self) -> list[Flag]:
+        return [flag for group in self.groups.values() for flag in group]
 
     @property
     def usage(self) -> str:
         return f"{self.program} {self.arguments}".strip()
 
     def help(self) -> str:
-        lines = [f"Usage: {self.usage} [flags]", "", self.summary, ""]
-        for flag in self.flags:
-            lines += textwrap.wrap(
-                flag.explanation, 110, initial_indent=f"  {flag.spelling:<26}", subsequent_indent=" " * 28
-            )
+        lines = [
+            f"Usage: {self.usage} [flags]",
+            "",
+            self.summary,
+            "",
+            f"Example: {self.program} {self.example}".strip(),
+        ]
+        for title, flags in self.groups.items():
+            lines += ["", f"{title}:"]
+            for flag in flags:
+                first = f"  {flag.spelling}  ".ljust(_INDENT)
+                lines += textwrap.wrap(flag.explanation, _WIDTH, initial_indent=first, subsequent_indent=" " * _INDENT)
         return "\n".join(lines)
 
     def _check_count(self, arguments: Sequence[str]) -> None:

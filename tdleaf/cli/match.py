@@ -7,8 +7,7 @@ from collections.abc import Callable, Iterator
 
 from tdleaf.cli.common import pace_flag, print_json, processes_of
 from tdleaf.cli.flags import Call
-from tdleaf.envs.chess.pgn_writer import open_for_adding
-from tdleaf.errors import InputError
+from tdleaf.errors import Error, InputError
 from tdleaf.matches.elo import Sprt
 from tdleaf.matches.games import Pace
 from tdleaf.matches.match_plan import Conditions, plan_match
@@ -17,6 +16,7 @@ from tdleaf.matches.score import Pair
 from tdleaf.matches.time_control import TimeControl
 from tdleaf.runs.players import find_players
 from tdleaf.search.searcher import Limit
+from tdleaf.system.appending import appending
 from tdleaf.system.console import ProgressLine, print_lines
 from tdleaf.system.processes import interrupt_on_stop_signals
 
@@ -52,8 +52,8 @@ def pgn_saver(call: Call) -> Iterator[Callable[[Pair], None]]:
     if not call["pgn"]:
         yield lambda _: None
         return
-    with open_for_adding(call["pgn"]) as file:
-        yield lambda pair: print(pair.pgn, end="", file=file, flush=True)
+    with appending(call["pgn"]) as add:
+        yield lambda pair: add(pair.pgn)
 
 
 def _score_line(result: MatchResult) -> str:
@@ -104,6 +104,9 @@ def run(call: Call) -> int:
         except KeyboardInterrupt:
             _log.warning("Interrupted. The result is that of the games so far.")
             status = 1
+        except Error as error:
+            _log.error("%s The result is that of the games so far.", error)
+            status = error.exit_status
     progress.clear()
     if call["json"]:
         for remark in result.remarks():

@@ -11,7 +11,7 @@ from tdleaf.cli.common import limit_of, start_of
 from tdleaf.cli.flags import Call
 from tdleaf.cli.terminal_game import TerminalGame
 from tdleaf.config.settings import DEFAULT_GAME
-from tdleaf.envs.chess.pgn_writer import open_for_adding, pgn_text
+from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.game import Game, load_game
 from tdleaf.matches.match import check_player
 from tdleaf.matches.players import PlayerSpec
@@ -19,6 +19,7 @@ from tdleaf.runs.players import find_player
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.levels import FULL_STRENGTH, LevelSearcher
 from tdleaf.search.searcher import Limit, Searcher
+from tdleaf.system.appending import appending
 from tdleaf.system.console import print_lines
 from tdleaf.system.processes import interrupt_on_stop_signals
 
@@ -53,7 +54,7 @@ def run(call: Call) -> None:
     with contextlib.ExitStack() as stack:
         opponent = stack.enter_context(contextlib.closing(_opponent(player, call["level"])))
         adviser = stack.enter_context(contextlib.closing(_adviser(player)))
-        pgn = stack.enter_context(open_for_adding(call["pgn"])) if isinstance(start, chess.Board) else None
+        pgn = stack.enter_context(appending(call["pgn"])) if isinstance(start, chess.Board) else None
         opponent.new_game(secrets.randbits(32))
         sitting = TerminalGame(game, start, person=person, opponent=opponent, adviser=adviser, limit=limit)
         sitting.shows_score = bool(call["score"])
@@ -64,5 +65,5 @@ def run(call: Call) -> None:
                 name = player.name if call["level"] == FULL_STRENGTH else f"{player.name}, level {call['level']}"
                 white, black = (name, "You") if call["second"] else ("You", name)
                 tags = {"Event": "tdleaf play", "White": white, "Black": black}
-                pgn.write(pgn_text(sitting.states[-1], sitting.result, tags))
+                pgn(pgn_text(sitting.states[-1], sitting.result, tags))
                 print_lines([f"The game is saved in {call['pgn']}."])

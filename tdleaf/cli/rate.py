@@ -11,7 +11,7 @@ from typing import Any
 from tdleaf.cli.common import pace_flag, print_json, processes_of
 from tdleaf.cli.flags import Call
 from tdleaf.cli.match import conditions_of, pace_of, pairs_for, pgn_saver
-from tdleaf.errors import InputError, suggest
+from tdleaf.errors import Error, InputError, suggest
 from tdleaf.matches.match_plan import plan_match
 from tdleaf.matches.match_result import MatchResult, elo_fields
 from tdleaf.matches.tournament import play_matches
@@ -100,6 +100,9 @@ def run(call: Call) -> int:
         except KeyboardInterrupt:
             _log.warning("Interrupted. The list is that of the games so far.")
             status = 1
+        except Error as error:
+            _log.error("%s The list is that of the games so far.", error)
+            status = error.exit_status
     progress.clear()
     for result in results:
         for remark in result.remarks():

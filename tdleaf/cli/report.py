@@ -2,6 +2,7 @@
 
 from tdleaf.cli.common import output_path
 from tdleaf.cli.flags import Call
+from tdleaf.errors import InputError
 from tdleaf.report.page import REPORT_FILE, write_report
 from tdleaf.report.study_page import write_study_report
 from tdleaf.runs.folder import RunFolder
@@ -16,6 +17,8 @@ def run(call: Call) -> None:
     is_beside = len(folders) == 1 and not folders[0].is_remote
     usual = f"{folders[0].place}/{REPORT_FILE}" if is_beside else REPORT_FILE
     path = output_path(call["output"] or usual, ".html", ".htm")
+    if not call["output"] and path.exists() and b"Written by tdleaf" not in path.read_bytes():
+        raise InputError(f"{path} exists, and is not a report of tdleaf. Give --output FILE.")
     if study:
         write_study_report(study[1], path)
     else:

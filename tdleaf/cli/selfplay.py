@@ -2,23 +2,24 @@
 
 import contextlib
 import logging
+import secrets
 
 from tdleaf.cli.common import output_path, processes_of
 from tdleaf.cli.flags import Call
 from tdleaf.config.settings import Config
-from tdleaf.envs.chess.pgn_writer import open_for_adding
 from tdleaf.envs.chess.position_files import read_start_positions
 from tdleaf.matches.selfplay_games import SelfPlayJob, play_games
 from tdleaf.runs.players import find_player
+from tdleaf.system.appending import appending
 from tdleaf.system.console import ProgressLine, counted, print_lines
 from tdleaf.system.processes import interrupt_on_stop_signals
 
 _log = logging.getLogger(__name__)
-_SETTINGS = ("nodes", "max_plies", "random_plies", "varied_starts", "start_positions", "seed")
+_SETTINGS = ("nodes", "max_plies", "random_plies", "varied_starts", "start_positions")
 
 
 def _job(call: Call, as_pgn: bool, earlier_bytes: int) -> SelfPlayJob:
-    config = Config(**{name: call[name] for name in _SETTINGS})
+    config = Config(**{name: call[name] for name in _SETTINGS}, seed=call.given.get("seed", secrets.randbits(62)))
     player = find_player(call.arguments[0], call["runs_dir"])
     player.kind.require_chess("selfplay")
     return SelfPlayJob(
@@ -42,12 +43,12 @@ def run(call: Call) -> int:
 
     interrupt_on_stop_signals()
     with (
-        open_for_adding(str(path), "\n\n" if job.as_pgn else "\n") as file,
+        appending(str(path), "\n\n" if job.as_pgn else "\n") as add,
         contextlib.closing(play_games(job, call["games"], processes_of(call))) as played,
     ):
         try:
             for game in played:
-                print(game.text, end="", file=file, flush=True)
+                add(game.text)
                 games += 1
                 positions += game.positions
                 cut_short += not game.is_finished

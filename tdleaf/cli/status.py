@@ -10,6 +10,7 @@ from tdleaf.cli.common import is_address, print_json, token_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
+from tdleaf.cluster.gate.tokens import own_token
 from tdleaf.errors import Error, InputError
 from tdleaf.ratings.verdict import gain_lines, standing_lines
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
@@ -27,7 +28,7 @@ def run(call: Call) -> None:
         return _list_runs(call)
     target = call.arguments[0]
     if is_address(target, call["runs_dir"]):
-        found = _ask(GateClient(Address.parse(target), token_of(call)))
+        found = _ask(GateClient(Address.parse(target), token_of(call) or own_token()))
     else:
         found = stored_status(RunFolder.find(target, call["runs_dir"]))
     return print_json(found.as_json()) if call["json"] else print_lines(status_lines(found))

@@ -1,6 +1,6 @@
 """`worker`, and the way in which every role joins a chief."""
 
-from tdleaf.cli.common import settings_of, token_of
+from tdleaf.cli.common import classic_token, settings_of, token_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
@@ -22,13 +22,13 @@ def offer_of(role: str, call: Call, run_name: str | None = None) -> Offer:
 def join_by_token(role: str, call: Call) -> int:
     address, token = Address.parse(call.arguments[0]), token_of(call)
     if token is None:
-        raise InputError("Joining needs the token that the chief printed. Give --token, or set TDLEAF_TOKEN.")
+        raise InputError("Joining needs the chief's token. Set TDLEAF_TOKEN, or give --token_file.")
     return join(offer_of(role, call), GateClient(address, token))
 
 
 def join_by_address(role: str, call: Call) -> int:
     run_name, chief, *_ = call.arguments
-    return join(offer_of(role, call, run_name), GateClient(Address.parse(chief), None))
+    return join(offer_of(role, call, run_name), GateClient(Address.parse(chief), classic_token(call, [chief])))
 
 
 def run(call: Call) -> int:

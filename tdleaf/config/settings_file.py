@@ -1,7 +1,6 @@
 """Settings as a TOML file."""
 
 import os
-import re
 import tomllib
 from collections.abc import Mapping
 from typing import Any
@@ -10,17 +9,9 @@ import tomli_w
 
 from tdleaf.config.settings import split_settings
 from tdleaf.errors import InputError
-from tdleaf.system.text_files import encoding_of
+from tdleaf.system.text_files import decoded
 
 MAX_BYTES = 1 << 20
-_STRING_OR_COMMENT = r'''""".*?"""|\'\'\'.*?\'\'\'|"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|#[^\n]*'''
-_INVISIBLE = {"\ufeff": "", "\x1a": "", "\u200b": "", "\xa0": " "}
-
-
-def _without_invisible_characters(text: str) -> str:
-    """Pasted text has them between its words, where TOML allows none. Inside a string they are the user's."""
-    pattern = f"{_STRING_OR_COMMENT}|[{''.join(_INVISIBLE)}]"
-    return re.sub(pattern, lambda found: _INVISIBLE.get(found[0], found[0]), text, flags=re.DOTALL)
 
 
 def read_settings(path: str) -> dict[str, Any]:
@@ -30,8 +21,7 @@ def read_settings(path: str) -> dict[str, Any]:
             data = file.read(MAX_BYTES + 1)
         if len(data) > MAX_BYTES:
             raise InputError(f"it is past the limit of {MAX_BYTES >> 20} MB for a settings file.")
-        text = re.sub("\r\n?", "\n", data.decode(encoding_of(data), "replace"))
-        learned, launch = split_settings(tomllib.loads(_without_invisible_characters(text)))
+        learned, launch = split_settings(tomllib.loads(decoded(data)))
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-import os
+import lzma
 import re
 import secrets
 from pathlib import Path
@@ -20,11 +20,12 @@ Manifest = dict[str, Any]
 _GRACE_SECONDS = 90
 _WAIT_SECONDS = 3600
 _USER = 1000  # as in the Dockerfile
-_MAX_SUITE_BYTES = 700_000  # a ConfigMap holds 1 MiB
+_MAX_SUITE_BYTES = 190_000  # `kubectl apply` copies a ConfigMap, in base64, into an annotation of 256 KiB
+_TOO_LARGE = "The suites are too large for a manifest. Put them in the image, and give their paths there."
 _TESTER_SETTINGS = ("suites", "engines", "engine_movetime_ms")
-_RUNS_MOUNT = {"name": "runs", "mountPath": "/runs"}
-# tdleaf exits 0 after SIGTERM, which a Job would take for the end of its work.
-_FAIL_ON_SIGTERM = """trap 'kill $!; wait $!; exit 143' TERM; tdleaf "$@" & wait $!"""
+_RUNS_FOLDER = "/runs"
+# When training is done, the pod stays, so that `kubectl cp` can fetch the run.
+_STAY_WHEN_DONE = """trap 'kill $!; wait $!; exit' TERM; tdleaf "$@" & wait $! || exit; sleep infinity & wait $!"""
 
 
 def object_name(run: str) -> str:
@@ -40,12 +41,27 @@ def _pull_policy(image: str) -> str:
     return "IfNotPresent" if ":" in last_part and not last_part.endswith(":latest") else "Always"
 
 
+def _compressed(path: Path) -> bytes:
+    """The tester reads a compressed suite as it does a plain one."""
+    if path.stat().st_size > 100 * _MAX_SUITE_BYTES:
+        raise InputError(_TOO_LARGE)
+    data = path.read_bytes()
+    return min(data, lzma.compress(data), key=len)
+
+
+class _Dumper(yaml.SafeDumper):
+    """Quotes all text. Kubernetes would take a bare 1e-3, 08 or y for a number or a truth value."""
+
+
+_Dumper.add_representer(str, lambda dumper, text: dumper.represent_scalar("tag:yaml.org,2002:str", text, style='"'))
+
+
 class _Manifests:
     def __init__(self, fleet: Fleet, image: str) -> None:
         self._fleet = fleet
         self._image = image
         self._name = object_name(fleet.run)
-        self._is_in_store = is_remote(fleet.settings.get("runs_dir", ""))
+        self._job = f"kubernetes-{secrets.token_hex(6)}"
 
     def _labels(self, role: str) -> dict[str, str]:
         return {"app.kubernetes.io/instance": self._name, "app.kubernetes.io/component": role}
@@ -81,7 +97,8 @@ class _Manifests:
             "terminationGracePeriodSeconds": _GRACE_SECONDS,
             "containers": [container | more],
         }
-        return {"metadata": {"labels": self._labels(role)}, "spec": spec}
+        # Each deployment has a new token. This annotation changes with it, so that every pod is replaced.
+        return {"metadata": {"labels": self._labels(role), "annotations": {"tdleaf/job": self._job}}, "spec": spec}
 
     def _joining_pod(self, role: str, cores: int, flags: list[str], **more: Any) -> Manifest:
         arguments = [role, f"{self._name}-chief:{DEFAULT_PORT}", f"--wait_seconds={_WAIT_SECONDS}", *flags]
@@ -90,93 +107,66 @@ class _Manifests:
     def _replicas(self, role: str, count: int, pod: Manifest) -> Manifest:
         return {"replicas": count, "selector": {"matchLabels": self._labels(role)}, "template": pod}
 
-    def storage(self) -> list[Manifest]:
-        """A StatefulSet's volume outlasts `kubectl delete`. Its idle pod is where `kubectl cp` finds the run."""
-        if self._is_in_store:
-            return []
-        small = {"requests": {"cpu": "10m", "memory": "32Mi"}}
-        pod = self._pod("files", ["infinity"], 1, command=["sleep"], volumeMounts=[_RUNS_MOUNT], resources=small)
-        pod["spec"]["terminationGracePeriodSeconds"] = 1
-        claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
-        spec = self._replicas("files", 1, pod) | {
-            "serviceName": f"{self._name}-files",
-            "volumeClaimTemplates": [{"metadata": {"name": "runs"}, "spec": claim}],
-        }
-        return [self._object("apps/v1", "StatefulSet", "files", spec=spec)]
-
-    def _chief_pod(self, cores: int) -> Manifest:
-        pod = self._pod(
-            "chief",
-            ["chief", self._fleet.run, "--config", "/settings/settings.toml"],
-            cores,
-            command=["sh", "-c", _FAIL_ON_SIGTERM, "sh"],
-            volumeMounts=[{"name": "settings", "mountPath": "/settings"}],
-            ports=[{"containerPort": DEFAULT_PORT}],
-        )
-        spec, container = pod["spec"], pod["spec"]["containers"][0]
-        spec["restartPolicy"] = "Never"
-        spec["volumes"] = [{"name": "settings", "configMap": {"name": f"{self._name}-settings"}}]
-        if self._is_in_store:
-            container["envFrom"] = [{"secretRef": {"name": f"{self._name}-s3", "optional": True}}]
-        else:
-            container["volumeMounts"].append(dict(_RUNS_MOUNT))
-            spec["volumes"].append(
-                {"name": "runs", "persistentVolumeClaim": {"claimName": f"runs-{self._name}-files-0"}}
-            )
-            beside = {"labelSelector": {"matchLabels": self._labels("files")}, "topologyKey": "kubernetes.io/hostname"}
-            spec["affinity"] = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}}
-        return pod
-
     def chief(self) -> list[Manifest]:
-        """With `job`, a chief that is replaced gets only the rest of its limit."""
-        usual = {"workers": 0, "testers": 0, "wait_seconds": _WAIT_SECONDS, "job": f"kubernetes-{secrets.token_hex(6)}"}
+        """A StatefulSet, because its volume outlasts `kubectl delete`.
+
+        With `job`, a chief that is replaced gets only the rest of its limit.
+        """
+        usual = {"workers": 0, "testers": 0, "wait_seconds": _WAIT_SECONDS, "job": self._job, "runs_dir": _RUNS_FOLDER}
         settings: dict[str, Any] = usual | {
             name: value for name, value in self._fleet.settings.items() if name not in _TESTER_SETTINGS
         }
-        if not self._is_in_store:
-            settings["runs_dir"] = _RUNS_MOUNT["mountPath"]
-        # An evicted chief is replaced, once it has let go of the run; a wrong setting is not tried again.
-        rules = [
-            {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]},
-            {"action": "FailJob", "onExitCodes": {"operator": "In", "values": [2]}},
-        ]
-        job = {
-            "backoffLimit": 6,
-            "podReplacementPolicy": "Failed",
-            "podFailurePolicy": {"rules": rules},
-            "template": self._chief_pod(2 + settings["workers"]),
+        pod = self._pod(
+            "chief",
+            ["chief", self._fleet.run, "--listen", f"[::]:{DEFAULT_PORT}", "--config", "/settings/settings.toml"],
+            2 + settings["workers"],
+            command=["sh", "-c", _STAY_WHEN_DONE, "sh"],
+            volumeMounts=[{"name": "settings", "mountPath": "/settings"}],
+            ports=[{"containerPort": DEFAULT_PORT}],
+        )
+        pod["spec"]["volumes"] = [{"name": "settings", "configMap": {"name": f"{self._name}-settings"}}]
+        container, runs_dir = pod["spec"]["containers"][0], settings["runs_dir"]
+        # With the usual policy, a chief that keeps failing would never be replaced by a mended one.
+        chief = self._replicas("chief", 1, pod) | {
+            "serviceName": f"{self._name}-chief",
+            "podManagementPolicy": "Parallel",
         }
+        if is_remote(runs_dir):
+            container["envFrom"] = [{"secretRef": {"name": f"{self._name}-s3", "optional": True}}]
+        elif runs_dir.startswith("/"):
+            container["volumeMounts"].append({"name": "runs", "mountPath": runs_dir})
+            claim = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "10Gi"}}}
+            chief["volumeClaimTemplates"] = [{"metadata": {"name": "runs"}, "spec": claim}]
+        else:
+            raise InputError(f"In a pod, --runs_dir must be a full path or begin with s3://, not {runs_dir!r}.")
         service = {"selector": self._labels("chief"), "ports": [{"port": DEFAULT_PORT}]}
         return [
             self._object("v1", "Secret", "token", stringData={"token": secrets.token_hex(16)}),
             self._object("v1", "ConfigMap", "settings", data={"settings.toml": settings_text(settings)}),
             self._object("v1", "Service", "chief", spec=service),
-            self._object("batch/v1", "Job", "chief", spec=job),
+            self._object("apps/v1", "StatefulSet", "chief", spec=chief),
         ]
 
     def workers(self) -> list[Manifest]:
-        pod = self._joining_pod("worker", self._fleet.cores, self._fleet.flags("game", "rule"))
+        pod = self._joining_pod("worker", self._fleet.cores, self._fleet.flags("game", "rule", "allow_unprotected_ps"))
         return [self._object("apps/v1", "Deployment", "worker", spec=self._replicas("worker", self._fleet.hosts, pod))]
 
     def tester(self) -> list[Manifest]:
         """A suite that is on this machine travels in a ConfigMap. Any other must be in the image."""
         settings = self._fleet.settings
         files: dict[str, str] = {}
-        flags = self._fleet.flags("game", "engine_movetime_ms")
+        flags = self._fleet.flags("game", "engine_movetime_ms", "allow_unprotected_ps")
         flags += [f"--engines={command}" for command in settings.get("engines", ())]
-        local = [Path(path) for path in settings.get("suites", ()) if os.path.isfile(path)]
-        if sum(path.stat().st_size for path in local) > _MAX_SUITE_BYTES:
-            raise InputError(
-                "The suites are too large for a manifest. Put them in the image, and give their paths there."
-            )
         for path in map(Path, settings.get("suites", ())):
-            if path in local:
+            if path.is_file():
                 key = re.sub(r"[^\w.-]|^\.", "-", path.name, flags=re.ASCII)
                 key = f"{len(files)}-{key}" if key in files else key
-                files[key] = base64.b64encode(path.read_bytes()).decode()
+                files[key] = base64.b64encode(_compressed(path)).decode()
                 flags.append(f"--suites=/suites/{key}")
             else:
                 flags.append(f"--suites={path}")
+        if sum(map(len, files.values())) * 3 / 4 > _MAX_SUITE_BYTES:
+            raise InputError(_TOO_LARGE)
         pod, objects = self._joining_pod("tester", 1, flags), []
         if files:
             pod["spec"]["containers"][0]["volumeMounts"] = [{"name": "suites", "mountPath": "/suites"}]
@@ -187,4 +177,4 @@ class _Manifests:
 
 def manifests(fleet: Fleet, image: str) -> str:
     parts = _Manifests(fleet, image)
-    return yaml.safe_dump_all([*parts.storage(), *parts.chief(), *parts.workers(), *parts.tester()], sort_keys=False)
+    return yaml.dump_all([*parts.chief(), *parts.workers(), *parts.tester()], Dumper=_Dumper, sort_keys=False)

@@ -21,7 +21,6 @@ _SCRIPT = """\
 #SBATCH --time={minutes}
 #SBATCH --signal=B:TERM@60
 #SBATCH --requeue
-#SBATCH --no-kill
 #SBATCH --open-mode=append
 set -eu
 
@@ -41,7 +40,7 @@ if [ "$others" -gt 0 ]; then
     # A cluster may hide its nodes' addresses. Then the node's name has to do.
     address=$(scontrol show node "$SLURMD_NODENAME" 2>/dev/null | sed -n 's/.*NodeAddr=\\([^ ]*\\).*/\\1/p')
     srun --nodes="$others" --ntasks="$others" --cpus-per-task="$SLURM_CPUS_PER_TASK" --exclude="$SLURMD_NODENAME" \\
-        --export=ALL --no-kill tdleaf worker "${{address:-$SLURMD_NODENAME}}:$port" {worker_flags} &
+        --export=ALL tdleaf worker "${{address:-$SLURMD_NODENAME}}:$port" {worker_flags} &
 fi
 
 # A signal ends the first wait. The second is for the last checkpoint.
@@ -64,5 +63,5 @@ def batch_script(fleet: Fleet) -> str:
         minutes=_minutes(fleet),
         settings=shlex.quote(settings_text(settings)),
         run=shlex.quote(fleet.run),
-        worker_flags=shlex.join(["--workers", str(fleet.cores), *fleet.flags("game", "rule")]),
+        worker_flags=shlex.join(["--workers", str(fleet.cores), *fleet.flags("game", "rule", "allow_unprotected_ps")]),
     )

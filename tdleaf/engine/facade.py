@@ -1,6 +1,5 @@
 """The engine as Python sees it. Positions are packed (see `constants`), and must be legal."""
 
-import dataclasses
 import functools
 import hashlib
 import logging
@@ -100,9 +99,12 @@ class Engine:
         self._state["rows_address"] = quantised.rows.ctypes.data
         self._state["rows_size"] = quantised.rows.size
         self._state["cached_boards"] = 0
-        self._state["params"] = dataclasses.astuple(params)
+        self.set_params(params)
         self._state["frames"]["fresh"] = False
         self._state["frames"]["score_begun"] = False
+
+    def set_params(self, params: SearchParams) -> None:
+        self._state["params"] = tuple(vars(params).values())
 
     def forget(self, table_too: bool = True) -> None:
         """Clears the table and the histories, so that the next search depends on nothing before it."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -22,22 +23,25 @@ _POLL_SECONDS = 0.5
 def train_in_child(run: str, settings: Mapping[str, Any], on_record: Callable[[Record], object]) -> None:
     """Does what `tdleaf train` does. If `on_record` raises, or on Ctrl-C, the run stops with a last checkpoint."""
     folder = RunFolder.named(run, settings.get("runs_dir", Launch.runs_dir))
-    with folder.reaching():
-        tail = MetricsTail(RunFolder(working_folder(folder)))
+    caller = secrets.token_hex(8)
+    tail = MetricsTail(RunFolder(working_folder(folder)), caller)
     with tempfile.TemporaryDirectory() as scratch, open(Path(scratch, "log"), "w+", errors="replace") as log:
         settings_file = Path(scratch, "settings.toml")
         settings_file.write_text(settings_text(settings), encoding="utf-8")
         command = [sys.executable, "-P", "-m", "tdleaf", "train", run, "--config", str(settings_file)]
-        if status := _follow(command, log, tail, on_record):
+        if status := _follow(command, log, caller, tail, on_record):
             log.seek(0)
             message = f"\n{log.read()}".rpartition("\nerror: ")[2].strip()[-2000:]
             raise (InputError if status == 2 else Error)(message)
 
 
-def _follow(command: list[str], log: IO[str], tail: MetricsTail, on_record: Callable[[Record], object]) -> int:
+def _follow(
+    command: list[str], log: IO[str], caller: str, tail: MetricsTail, on_record: Callable[[Record], object]
+) -> int:
     """The child finds modules where this process does, and stops if this process dies."""
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        "TDLEAF_CALLER": caller,
         "TDLEAF_PARENT": str(os.getpid()),
     }
     with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=environment) as process:

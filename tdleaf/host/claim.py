@@ -16,7 +16,6 @@ from tdleaf.runs.lock import LOCK_FILE, HeldFolder, hold
 from tdleaf.runs.s3 import staging
 from tdleaf.runs.s3.lease import Lease
 from tdleaf.runs.s3.mirror import Mirror
-from tdleaf.runs.s3.store import Store
 from tdleaf.system.processes import stop_on_signals
 
 _LAST_UPLOAD_SECONDS = 20
@@ -44,15 +43,14 @@ class Claim:
         self._lease: Lease | None = None  # until the mirror takes it over
 
     def stage(self) -> None:
-        store = Store(self.run)
-        with self.run.reaching():
-            store.check_bucket()
-            staging.check_right_to_delete(store)
-            lease = Lease(store, self._owner)
-            lease.acquire()
-            self._lease = lease
-            self._renewals.enter_context(lease.kept_fresh())
-            staging.stage(store, self.held)
+        store = self.run.store
+        store.children("")  # which fails if the bucket or the keys are wrong
+        staging.check_right_to_delete(store)
+        lease = Lease(store, self._owner)
+        lease.acquire()
+        self._lease = lease
+        self._renewals.enter_context(lease.kept_fresh())
+        staging.stage(store, self.held)
 
     def let_go(self) -> None:
         self._renewals.close()
@@ -94,8 +92,7 @@ def _remove_if_unused(held: HeldFolder, made: list[Path]) -> None:
 
 @contextlib.contextmanager
 def claim(run: RunFolder) -> Iterator[Claim]:
-    with run.reaching():
-        folder = staging.working_folder(run)
+    folder = staging.working_folder(run)
     made = [each for each in (folder, *folder.parents) if not each.exists()]
     with hold(folder) as held:
         claimed = Claim(run, held)

@@ -1,51 +1,40 @@
 """Keeps a host's ps and tunnel from the network and from the host's other users. Whoever reaches one can run code.
 
 Where the kernel allows it, the roles live in a network namespace of their own, which has only a loopback device. The
-gate and the tunnel each hold a socket from the other side, and are the only ways in and out.
+gate and the tunnel each hold a socket from the other side, and are the only ways in and out. Elsewhere,
+`cluster/gate/guard.py` protects the ps and the tunnel.
 """
 
 import contextlib
 import ctypes
 import fcntl
-import logging
 import os
 import socket
 import struct
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tdleaf.cluster.gate import guard
+from tdleaf.cluster.gate.sockets import free_ports
 from tdleaf.errors import InputError
 from tdleaf.system.processes import CONTEXT
 
-_log = logging.getLogger(__name__)
 SWITCH = "TDLEAF_ISOLATION"
 _CLONE_NEWUSER, _CLONE_NEWNET = 0x10000000, 0x40000000
 _SIOCSIFFLAGS, _IFF_UP = 0x8914, 1
-_SO_ATTACH_FILTER = 26
-_IP_HEADER = 0xFFF00000  # a packet filter's SKF_NET_OFF
-# Classic BPF, as (operation, steps to skip if true, if false, operand): keep only IPv4 packets from 127.0.0.0/8.
-_FROM_LOOPBACK_ONLY = (
-    (0x30, 0, 0, _IP_HEADER),  # load the byte that holds the version
-    (0x74, 0, 0, 4),  # shift it right
-    (0x15, 0, 3, 4),  # is it 4?
-    (0x30, 0, 0, _IP_HEADER + 12),  # load the source address's first byte
-    (0x15, 0, 1, 127),  # is it 127?
-    (0x06, 0, 0, 0xFFFFFFFF),  # keep
-    (0x06, 0, 0, 0),  # drop
-)
 _HELPER_SECONDS = 30
 
 
 @dataclass(frozen=True, kw_only=True)
 class Isolation:
-    """`namespaces` are open descriptors. Without any, `close_off` keeps at least other hosts from a ps's socket."""
+    """`namespaces` are open descriptors. Without any, the guard protects the ps, if it `is_guarded`."""
 
     summary: str
     listener: socket.socket  # on the roles' loopback, for a tunnel
     namespaces: Sequence[int] = ()
-    close_off: Callable[[socket.socket], None] | None = None
+    is_guarded: bool = False
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -56,9 +45,11 @@ class Isolation:
         """The process must have only one thread."""
         enter(self.namespaces)
 
-    def warn_if_weak(self) -> None:
-        if not self.namespaces:
-            _log.warning("%s", self.summary)
+    def ps_ports(self, count: int) -> tuple[list[int], list[socket.socket], int]:
+        """The ps tasks' own ports, the guard's listeners in front of them, and the port for clients."""
+        ports = free_ports(count)
+        fronts = [_loopback_listener() for _ in ports if self.is_guarded]
+        return ports, fronts, fronts[0].getsockname()[1] if fronts else ports[0]
 
 
 def _call_libc(function: str, *arguments: int) -> None:
@@ -115,43 +106,26 @@ def _loopback_listener() -> socket.socket:
     return socket.create_server(("127.0.0.1", 0), backlog=1024)
 
 
-def _bind_to_device(listener: socket.socket) -> None:
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
+def _without_namespace(reason: str, allow_unprotected: bool) -> Isolation:
+    if guard.is_available():
+        summary = (
+            f"A key on its socket keeps other hosts and other users from the ps. There is no namespace ({reason})."
+        )
+        return Isolation(summary=summary, listener=_loopback_listener(), is_guarded=True)
+    summary = (
+        f"Nothing can protect the ps here: there is no network namespace ({reason}), and no TCP-MD5. Other users, and "
+        "any host that reaches ports 20000 to 32000, could run code as you."
+    )
+    if not allow_unprotected:
+        raise InputError(f"{summary} To accept that risk, give --allow_unprotected_ps.")
+    return Isolation(summary=summary, listener=_loopback_listener())
 
 
-def _filter_packets(listener: socket.socket) -> None:
-    program = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in _FROM_LOOPBACK_ONLY))
-    reference = struct.pack("HP", len(_FROM_LOOPBACK_ONLY), ctypes.addressof(program))
-    listener.setsockopt(socket.SOL_SOCKET, _SO_ATTACH_FILTER, reference)
-
-
-def _lets_loopback_in(close_off: Callable[[socket.socket], None]) -> bool:
-    """Binding to a device needs privileges before Linux 5.7. Under WSL2's mirrored networking, it shuts out all."""
-    try:
-        with _loopback_listener() as listener:
-            close_off(listener)
-            socket.create_connection(listener.getsockname(), timeout=2).close()
-    except OSError:
-        return False
-    return True
-
-
-def _without_namespace(reason: str) -> Isolation:
-    ways = (_bind_to_device, _filter_packets) if sys.platform == "linux" else ()
-    close_off = next(filter(_lets_loopback_in, ways), None)
-    if close_off:
-        risk = "Other hosts cannot reach the ps, but this machine's other users can, and could run code as you."
-    else:
-        risk = "Anyone who reaches ports 20000 to 32000 here could run code as you. Block them with a firewall."
-    summary = f"There is no private network namespace here ({reason}). {risk}"
-    return Isolation(summary=summary, listener=_loopback_listener(), close_off=close_off)
-
-
-def _new_isolation() -> Isolation:
+def _new_isolation(allow_unprotected: bool) -> Isolation:
     if os.environ.get(SWITCH) == "off":
-        return _without_namespace(f"{SWITCH} is off")
+        return _without_namespace(f"{SWITCH} is off", allow_unprotected)
     if sys.platform != "linux":
-        return _without_namespace("it needs Linux")
+        return _without_namespace("it needs Linux", allow_unprotected)
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
@@ -161,7 +135,7 @@ def _new_isolation() -> Isolation:
         reason, descriptors, _, _ = socket.recv_fds(ours, 1024, 3)
         helper.join()
     if not descriptors:
-        return _without_namespace(f"the kernel says: {reason.decode() or 'no'}")
+        return _without_namespace(f"the kernel says: {reason.decode() or 'no'}", allow_unprotected)
     return Isolation(
         summary="A private network namespace keeps other hosts and other users from the ps.",
         listener=socket.socket(fileno=descriptors[0]),
@@ -170,9 +144,9 @@ def _new_isolation() -> Isolation:
 
 
 @contextlib.contextmanager
-def isolate() -> Iterator[Isolation]:
+def isolate(allow_unprotected: bool = False) -> Iterator[Isolation]:
     """The best protection that this host allows."""
-    isolation = _new_isolation()
+    isolation = _new_isolation(allow_unprotected)
     try:
         yield isolation
     finally:

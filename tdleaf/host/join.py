@@ -53,11 +53,12 @@ def _admitted_run(offer: Offer, gate: GateClient) -> RunInfo:
 
 def join(offer: Offer, gate: GateClient) -> int:
     """Returns the exit status, when the run has ended."""
-    with Supervisor() as supervisor, isolation.isolate() as network:
+    with Supervisor() as supervisor, isolation.isolate(offer.launch.allow_unprotected_ps) as network:
         with supervisor.interruptible():
             run = _admitted_run(offer, gate)
-        network.warn_if_weak()
-        supervisor.start(Child("tunnel", partial(run_tunnel, gate, network.listener), ends_host=True))
+        supervisor.start(
+            Child("tunnel", partial(run_tunnel, gate, network.listener, network.is_guarded), ends_host=True)
+        )
         _log.info("Joining the run %s at %s with %s.", run.name, gate.address, counted(offer.count, offer.role))
         with supervisor.interruptible():
             roles.preload(run, None if offer.role == "tester" else offer.role)

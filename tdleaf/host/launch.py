@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.server import GateConfig, run_gate
 from tdleaf.cluster.protocol import ChiefState
 from tdleaf.cluster.start import Start
@@ -26,15 +25,14 @@ _GOODBYE_SECONDS = 1.0  # for the gate to tell other hosts that the run is over
 def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: Callable[[], None]) -> int:
     """Returns the exit status, when the run has ended. `report` runs in a process of its own meanwhile."""
     shared = SharedState(ChiefState)
-    ports = sockets.free_ports(start.launch.ps)
-    with isolate() as isolation:
-        isolation.warn_if_weak()
+    with isolate(start.launch.allow_unprotected_ps) as isolation:
+        ports, fronts, port = isolation.ps_ports(start.launch.ps)
         if gate:
-            supervisor.start(Child("gate", partial(run_gate, gate, ports[0], start.run, shared), isolation.enter))
+            supervisor.start(Child("gate", partial(run_gate, gate, port, start.run, shared), isolation.enter))
         with supervisor.interruptible():
             roles.preload(start.run, "worker" if start.workers else None)
-        with _marked_live(start, ports[0], isolation):
-            for child in _children(start, ports, isolation, shared):
+        with _marked_live(start, port, isolation):
+            for child in _children(start, port, partial(roles.run_role, "ps", ports), fronts, shared):
                 child.prepare = isolation.enter
                 supervisor.start(child)
             supervisor.start(Child("reporter", report, vital=False))
@@ -58,8 +56,10 @@ def _marked_live(start: Start, port: int, isolation: Isolation) -> Iterator[None
         (start.held.path / LIVE_FILE).unlink(missing_ok=True)
 
 
-def _children(start: Start, ports: list[int], isolation: Isolation, shared: SharedState[ChiefState]) -> list[Child]:
-    launch, address = start.launch, f"127.0.0.1:{ports[0]}"
+def _children(
+    start: Start, port: int, serve: Callable[..., None], fronts: list[socket.socket], shared: SharedState[ChiefState]
+) -> list[Child]:
+    launch, address = start.launch, f"127.0.0.1:{port}"
     process = roles.process_config(
         start.run.config,
         ps_address=address,
@@ -68,9 +68,8 @@ def _children(start: Start, ports: list[int], isolation: Isolation, shared: Shar
         learners=start.workers,
         is_local=True,
     )
-    serve = partial(roles.run_role, "ps", ports)
     return [
-        *(Child(f"ps {index}", partial(serve, index, isolation.close_off)) for index in range(launch.ps)),
+        *(Child(f"ps {index}", partial(serve, index, fronts)) for index in range(launch.ps)),
         Child("chief", partial(roles.run_role, "chief", start, address, shared), ends_host=True),
         *roles.members("worker", start.workers, process),
         *roles.members("trainer", launch.trainers if start.run.config.mode == "replay" else 0, process),

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from tdleaf.cluster.gate.sockets import free_ports
 from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.errors import Error
 from tdleaf.host.isolation import Isolation
@@ -13,10 +12,10 @@ def check_loopback(isolation: Isolation) -> None:
     load_tensorflow()
     from tdleaf.cluster.ps.server import check_server, serve
 
-    ports = free_ports(1)
+    ports, fronts, port = isolation.ps_ports(1)
     with Supervisor() as supervisor, supervisor.interruptible():
-        supervisor.start(Child("ps 0", partial(serve, ports, 0, isolation.close_off), isolation.enter))
-        supervisor.start(Child("check", partial(check_server, ports[0]), isolation.enter, ends_host=True))
+        supervisor.start(Child("ps 0", partial(serve, ports, 0, fronts), isolation.enter))
+        supervisor.start(Child("check", partial(check_server, port), isolation.enter, ends_host=True))
         while (status := supervisor.poll()) is None:
             pass
     if status:

@@ -1,11 +1,10 @@
-"""Each move's score and depth as a PGN comment, in cutechess's form: +0.35/12, or -M3/9 for a mate."""
+"""Each move's score and depth as a PGN comment, in cutechess's form: +0.35/12, or -M6/9 for a mate in 6 plies."""
 
 from collections.abc import Sequence
 
 import chess
 
 from tdleaf.engine.constants import MATE, MATE_BOUND
-from tdleaf.search.chess_search import moves_to_mate
 from tdleaf.search.score_scale import ScoreScale
 
 
@@ -13,8 +12,7 @@ def _comment(board: chess.Board, score: int, depth: int, pawn: float | None) -> 
     if not depth:  # a random move
         return ""
     if abs(score) >= MATE_BOUND:
-        moves = MATE - abs(score) if pawn is None else abs(moves_to_mate(score) or 0)
-        return f"{'+' if score > 0 else '-'}M{moves}/{depth}"
+        return f"{'+' if score > 0 else '-'}M{MATE - abs(score)}/{depth}"
     centipawns = score if pawn is None else ScoreScale(pawn, board).normalised(score)
     return f"{centipawns / 100:+.2f}/{depth}"
 

@@ -125,7 +125,7 @@ class HeadInputs:
     other_counts: Any
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Architecture:
     """The functions take a shape of the type `shape_type`."""
 

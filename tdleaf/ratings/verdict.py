@@ -9,7 +9,7 @@ _NAMES = {"material": "material", "reference": "reference", "default": "default 
 
 
 def _gain_line(rated: Rated, name: str, since: str) -> list[str]:
-    if not (gain := rated.estimate(name)):
+    if not (gain := rated.estimate(name)) or not gain.margin:  # without a margin, it compares a network with itself
         return []
     if gain.elo_low <= 0 <= gain.elo_high:
         return [f"Since {since}: {gain.text()}. The games do not show a change yet."]
@@ -29,8 +29,8 @@ def standing_lines(rated: Rated, game: str) -> list[str]:
     lines = [f"It scores {points} against material, which is {kind.material_description}."]
     known = {name: elo for name, elo in landmarks(kind.anchor).items() if name in _NAMES}
     if len(known) > 1:
-        below = [f"above {_NAMES[name]} at {elo:+.0f}" for name, elo in known.items() if elo <= rating.elo][-1:]
-        above = [f"below {_NAMES[name]} at {elo:+.0f}" for name, elo in known.items() if elo > rating.elo][:1]
+        below = [f"above {_NAMES[name]} at {elo:.0f}" for name, elo in known.items() if elo <= rating.elo][-1:]
+        above = [f"below {_NAMES[name]} at {elo:.0f}" for name, elo in known.items() if elo > rating.elo][:1]
         lines.append(f"It lies {' and '.join(below + above)}.")
         lines.append("Ratings count from reference, a frozen network that trained on 32 million positions.")
     return lines

@@ -1,6 +1,7 @@
 """A run has one writer, who notices when it no longer is."""
 
 import contextlib
+import errno
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from tdleaf.runs.folder import RunFolder
 
 LOCK_FILE = "lock"
 _LOCK_SECONDS = 3  # a trainer that was just killed takes a moment to let go
+_LEASE_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,17 @@ class HeldFolder:
         return (found.st_dev, found.st_ino) == self.identity
 
 
+def _locked(path: Path, seconds: float, waits_out_a_lease: bool = False) -> contextlib.AbstractContextManager[object]:
+    """Without `flock`, the lock is a marker that its holder keeps renewing. It lapses if the holder dies."""
+    try:
+        return filelock.FileLock(path, fallback_to_soft=False).acquire(seconds)
+    except (NotImplementedError, OSError) as error:
+        if isinstance(error, OSError) and error.errno not in (errno.ENOSYS, errno.ENOLCK, errno.EOPNOTSUPP):
+            raise
+    lease = filelock.SoftFileLease(path.with_suffix(".lease"), lease_duration=_LEASE_SECONDS)
+    return lease.acquire(seconds + _LEASE_SECONDS * waits_out_a_lease)
+
+
 @contextlib.contextmanager
 def hold(folder: Path) -> Iterator[HeldFolder]:
     """Child processes inherit the lock, so it lasts until the last of them has gone."""
@@ -50,10 +63,11 @@ def hold(folder: Path) -> Iterator[HeldFolder]:
                 descriptor = os.open(folder, os.O_RDONLY)
                 stack.callback(os.close, descriptor)
                 path = Path(f"/proc/self/fd/{descriptor}")
-            stack.enter_context(filelock.FileLock(path / LOCK_FILE, timeout=_LOCK_SECONDS))
+            stack.enter_context(_locked(path / LOCK_FILE, _LOCK_SECONDS, waits_out_a_lease=True))
         except filelock.Timeout as error:
             raise InputError(
-                f"The run {folder.name} is already being trained. Stop that, or use another name."
+                f"The run {folder.name} is already being trained: another command holds {folder / LOCK_FILE}. "
+                "Stop that, or use another name."
             ) from error
         except OSError as error:
             raise InputError(f"Cannot write to {folder}: {error.strerror}. Give another --runs_dir.") from error
@@ -64,7 +78,7 @@ def has_writer(folder: Path) -> bool:
     if not (folder / LOCK_FILE).exists():
         return False
     try:
-        with filelock.FileLock(folder / LOCK_FILE, timeout=0):
+        with _locked(folder / LOCK_FILE, seconds=0):
             return False
     except filelock.Timeout:
         return True

@@ -33,6 +33,7 @@ class StartRecord:
     updates: int
     core_seconds: float | None = None
     changes: dict[str, Any] = field(default_factory=dict)
+    caller: str = ""  # set by a Python program that follows this launch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,14 +131,15 @@ def last_progress(run: RunFolder) -> Status | None:
 
 
 def _thinned(records: list[Record]) -> list[Record]:
-    """Of each kind, as many as fit, evenly spread over the run's time."""
+    """Of each kind, as many as fit, evenly spread over the run's training time. Pauses and clocks have no say."""
+    trained_seconds = np.maximum.accumulate([record.get("core_seconds") or 0 for record in records])
     places = collections.defaultdict(list)
     for place, record in enumerate(records):
         places[record["kind"]].append(place)
     kept: set[int] = set()
     for own in places.values():
         count = len(own) * _THINNED_BYTES // sum(len(msgspec.json.encode(records[place])) for place in own)
-        times = np.maximum.accumulate([records[place]["time"] for place in own])
+        times = trained_seconds[own] + np.arange(len(own)) / 1e3
         evenly = np.searchsorted(times, np.linspace(times[0], times[-1], max(min(count, len(own)), 2)))
         kept.update(own if count >= len(own) else (own[min(index, len(own) - 1)] for index in evenly))
     return [records[place] for place in sorted(kept)]
@@ -182,26 +184,28 @@ class MetricsWriter:
 
 
 class MetricsTail:
-    """Gives each record that is written from now on, once."""
+    """Gives each record of one launch, once. The launch's first record names the `caller`, and begins a file."""
 
-    def __init__(self, run: RunFolder) -> None:
+    def __init__(self, run: RunFolder, caller: str) -> None:
         self._run = run
-        self._since = time.time() - 0.01  # times are rounded
-        self._done = max(segments(run), default="")
+        self._caller = caller.encode()
+        self._current = ""
         self._offset = 0
 
+    def _data(self, name: str) -> bytes:
+        try:
+            return self._run.read(name)
+        except FileNotFoundError:
+            return b""
+
     def read(self) -> Iterator[Record]:
-        names = [name for name in segments(self._run) if name > self._done]
-        for name in names:
-            try:
-                data = self._run.read(name)
-            except FileNotFoundError:
-                data = b""
+        names = segments(self._run)
+        firsts = (name for name in names[-3:] if self._caller in self._data(name))
+        self._current = self._current or next(firsts, "")
+        for name in [name for name in names if name >= self._current] if self._current else ():
+            if name != self._current:
+                self._current, self._offset = name, 0
+            data = self._data(name)
             whole = data.rfind(b"\n") + 1
             fresh, self._offset = data[self._offset : whole], whole
-            if name != names[-1]:
-                self._done, self._offset = name, 0
-            # A run in object storage brings its old files along after the tail has begun.
-            yield from (
-                record for record in map(_parse, fresh.splitlines()) if record and record["time"] >= self._since
-            )
+            yield from filter(None, map(_parse, fresh.splitlines()))

@@ -173,18 +173,18 @@ def find_player(name: str, runs_dir: str, game: str | None = None) -> PlayerSpec
     elif name == "default" or (name == "reference" and not os.path.isfile(name)):
         weights = bundled(name).network("play with")
     else:
-        weights = _read_weights(name)
+        weights = decode_weights(read_network_file(name), name)
     return PlayerSpec(name, checked_game(weights, game, name), weights)
 
 
-def _read_weights(path: str) -> Weights:
+def read_network_file(path: str) -> bytes:
     try:
         if is_remote(path):
             folder, _, file_name = path.rpartition("/")
-            return decode_weights(RunFolder(folder).read(file_name), path)
+            return RunFolder(folder).read(file_name)
         if os.path.getsize(os.path.expanduser(path)) > MAX_FILE_BYTES:
             raise InputError(f"{path} is past the limit of {MAX_FILE_BYTES >> 20} MB for a weights file.")
         with open(os.path.expanduser(path), "rb") as file:
-            return decode_weights(file.read(MAX_FILE_BYTES), path)
+            return file.read(MAX_FILE_BYTES)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or 'no such file'}. Check the path.") from error

@@ -3,8 +3,9 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import chess
 import numpy as np
@@ -28,6 +29,7 @@ class Analysis:
 
     lines: int = 1
     only_moves: Collection[chess.Move] = ()
+    ranks: Mapping[chess.Move, Any] = field(default_factory=dict)  # a move of a greater rank beats any score
     mate: int | None = None
     overhead_ms: float = DEFAULT_OVERHEAD_MS
     on_iteration: Callable[[list[Variation]], None] | None = None

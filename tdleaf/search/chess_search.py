@@ -1,9 +1,11 @@
 """The compiled search on a `chess.Board`: time, lazy SMP, several lines, and a choice of root moves."""
 
+import dataclasses
 import math
 import threading
 import time
 from dataclasses import dataclass, field
+from typing import Any
 
 import chess
 
@@ -51,6 +53,13 @@ def _result(board: chess.Board, line: _Line, depth: int, nodes: int) -> SearchRe
     )
 
 
+def _outranked(ranks: dict[int, Any], taken: list[int]) -> list[int]:
+    """The moves that rank below the best of those that are not `taken`."""
+    left = {move: rank for move, rank in ranks.items() if move not in taken}
+    best = max(left.values())
+    return [move for move, rank in left.items() if rank < best]
+
+
 class ChessSearcher:
     """Helper threads search the same position and share the table; the first engine's answer is used."""
 
@@ -59,7 +68,8 @@ class ChessSearcher:
     ) -> None:
         table = new_table(16) if table is None else table
         self.pawn = pawn_centipawns(weights)
-        self.engine, *self._helpers = (Engine(weights, table, params_for(weights, params)) for _ in range(threads))
+        self._params = params_for(weights, params)
+        self.engine, *self._helpers = (Engine(weights, table, self._params) for _ in range(threads))
 
     def new_game(self, seed: int) -> None:
         self.engine.forget()
@@ -89,27 +99,48 @@ class ChessSearcher:
         wanted = {encode_move(board, move) for move in analysis.only_moves}
         allowed = [move for move in legal if move in wanted] or legal
         banned = [move for move in legal if move not in allowed]
-        threads = [threading.Thread(target=helper.deepen, args=(c.MAX_DEPTH, banned)) for helper in self._helpers]
+        by_code = {encode_move(board, move): rank for move, rank in analysis.ranks.items()}
+        ranks = {move: by_code.get(move, 0) for move in allowed}
+        outranked = banned + _outranked(ranks, taken=[])
+        threads = [threading.Thread(target=helper.deepen, args=(c.MAX_DEPTH, outranked)) for helper in self._helpers]
         try:
             for thread in threads:
                 thread.start()
-            return self._iterate(board, limit, analysis, len(allowed), banned)
+            lines = self._iterate(board, limit, analysis, ranks, banned)
+            if analysis.mate and not analysis.flag[0] and not 0 < (lines[0].mate or 0) <= analysis.mate:
+                return self._prove_mate(board, limit, analysis, ranks, banned) or lines
+            return lines
         finally:
             analysis.stop()
             for thread in threads:
                 if thread.ident:
                     thread.join()
 
+    def _prove_mate(
+        self, board: chess.Board, limit: Limit, analysis: Analysis, ranks: dict[int, Any], banned: list[int]
+    ) -> list[SearchResult] | None:
+        """For `go mate`: searches again with no pruning, because pruning can hide a mate that needs a quiet move."""
+        assert analysis.mate
+        depth = min(2 * analysis.mate - 1, limit.depth or c.MAX_DEPTH)
+        self.engine.set_params(dataclasses.replace(self._params, selective=0, bold_depth=c.MAX_DEPTH))
+        try:
+            lines = self._iterate(board, dataclasses.replace(limit, depth=depth), analysis, ranks, banned)
+        finally:
+            self.engine.set_params(self._params)
+        return lines if 0 < (lines[0].mate or 0) <= analysis.mate else None
+
     def _iterate(
-        self, board: chess.Board, limit: Limit, analysis: Analysis, choices: int, banned: list[int]
+        self, board: chess.Board, limit: Limit, analysis: Analysis, ranks: dict[int, Any], banned: list[int]
     ) -> list[SearchResult]:
+        """`ranks` has each move that may be played."""
+        choices = len(ranks)
         engine, budget = self.engine, time_budget(limit, analysis.overhead_ms)
         lines = [_Line()] * min(analysis.lines, choices)
         scores: list[int] = []
         stable_iterations = 0
         for depth in range(1, min(limit.depth or c.MAX_DEPTH, c.MAX_DEPTH) + 1):
             nodes_before, best_before = engine["nodes"], lines[0].pv[:1]
-            lines, finished = self._search_lines(depth, lines, banned)
+            lines, finished = self._search_lines(depth, lines, ranks, banned)
             nodes = sum(each["nodes"] for each in (engine, *self._helpers))
             reached = depth if finished else depth - 1
             if analysis.on_iteration:
@@ -131,17 +162,22 @@ class ChessSearcher:
                 break
         return [_result(board, line, reached, nodes) for line in lines]
 
-    def _search_lines(self, depth: int, earlier: list[_Line], banned: list[int]) -> tuple[list[_Line], bool]:
+    def _search_lines(
+        self, depth: int, earlier: list[_Line], ranks: dict[int, Any], banned: list[int]
+    ) -> tuple[list[_Line], bool]:
         """One iteration, and whether it finished. Each line is the best without the first moves of those before it."""
         found: list[_Line] = []
         finished = True
         while finished and len(found) < len(earlier):
             taken = [line.pv[0] for line in found]
-            start = next((line for line in earlier if not line.pv or line.pv[0] not in taken), _Line())
+            closed = taken + _outranked(ranks, taken)
+            start = next((line for line in earlier if not line.pv or line.pv[0] not in closed), _Line())
             self.engine.resume_from(depth - 1, start.score, start.pv)
-            finished = self.engine.deepen(depth, banned + taken)
+            finished = self.engine.deepen(depth, banned + closed)
             if self.engine.pv:
                 found.append(_Line(self.engine["score"], self.engine.pv, bool(self.engine["is_lower_bound"])))
         taken = [line.pv[0] for line in found]
         left_over = [line for line in earlier if line.pv and line.pv[0] not in taken]
-        return (sorted(found, key=lambda line: -line.score) + left_over)[: len(earlier)], finished
+        return (sorted(found, key=lambda line: (ranks[line.pv[0]], line.score), reverse=True) + left_over)[
+            : len(earlier)
+        ], finished

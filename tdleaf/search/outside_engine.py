@@ -95,6 +95,7 @@ class OutsideSearcher:
             )
         except _FAILURES as error:
             raise InputError(f"{self._name} does not answer as a UCI engine ({error!r}). Check the command.") from error
+        engine.protocol.loop.set_exception_handler(lambda *_: None)  # a killed engine leaves failed futures behind
         try:
             engine.configure(self._options(engine))
         except (*_FAILURES, InputError) as error:
@@ -167,6 +168,8 @@ class OutsideSearcher:
                 raise chess.engine.EngineError(f"bestmove {answer.move or '0000'} in {state.fen()}")
         score = answer.info["score"].relative if "score" in answer.info else chess.engine.Cp(0)
         centipawns = score.score(mate_score=MATE)
+        if mate := score.mate():  # UCI counts moves, and tdleaf's scores count plies
+            centipawns = MATE - (2 * mate - 1) if mate > 0 else -MATE - 2 * mate
         return SearchResult(
             move=answer.move,
             value=float(value_of(centipawns)),

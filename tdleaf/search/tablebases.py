@@ -12,15 +12,27 @@ from tdleaf.engine.constants import FIFTY_MOVES
 from tdleaf.errors import InputError
 
 _WIN, _LOSS = 2, -2  # 1 and -1 are a win and a loss that the fifty-move rule turns into draws
+_SAFE_HALFMOVES = FIFTY_MOVES - 2  # some tables round their distances by a ply
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`result` is 1, 0 or -1 for the side to move. It is None if the fifty-move rule might change it."""
+    """A greater rank is a better move. The search chooses among moves of one rank.
 
-    moves: list[chess.Move]
-    result: int | None
-    probes: int
+    A result is 1, 0 or -1 for the side to move. It is None if the fifty-move rule might change it.
+    """
+
+    ranks: dict[chess.Move, tuple[int, int]]
+    results: dict[chess.Move, int | None]
+
+
+def _has_repeated(board: chess.Board) -> bool:
+    """Whether a position has come twice since the last capture or pawn move."""
+    earlier, seen = board.copy(stack=board.halfmove_clock), [board.epd()]
+    while earlier.move_stack:
+        earlier.pop()
+        seen.append(earlier.epd())
+    return len(set(seen)) < len(seen)
 
 
 class Tablebases:
@@ -43,10 +55,13 @@ class Tablebases:
     def close(self) -> None:
         self._tables.close()
 
-    def _rank(self, after: chess.Board, has_distances: bool) -> tuple[int, int]:
-        """How good the move that led to `after` is: its result, and then how soon it makes progress."""
+    def _rank(self, after: chess.Board, has_distances: bool, must_hurry: bool) -> tuple[int, int]:
+        """How good the move that led to `after` is: its result, and then how soon it makes progress.
+
+        Wins that are safe from the fifty-move rule all rank the same. The quickest progress is often a sacrifice.
+        """
         if after.is_checkmate():
-            return _WIN, 1
+            return _WIN, 0
         if after.halfmove_clock >= FIFTY_MOVES or after.is_repetition(3) or not any(after.legal_moves):
             return 0, 0
         outcome = -self._tables.probe_wdl(after)
@@ -55,21 +70,22 @@ class Tablebases:
         plies = abs(self._tables.probe_dtz(after)) if after.halfmove_clock else 0  # to a capture, pawn move or mate
         if after.halfmove_clock + plies > FIFTY_MOVES:
             outcome = 1 if outcome > 0 else -1
+        if after.halfmove_clock + plies <= _SAFE_HALFMOVES and not must_hurry:
+            return outcome, -FIFTY_MOVES if outcome > 0 and after.is_repetition(2) else 0
         return outcome, -plies if outcome > 0 else plies
 
     def _verdict(self, board: chess.Board, moves: Sequence[chess.Move], has_distances: bool) -> Verdict:
-        after, ranks = board.copy(), {}
+        after, ranks, must_hurry = board.copy(), {}, _has_repeated(board)
         for move in moves:
             after.push(move)
-            ranks[move] = self._rank(after, has_distances)
+            ranks[move] = self._rank(after, has_distances, must_hurry)
             after.pop()
-        best = max(ranks.values())
-        result = {_WIN: 1, _LOSS: -1}.get(best[0], 0)
-        is_certain = has_distances or result == 0 or board.halfmove_clock == 0
-        return Verdict([move for move in moves if ranks[move] == best], result if is_certain else None, len(moves))
+        is_certain = has_distances or board.halfmove_clock == 0
+        results = {move: {_WIN: 1, _LOSS: -1}.get(outcome, 0) for move, (outcome, _) in ranks.items()}
+        return Verdict(ranks, {move: own if is_certain or own == 0 else None for move, own in results.items()})
 
     def verdict(self, board: chess.Board, only_moves: Sequence[chess.Move] = ()) -> Verdict | None:
-        """The best moves, or None where the tables cannot tell. Without .rtbz files, all that keep the result."""
+        """None where the tables cannot tell. Without .rtbz files, all moves of one result rank the same."""
         moves = list(only_moves or board.legal_moves)
         if not moves or board.occupied.bit_count() > self.most_men or board.clean_castling_rights():
             return None

@@ -3,6 +3,7 @@
 import itertools
 import math
 import os
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,24 @@ PARTIAL = ".partial"
 _NEWEST_KEPT = 3
 
 
-def write_whole(path: Path, data: bytes, mode: int = 0o666) -> None:
+def write_whole(path: Path, data: bytes, mode: int | None = None) -> None:
+    """A file that is replaced keeps its permissions, unless `mode` is given. A symbolic link is written through."""
+    path = Path(os.path.realpath(path)) if path.is_symlink() else path
+    if mode is None and path.exists():
+        mode = stat.S_IMODE(path.stat().st_mode)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + PARTIAL)
     try:
         partial.unlink(missing_ok=True)
-        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+        with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode or 0o666)) as file:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
+        if mode:
+            partial.chmod(mode)
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 

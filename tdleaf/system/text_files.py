@@ -1,5 +1,6 @@
-"""Reads text as people save it: any usual encoding and line ending, plain, compressed or in a .zip."""
+"""Reads text as people save it: UTF-8, UTF-16 or Windows-1252, with any line ending, plain, compressed or in a .zip."""
 
+import codecs
 import contextlib
 import io
 import lzma
@@ -9,7 +10,6 @@ import zlib
 from collections.abc import Iterator
 from typing import IO, Any
 
-import charset_normalizer
 import rich.console
 import rich.progress
 import xopen
@@ -19,16 +19,26 @@ from tdleaf.errors import InputError
 Lines = Iterator[tuple[int, str]]  # numbered from 1, without surrounding space
 MAX_LINE_CHARACTERS = 1 << 20
 _PROGRESS_BYTES = 4 << 20
-_SAMPLE_BYTES = 1 << 18
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _INVISIBLE = str.maketrans({"\ufeff": None, "\u200b": None, "\xa0": " ", "\u202f": " "})
 _PARALLEL_ZSTD = b"\x50\x2a\x4d\x18"  # as Lichess packs its games; xopen does not know it
 _UNREAD_ARCHIVES = {b"7z\xbc\xaf": "7z", b"Rar!": "RAR"}
 
 
-def encoding_of(sample: bytes) -> str:
-    guess = charset_normalizer.from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
-    return guess.encoding if guess else "utf_8"
+def _as_windows_1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
+codecs.register_error("windows-1252", _as_windows_1252)
+
+
+def _codec(start: bytes) -> tuple[str, str]:
+    """The encoding and the error handler: UTF-16 after its mark, or else UTF-8, with stray bytes as Windows-1252."""
+    is_utf_16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return ("utf-16", "replace") if is_utf_16 else ("utf-8-sig", "windows-1252")
+
+
+def decoded(data: bytes) -> str:
+    return io.TextIOWrapper(io.BytesIO(data), *_codec(data)).read()
 
 
 @contextlib.contextmanager
@@ -51,11 +61,8 @@ def _reading(path: str) -> Iterator[None]:
 
 def _lines(stream: Any, name: str, packing: str | None = None) -> Lines:
     with _reading(name):
-        buffered = io.BufferedReader(xopen.xopen(stream, "rb", threads=0, format=packing), _SAMPLE_BYTES)  # type: ignore[type-var]
-        sample = buffered.peek()
-        if len(sample) == _SAMPLE_BYTES:  # end it at a line's end, not inside a character
-            sample = sample[: sample.rfind(b"\n") + 2 & ~1]
-        text = io.TextIOWrapper(buffered, encoding_of(sample), "replace")
+        buffered = io.BufferedReader(xopen.xopen(stream, "rb", threads=0, format=packing))  # type: ignore[type-var]
+        text = io.TextIOWrapper(buffered, *_codec(buffered.peek(2)))
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
             if len(line) > MAX_LINE_CHARACTERS:
                 raise InputError(f"{name}:{number} is past the limit of {MAX_LINE_CHARACTERS:,} characters a line.")

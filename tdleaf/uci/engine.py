@@ -63,6 +63,10 @@ class UciEngine:
         say(f"id name tdleaf {__version__}", "id author the tdleaf developers", *declared, "uciok")
 
     def _answer_ready(self, _: str) -> None:
+        """Without its network the engine exits, so that a client's check at start-up fails and no game is lost."""
+        if self._player.refusal:
+            complain(self._player.refusal)
+            leave(InputError.exit_status)
         self._player.begin_loading()
         if not (self._thread and self._thread.is_alive()):
             if self._player.loaded.wait(_READY_SECONDS):

@@ -98,7 +98,7 @@ class UciPlayer:
         try:
             self._weights = self._find(name)
         except (Error, OSError) as error:
-            self.refusal = f"EvalFile cannot be used, so no move is played until it is set again. {error}"
+            self.refusal = f"EvalFile cannot be used, so no move is played. {error}"
             _log.error("%s", self.refusal)  # match runners hide an `info string`
             raise InputError(self.refusal) from error
         self.refusal = ""
@@ -154,7 +154,8 @@ class UciPlayer:
             say(*(writer.line(variation, rank) for rank, variation in enumerate(variations, 1)))
 
         analysis.on_iteration = report
-        analysis.only_moves = verdict.moves if verdict else go.only_moves
+        analysis.only_moves = go.only_moves
+        analysis.ranks = verdict.ranks if verdict else {}
         chooser = searcher if level == FULL_STRENGTH else LevelSearcher(searcher, level)
         return chooser.analyse(board, go.limit, analysis)[0]
 

@@ -103,7 +103,7 @@ def parse_go(words: list[str], board: chess.Board, movetime_overhead_ms: int = 0
     limit = Limit(limits.get("nodes"), limits.get("depth"), limits.get("movetime"), _clock(numbers, board.turn))
     mate = numbers.get("mate") or None
     if limit == Limit() and "infinite" not in words and (mate or complaints):
-        limit = Limit(depth=min(4 * mate + 16, 100) if mate else 1)
+        limit = Limit(depth=min(2 * mate + 10, 100) if mate else 1)
     infinite = "infinite" in words or (limit == Limit() and "ponder" not in words)
     return Go(
         limit=Limit() if infinite else limit,
@@ -126,7 +126,7 @@ class InfoWriter:
     verdict: Verdict | None = None
 
     def _score(self, result: SearchResult) -> tuple[str, tuple[int, int, int]]:
-        known = self.verdict.result if self.verdict else None
+        known = self.verdict.results[result.move] if self.verdict else None
         if result.mate is not None and known != 0:
             return f"mate {result.mate}", _CERTAIN[1 if result.mate > 0 else -1]
         if known is not None:
@@ -143,7 +143,7 @@ class InfoWriter:
             words.append("wdl {} {} {}".format(*chances))
         words.append(f"nodes {result.nodes} nps {round(result.nodes / max(seconds, 1e-3))}")
         if self.verdict:
-            words.append(f"tbhits {self.verdict.probes}")
+            words.append(f"tbhits {len(self.verdict.ranks)}")
         return " ".join([*words, f"time {round(1000 * seconds)} pv", *map(str, result.pv)])
 
 

@@ -7,8 +7,10 @@ from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.protocol import Heartbeat, encode
 from tdleaf.cluster.ps.session import Connection, rows
+from tdleaf.nn.weights import Weights
 from tdleaf.ratings import timetable
 from tdleaf.ratings.keeper import RatingKeeper
+from tdleaf.ratings.snapshots import Snapshot
 from tdleaf.runs.checkpoints import Checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.metrics import RollbackRecord
@@ -23,6 +25,7 @@ class RatingScheduler:
         self._fleet = fleet
         self._duty = duty
         self._timetable = timetable.Timetable(now)
+        self._unrated_baselines: list[tuple[Snapshot, Weights]] = []
         self._served: dict[str, str | None] = {}  # each tester's last ticket that has earned a job
 
     def hear(self, heartbeats: list[Heartbeat]) -> None:
@@ -44,7 +47,10 @@ class RatingScheduler:
     def add_baselines(self, checkpoint: Checkpoint) -> None:
         with self._log.writing("ratings"):
             for network, weights in checkpoint.weights.items():
-                self.keeper.add_baseline(checkpoint.state.counters[network].snapshot(network), weights)
+                snapshot = checkpoint.state.counters[network].snapshot(network)
+                self.keeper.add_baseline(snapshot, weights)
+                if snapshot.name not in self.keeper.ratings.scale:
+                    self._unrated_baselines.append((snapshot, weights))
 
     def unrated(self, counters: Mapping[str, Counters]) -> list[str]:
         """The networks that have moved on since their last rating, or have had none."""
@@ -57,6 +63,10 @@ class RatingScheduler:
         return [each for each in latest if each.ticket and each.ticket != self._served.get(each.id)]
 
     def hand_out(self, connection: Connection, counters: Mapping[str, Counters], now: float, gap: float) -> None:
+        """The networks from which gains are counted go first."""
+        for tester in self._idle_testers()[: len(self._unrated_baselines)]:
+            seconds = timetable.job_seconds(gap, self._duty, len(counters))
+            self._send(connection, tester, *self._unrated_baselines.pop(), seconds)
         due = self._timetable.due(self.unrated(counters), now, gap)
         for network, tester in zip(due, self._idle_testers(), strict=False):
             seconds = timetable.job_seconds(gap, self._duty if tester.is_local else None, len(counters))
@@ -77,7 +87,18 @@ class RatingScheduler:
         counters = rows(table)[index]
         weights = parameters_of(config).weights(average, counters.experience)
         self._timetable.begin(network, now, seconds)
+        self._send(connection, tester, counters.snapshot(network), weights, seconds, is_last)
+
+    def _send(
+        self,
+        connection: Connection,
+        tester: Heartbeat,
+        snapshot: Snapshot,
+        weights: Weights,
+        seconds: float,
+        is_last: bool = False,
+    ) -> None:
         with self._log.writing("a snapshot"):
-            job = self.keeper.new_job(counters.snapshot(network), weights, seconds, is_last)
+            job = self.keeper.new_job(snapshot, weights, seconds, is_last)
             connection.run(connection.chief.offer_rating_job, {connection.chief.rating_job: encode(job)})
             self._served[tester.id] = tester.ticket

@@ -8,7 +8,6 @@ import ssl
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.messages import Hello, Welcome, is_same_version
@@ -26,7 +25,7 @@ class GateClient:
     """Raises Error for what may pass with time, and InputError for a refusal. `on_step` is told of each success."""
 
     address: sockets.Address
-    token: str | None = field(repr=False)
+    token: str = field(repr=False)
     on_step: Callable[[str], None] | None = None
 
     def _passed(self, step: str) -> None:
@@ -62,29 +61,27 @@ class GateClient:
     async def dial(self, wants: str, because: str = "") -> tuple[sockets.Stream, Welcome]:
         connection = await self._connect()
         self._passed(f"port {self.address.port} is open")
-        tls: dict[str, Any] = (
-            {"ssl": tls_context(self.token, server=False), "server_hostname": ""} if self.token else {}
-        )
+        tls = tls_context(self.token, server=False)
         with contextlib.ExitStack() as closing:
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS):
-                    stream = await asyncio.open_connection(sock=connection, limit=sockets.BUFFER_BYTES, **tls)
+                    stream = await asyncio.open_connection(
+                        sock=connection, limit=sockets.BUFFER_BYTES, ssl=tls, server_hostname=""
+                    )
                     closing.callback(stream[1].transport.abort)
-                    if tls:
-                        self._passed("the chief has the same token")
+                    self._passed("the chief has the same token")
                     await sockets.send(stream, Hello(wants=wants, because=because))
                     reply = await sockets.receive(stream, Welcome)
             except ssl.SSLCertVerificationError as error:
                 raise InputError(
-                    f"The token is not that of {self.address}. Use the one that its chief printed."
+                    f"The token is not that of {self.address}. Set TDLEAF_TOKEN to its chief's token."
                 ) from error
             except TimeoutError as error:
                 raise Error(
                     f"{self.address} is open but silent. Its chief is starting or stuck, or it is not tdleaf."
                 ) from error
             except (OSError, ValueError) as error:
-                hint = "Check the port; a classic chief takes no token." if tls else "If it has a token, give --token."
-                raise Error(f"{self.address} does not answer as a tdleaf chief. {hint}") from error
+                raise Error(f"{self.address} does not answer as a tdleaf chief. Check the port.") from error
             self._check(reply)
             closing.pop_all()
         return stream, reply

@@ -1,4 +1,4 @@
-"""The one port that faces the network. It lets through to the ps only a token's holder, or a listed address."""
+"""The one port that faces the network. It lets through to the ps only a holder of the token."""
 
 import asyncio
 import collections
@@ -24,10 +24,10 @@ _REFUSAL_LOG_SECONDS = 10
 
 @dataclass(frozen=True)
 class GateConfig:
-    """With a token, TLS admits. Without one, the `listed` IP addresses are admitted."""
+    """In a classic start, a client must also come from one of the `listed` IP addresses."""
 
     listener: socket.socket
-    token: str | None = field(default=None, repr=False)
+    token: str = field(repr=False)
     listed: frozenset[str] = frozenset()
 
 
@@ -37,7 +37,7 @@ class Gate:
         self._ps_port = ps_port
         self._run = run
         self._shared = shared
-        self._tls = tls_context(config.token, server=True) if config.token else None
+        self._tls = tls_context(config.token, server=True)
         self._strangers: dict[asyncio.Task[None], str] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_refusals: dict[tuple[str, str], float] = {}
@@ -98,7 +98,7 @@ class Gate:
                     transport, _ = await loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
                     closing.callback(transport.abort)
                     stream = reader, asyncio.StreamWriter(transport, protocol, reader, loop)
-                    if not self._tls and host not in self._config.listed:
+                    if self._config.listed and host not in self._config.listed:
                         self._refuse(host, "it is not among the listed addresses")
                         return await self._last_word(stream, Welcome(refused="address", address=host))
                     hello = await sockets.receive(stream, Hello)
@@ -107,7 +107,7 @@ class Gate:
             except ConnectionError:
                 return self._refuse(host, "it hung up, as one with another token does, or its link broke")
             except (OSError, ValueError):
-                return self._refuse(host, "it does not have the token" if self._tls else "it is not tdleaf")
+                return self._refuse(host, "it does not have the token")
             finally:
                 self._strangers.pop(task, None)
             with contextlib.suppress(OSError):

@@ -46,12 +46,21 @@ class Address:
             raise Error(f"The name {self.host} does not resolve. Check its spelling, or use an IP address.") from error
 
 
+def is_this_host(address: Address) -> bool:
+    own = {each.address.partition("%")[0] for addresses in psutil.net_if_addrs().values() for each in addresses}
+    found = [plain_ip(place[4][0]) for place in address.resolve()]
+    return any(ip in own or ipaddress.ip_address(ip).is_loopback for ip in found)
+
+
 def plain_ip(text: str) -> str:
     address = ipaddress.ip_address(text.partition("%")[0])
     return str(getattr(address, "ipv4_mapped", None) or address)
 
 
 def listen_on(address: Address) -> socket.socket:
+    """[::] stands for every address, also on a host without IPv6."""
+    if address.host == "::" and not socket.has_dualstack_ipv6():
+        address = Address("0.0.0.0", address.port)
     family, *_, where = address.resolve()[0]
     try:
         return socket.create_server(where, family=family, backlog=1024, dualstack_ipv6=address.host == "::")

@@ -11,6 +11,7 @@ import ssl
 import tempfile
 from pathlib import Path
 
+import filelock
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -18,7 +19,10 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 
 from tdleaf.errors import InputError
 from tdleaf.system.files import write_whole
+from tdleaf.system.processes import state_folder
+from tdleaf.system.text_files import decoded
 
+TOKEN_FILE = "token"
 MIN_TOKEN_CHARACTERS = 16  # anyone may fetch the certificate, and then test guesses at leisure
 
 
@@ -26,17 +30,32 @@ def checked_token(token: str) -> str:
     if len(token := token.strip()) < MIN_TOKEN_CHARACTERS:
         raise InputError(
             f"The token is too short to resist guessing: it needs {MIN_TOKEN_CHARACTERS} characters or more. "
-            "A chief that is given none makes one, and prints it."
+            "A chief that is given none makes one."
         )
     return token
 
 
-def run_token(folder: Path, given: str | None) -> str:
+def read_token(path: Path) -> str:
+    try:
+        with path.expanduser().open("rb") as file:
+            return checked_token(decoded(file.read(1000)))
+    except OSError as error:
+        raise InputError(f"Cannot read the token in {path}: {error.strerror}. Check the path.") from error
+
+
+def run_token(folder: Path, given: str | None, renew: bool = False) -> str:
     """The given token, or the one that the run had before, or a new one."""
-    path = folder / "token"
-    token = checked_token(given or (path.read_text() if path.exists() else secrets.token_hex(16)))
+    path = folder / TOKEN_FILE
+    token = checked_token(given or (read_token(path) if path.exists() and not renew else secrets.token_hex(16)))
     write_whole(path, f"{token}\n".encode(errors="surrogateescape"), mode=0o600)
     return token
+
+
+def own_token() -> str:
+    """A token that all of this user's commands on this host share, so that a classic start here needs none."""
+    state_folder().mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(state_folder() / "token.lock"):
+        return run_token(state_folder(), None)
 
 
 def _credentials(token: str) -> tuple[bytes, bytes]:

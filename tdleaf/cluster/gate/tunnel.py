@@ -5,7 +5,7 @@ import contextlib
 import logging
 import socket
 
-from tdleaf.cluster.gate import sockets
+from tdleaf.cluster.gate import guard, sockets
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.messages import Welcome
 from tdleaf.errors import Error, InputError
@@ -27,11 +27,13 @@ async def _wait_for_the_end(gate: GateClient) -> None:
         await asyncio.sleep(0.4)
 
 
-def run_tunnel(gate: GateClient, listener: socket.socket) -> None:
-    """Returns when the run is over."""
+def run_tunnel(gate: GateClient, listener: socket.socket, checks_user: bool) -> None:
+    """Returns when the run is over. Outside a network namespace it `checks_user`, because any user can connect."""
 
     async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(Error, asyncio.CancelledError):
+            if checks_user and not guard.is_own_user(writer.get_extra_info("socket")):
+                return
             remote, _ = await gate.dial("ps")
             await sockets.splice((reader, writer), remote)
 

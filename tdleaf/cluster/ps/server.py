@@ -1,46 +1,51 @@
 """A ps task. Whoever reaches its port can run code here, so it is kept from the network."""
 
-import ipaddress
-import os
+import secrets
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Sequence
 
 import psutil
 import tensorflow as tf
 
+from tdleaf.cluster.gate import guard
 from tdleaf.errors import Error
 
 _v1 = tf.compat.v1
 _CHECK_SECONDS = 30
 
 
-def serve(ports: list[int], index: int, close_off: Callable[[socket.socket], None] | None = None) -> None:
-    """Runs until the process is ended.
-
-    TensorFlow binds every interface whatever it is told. Outside a private network, `close_off` is given its socket.
-    """
-    cluster = tf.train.ClusterSpec({"ps": [f"127.0.0.1:{port}" for port in ports]})
+def serve(ports: list[int], index: int, fronts: Sequence[socket.socket] = ()) -> None:
+    """Never returns. With `fronts`, each ps task is locked, and is reached through the relay on its front listener."""
+    reachable = [front.getsockname()[1] for front in fronts] or ports
+    addresses = [f"127.0.0.1:{ports[at] if at == index else port}" for at, port in enumerate(reachable)]
     config = _v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=2)
-    server = tf.distribute.Server(cluster, job_name="ps", task_index=index, config=config, start=False)
-    if close_off:
-        _keep_to_loopback(ports[index], close_off)
+    server = tf.distribute.Server({"ps": addresses}, job_name="ps", task_index=index, config=config, start=False)
+    key = secrets.token_bytes(32)
+    if fronts:
+        _lock(ports[index], key)
     server.start()
+    if fronts:
+        guard.relay(fronts[index], ports[index], key)
     threading.Event().wait()
 
 
-def _keep_to_loopback(port: int, close_off: Callable[[socket.socket], None]) -> None:
-    listeners = [each for each in psutil.Process().net_connections("tcp") if each.laddr.port == port and not each.raddr]
-    if not listeners:
+def _lock(port: int, key: bytes) -> None:
+    """TensorFlow opens its port before anything can protect it. Whoever has come in by then stops the ps."""
+    is_locked = False
+    for each in guard.own_sockets():
+        if each.getsockname()[1] == port and each.getsockopt(socket.SOL_SOCKET, socket.SO_ACCEPTCONN):
+            guard.require_key(each, key)
+            is_locked = True
+    if not is_locked:
         raise Error(f"The ps could not listen on port {port}. Start again.")
-    for listener in listeners:
-        with socket.socket(fileno=os.dup(listener.fd)) as shared:
-            close_off(shared)
-    for each in psutil.net_connections("tcp"):
-        if each.raddr and each.laddr and each.laddr.port == port:
-            peer = ipaddress.ip_address(each.raddr.ip)
-            if not (getattr(peer, "ipv4_mapped", None) or peer).is_loopback:
-                raise Error(f"{peer} connected to the ps port {port} before it was closed off. Start again.")
+    for early in psutil.net_connections("tcp"):
+        if (
+            early.laddr
+            and early.laddr.port == port
+            and early.status in (psutil.CONN_ESTABLISHED, psutil.CONN_CLOSE_WAIT)
+        ):
+            raise Error(f"Something connected to the ps's port {port} before it was locked. Start again.")
 
 
 def check_server(port: int) -> None:

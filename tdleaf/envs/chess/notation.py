@@ -10,6 +10,8 @@ from tdleaf.errors import InputError
 _SPELLINGS = str.maketrans(
     dict(zip("♔♕♖♗♘♚♛♜♝♞", "KQRBN" * 2, strict=True)) | dict.fromkeys("–—‑−", "-") | {"×": "x", "♙": "", "♟": ""}
 )
+_GERMAN_PIECES = str.maketrans("DTLS", "QRBN")
+_OLD_PROMOTION = re.compile(r"(?<=[18])[(/]([QRBN])\)?")  # b8(Q) and b8/Q
 _NULL_MOVES = ("--", "Z0", "0000", "@@@@", "null")
 _SIGNS_BEHIND = re.compile(r"(?<=[1-8QRBNOo0])(?:e\.p\.)?[\W_]+$")  # of check, and annotators' verdicts
 
@@ -29,7 +31,8 @@ def is_annotation(word: str) -> bool:
 
 def parse_move(board: chess.Board, text: str, null: bool = False) -> chess.Move:
     """A legal move in SAN or UCI, or with `null` a pass."""
-    plain = _SIGNS_BEHIND.sub("", text if text.isascii() else text.translate(_SPELLINGS))
+    english = text.translate(_SPELLINGS).translate(_GERMAN_PIECES)
+    plain = _SIGNS_BEHIND.sub("", _OLD_PROMOTION.sub(r"=\1", english))
     if plain in _NULL_MOVES:
         if null and not board.is_check():
             return chess.Move.null()

@@ -4,7 +4,6 @@ python-chess's reader gives no line numbers, ends a game at a blank line among i
 it does not know, and would need ten minutes for a file that is only to be sampled.
 """
 
-import contextlib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -16,19 +15,17 @@ from tdleaf.envs.chess.notation import is_annotation, parse_move
 from tdleaf.errors import InputError
 from tdleaf.system.text_files import MAX_LINE_CHARACTERS, Lines
 
-TAG = re.compile(r'\[\s*(\w+)\s*["“](.*?)["”]\s*\]\s*(?=$|[\[{;\d*])')
+TAG = re.compile(r'\[\s*(\w+)(?:\s*["“](.*?)["”]|\s+([^]"“]*?))\s*\]\s*(?=$|[\[{;\d*])')  # the quotes may be missing
 _KEPT_TAGS = ("fen", "variant", "result")
 _STANDARD = ("", "standard", "chess", "normal", "fromposition", "classical")
-_CHESS960 = ("chess960", "960", "fischerandom", "fischerrandom", "frc", "dfrc", "freestyle")
+_CHESS960 = ("chess960", "960", "fischerandom", "fischerrandom", "frc", "dfrc", "freestyle", "wildfr")
 _COMMENT = re.compile(r"\{[^}]*\}|;.*")
 _BOUNDARY = re.compile(
-    r"[()]|(?P<result>\*|(?<![\w/–-])(?:1[-–]0|0[-–]1|(?:1/2|½)(?:[-–](?:1/2|½))?)(?![\w/–-]))"
+    r"(?P<promotion>(?<=[18])\([QRBN]\))|[()]|(?P<result>\*|(?<![\w/–-])(?:1[-–]0|0[-–]1|(?:1/2|½)(?:[-–](?:1/2|½))?)(?![\w/–-]))"
     r"|(?P<first_move>(?<![\w$.])1\s*\.(?!\s*[.…]))"
 )
 _NOT_A_MOVE = re.compile(r"\$\d+|(?<![\w/–-])\d+\s*[.…]+|…|\.\.+|e\.p\.|(?<![\w/–-])\d+(?![\w/–-])(?<!0000)")
 _DOUBLE_FORFEIT = "0-0"
-# King, queen, rook, bishop and knight in German and the Nordic languages, Dutch, French, and Spanish and Italian.
-_OTHER_LANGUAGES = [str.maketrans(letters, "KQRBN") for letters in ("KDTLS", "KDTLP", "RDTFC", "RDTAC")]
 
 
 class BadGame(InputError):
@@ -85,14 +82,7 @@ class GameText:
         """The position at the end of the main line, with the moves that led to it."""
         if self.damage:
             raise self.damage
-        words = self.words()
-        try:
-            return self._play(words)
-        except BadGame:
-            for letters in _OTHER_LANGUAGES:
-                with contextlib.suppress(BadGame):
-                    return self._play([(line, word.translate(letters)) for line, word in words])
-            raise
+        return self._play(self.words())
 
 
 def _unglued(lines: Lines) -> Lines:
@@ -136,6 +126,8 @@ class _Splitter:
     def _take_moves(self, number: int, code: str) -> Iterator[GameText]:
         done = 0
         for found in _BOUNDARY.finditer(code):
+            if found["promotion"]:
+                continue
             self._add(number, code[done : found.start()])
             done = found.end()
             if found[0] in "()":
@@ -158,7 +150,7 @@ class _Splitter:
             self._game = self._game or GameText(number)
             self._tag_names.add(name)
             if name in _KEPT_TAGS:
-                self._game.tags[name] = tag[2]
+                self._game.tags[name] = (tag[2] or tag[3] or "").strip(" ;")
             line = line[tag.end() :]
         code, opening_brace, _ = _COMMENT.sub(" ", line).partition("{")
         comment_line = (self._comment_line or number) if opening_brace else 0

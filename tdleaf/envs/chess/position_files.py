@@ -14,9 +14,10 @@ import numpy as np
 
 from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.codec import pack
-from tdleaf.envs.chess.epd import COMMENT_MARKS, PUZZLE_HEADER, Entry, looks_like_position, parse_epd
+from tdleaf.envs.chess.epd import COMMENT_MARKS, Entry, looks_like_position, parse_epd
 from tdleaf.envs.chess.game import ending
 from tdleaf.envs.chess.pgn import TAG, BadGame, GameText, split_games
+from tdleaf.envs.chess.tables import Table
 from tdleaf.errors import InputError
 from tdleaf.system.text_files import read_texts
 
@@ -27,6 +28,7 @@ MAX_POSITIONS = 200_000
 _MAX_REPORTS = 1000
 _STARTS_PER_GAME = 20
 _HEAD_LINES = 100
+_TITLE_LINES = 5  # a table's header is among so many first lines
 _UNREAD_FORMATS = {
     r"\.bin$": "a Polyglot opening book",
     r"\.abk$": "an Arena opening book",
@@ -37,7 +39,7 @@ _UNREAD_FORMATS = {
     r"\.(docx?|odt|rtf|pdf)(/|$)": "a document",
     r"\.(nd)?jsonl?$": "JSON",
     r"\.html?$": "a web page",
-    r"\.[ct]sv$": "a CSV table with neither FENs in its first column nor the columns of Lichess's puzzles",
+    r"\.[ct]sv$": "a table with no column named FEN, PGN or moves",
 }
 
 
@@ -46,15 +48,20 @@ class _Unparsed:
     file: str
     line: int
     text: str | GameText
+    table: Table | None = None  # of which `text` is a row
 
     def parse(self) -> Entry:
-        return parse_epd(self.text) if isinstance(self.text, str) else Entry(self.text.board(), {})
+        if isinstance(self.text, GameText):
+            return Entry(self.text.board(), {})
+        return self.table.parse(self.text) if self.table else parse_epd(self.text)
 
 
 def _format_of(name: str, head: list[str]) -> str | None:
     """What a text is that has neither positions nor games, if that can be told."""
     known = next((kind for pattern, kind in _UNREAD_FORMATS.items() if re.search(pattern, name.lower())), None)
-    return known or ("binary, as a Polyglot opening book is" if any("\0" in line for line in head) else None)
+    return known or (
+        "binary, as a Polyglot book is, or UTF-16 without its mark" if any("\0" in line for line in head) else None
+    )
 
 
 class PositionFile:
@@ -70,7 +77,7 @@ class PositionFile:
     def _skip(self, entry: _Unparsed, reason: InputError) -> None:
         self.skipped += 1
         if self.skipped <= _MAX_REPORTS:
-            line = reason.line if isinstance(reason, BadGame) else entry.line
+            line = reason.line if isinstance(reason, BadGame) and reason.line else entry.line
             _log.warning("%s:%d: skipped: %s", entry.file, line, reason)
 
     def _split(self) -> Iterator[_Unparsed]:
@@ -78,7 +85,13 @@ class PositionFile:
             head = list(itertools.islice((each for each in lines if each[1]), _HEAD_LINES))
             texts, lines = [line for _, line in head], itertools.chain(head, lines)
             has_positions = any(map(looks_like_position, texts))
-            if any(TAG.match(line) or (line.startswith("1.") and not has_positions) for line in texts):
+            headers = ((number, Table.from_header(line)) for number, line in head[:_TITLE_LINES])
+            header_line, table = next((each for each in headers if each[1]), (0, None))
+            if table:
+                header = dict(head)[header_line]
+                rows = (each for each in lines if each[0] > header_line and each[1].strip(table.separator + '" '))
+                yield from (_Unparsed(name, *row, table) for row in rows if row[1] != header)
+            elif any(TAG.match(line) or (line.startswith("1.") and not has_positions) for line in texts):
                 if not self._takes_games:
                     raise InputError(f"{name} is PGN, whose games have no best moves to score. {self._advice}")
                 yield from (_Unparsed(name, game.line, game) for game in split_games(lines))
@@ -86,7 +99,7 @@ class PositionFile:
                 raise InputError(f"{os.fspath(self.path)} is {kind}, and is not read. {self._advice}")
             else:
                 for number, line in lines:
-                    if line and not line.startswith(COMMENT_MARKS) and not PUZZLE_HEADER.match(line):
+                    if line and not line.startswith(COMMENT_MARKS):
                         yield _Unparsed(name, number, line)
 
     def _sample(self, sampled: bool) -> list[_Unparsed]:

@@ -43,8 +43,7 @@ def _owner_of(data: bytes) -> str:
 
 
 def has_fresh_lease(run: RunFolder) -> bool:
-    with run.reaching():
-        found = Store(run).get(LEASE_FILE)
+    found = run.store.get(LEASE_FILE)
     return found is not None and found[1].age_seconds < 2 * LEASE_SECONDS
 
 
@@ -63,11 +62,12 @@ class Lease:
             found = self._store.get(LEASE_FILE)
             if not found or _owner_of(found[0]) != self._owner:
                 raise
-        else:
-            self._renewed_at = asked_at
+            if found[0] != data:
+                raise Error(f"{self._store.place} refuses a conditional write whose condition holds.") from None
+        self._renewed_at = asked_at
 
     def acquire(self) -> None:
-        place = self._store.run.place
+        place = self._store.place
         taken = InputError(f"The run {place} is already being trained. Stop that, or use another name.")
         if seen := self._store.get(LEASE_FILE):
             _log.info("Waiting %d s to see whether another trainer still writes %s.", LEASE_SECONDS, place)
@@ -79,14 +79,15 @@ class Lease:
             self._write(now[1].etag if now else None)
         except Conflict as conflict:
             raise taken from conflict
+        self.renew()  # a store that cannot renew a lease should fail now, and not after a night's training
 
     def renew(self) -> None:
         """Raises LeaseLost if another has had it since, even one that has finished and let go."""
         with self._renewing, contextlib.suppress(Conflict):
-            found = self._store.get(LEASE_FILE, _TRUSTED_SECONDS)
+            found = self._store.get(LEASE_FILE)
             if found and _owner_of(found[0]) == self._owner:
                 return self._write(found[1].etag)
-        raise LeaseLost(f"Another trainer has taken over {self._store.run.place}, or it has been deleted.")
+        raise LeaseLost(f"Another trainer has taken over {self._store.place}, or it has been deleted.")
 
     def confirm(self) -> None:
         """Call before each write to the run."""

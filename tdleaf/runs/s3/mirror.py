@@ -14,7 +14,6 @@ from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
 from tdleaf.runs.lock import HeldFolder
 from tdleaf.runs.s3.lease import Lease, LeaseLost
 from tdleaf.runs.s3.staging import LOCAL_ONLY, UPLOADED_MARK
-from tdleaf.runs.s3.store import Store
 from tdleaf.system.files import PARTIAL
 from tdleaf.system.waiting import Wait
 
@@ -51,7 +50,7 @@ def upload_order(names: list[str], store_has_run: bool) -> list[str]:
 
 class Mirror:
     def __init__(self, run: RunFolder, held: HeldFolder, owner: str) -> None:
-        self._store = Store(run)
+        self._store = run.store
         self._held = held
         self._lease = Lease(self._store, owner)
         self._etags: dict[str, str] | None = None  # of what the store has; None after a failure, which may have landed
@@ -75,7 +74,7 @@ class Mirror:
         except FileNotFoundError:
             return False
         for name, data in contents.items():
-            if etags.get(name, "").strip('"') != hashlib.md5(data, usedforsecurity=False).hexdigest():
+            if etags.get(name) != hashlib.md5(data, usedforsecurity=False).hexdigest():
                 self._lease.confirm()
                 etags[name] = self._store.put(name, data, replaces=etags.get(name))
             self._sent[name] = stamps[name]
@@ -105,7 +104,7 @@ class Mirror:
     def _warn(self, reason: object) -> None:
         if self._warned_at is None or time.monotonic() - self._warned_at > _WARN_SECONDS:
             self._warned_at = time.monotonic()
-            _log.warning("Cannot write to %s: %s. Keeping the run here, and retrying.", self._store.run.place, reason)
+            _log.warning("Cannot write to %s: %s. Keeping the run here, and retrying.", self._store.place, reason)
 
     def _try_to_copy(self) -> bool:
         started, slow = time.monotonic(), threading.Timer(_SLOW_SECONDS, self._warn, ["it is slow to answer"])
@@ -115,14 +114,14 @@ class Mirror:
         except LeaseLost as error:
             raise Error(f"{error} Stopping. What was trained here is kept in {self._held.place}.") from error
         except Exception as error:
-            self._warn(str(error) or "no answer")
+            self._warn(str(error).rstrip(".").partition(". Check")[0] or "no answer")
             return False
         finally:
             slow.cancel()
         # A slow pass has sent only what there was when it began.
         if self._warned_at is not None and time.monotonic() - started < _SLOW_SECONDS:
             self._warned_at = None
-            _log.info("%s answers again, and has caught up.", self._store.run.place)
+            _log.info("%s answers again, and has caught up.", self._store.place)
         return True
 
     def follow(self, stop: threading.Event, wait_seconds: float) -> None:
@@ -131,12 +130,10 @@ class Mirror:
             while not stop.is_set():
                 self._try_to_copy()
                 stop.wait(_PASS_SECONDS)
-            wait = Wait(self._store.run.place, wait_seconds, speaks=False, step_seconds=60)
+            wait = Wait(self._store.place, wait_seconds, speaks=False, step_seconds=60)
             while not self._try_to_copy():
                 if wait.is_over():
-                    raise Error(
-                        f"{self._store.run.place} is still out of reach. The run is whole in {self._held.place}."
-                    )
+                    raise Error(f"{self._store.place} is still out of reach. The run is whole in {self._held.place}.")
                 time.sleep(1)
         with contextlib.suppress(OSError):
             (self._held.path / UPLOADED_MARK).touch()

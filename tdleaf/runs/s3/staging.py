@@ -19,14 +19,14 @@ from tdleaf.system.processes import state_folder
 
 _log = logging.getLogger(__name__)
 UPLOADED_MARK = "uploaded"  # the store has all that this folder has
-_STAYS = (LOCK_FILE, "token")
+_STAYS = (LOCK_FILE, f"{LOCK_FILE}.lease", "token")
 LOCAL_ONLY = (*_STAYS, LIVE_FILE, LEASE_FILE, UPLOADED_MARK)
 
 
 def working_folder(run: RunFolder) -> Path:
     if not run.is_remote:
         return Path(run.root)
-    digest = hashlib.sha256(f"{run.files.s3.meta.endpoint_url} {run.place}".encode()).hexdigest()[:12]
+    digest = hashlib.sha256(f"{run.store.endpoint} {run.place}".encode()).hexdigest()[:12]
     return state_folder() / digest / run.name
 
 
@@ -34,10 +34,8 @@ def check_right_to_delete(store: Store) -> None:
     """Thinning needs it, and so does letting go of the lease."""
     try:
         store.delete(f"probe-{secrets.token_hex(8)}")
-    except PermissionError as error:
-        raise InputError(f"Cannot delete in {store.run.place}: {error}. Give these keys s3:DeleteObject.") from error
-    except FileNotFoundError:
-        pass
+    except InputError as error:
+        raise InputError(f"These keys may not delete in {store.place}. Give them s3:DeleteObject.") from error
 
 
 def _newest_whole_update(run: RunFolder) -> int | None:
@@ -59,7 +57,7 @@ def _download(store: Store, folder: Path) -> None:
         parts = name.split("/")
         is_half_uploaded = parts[0] == "checkpoints" and "/".join([*parts[:2], MANIFEST]) not in names
         if not is_half_uploaded and name not in LOCAL_ONLY and ".." not in parts and "" not in parts:
-            write_whole(folder / name, store.run.read(name))
+            write_whole(folder / name, RunFolder(store.place).read(name))
 
 
 def _clear(held: HeldFolder, keep: bool) -> None:
@@ -79,7 +77,7 @@ def _clear(held: HeldFolder, keep: bool) -> None:
 
 def stage(store: Store, held: HeldFolder) -> None:
     """Leaves in the folder the copy that training goes on from. A copy that the store lacks is never deleted."""
-    run, local = store.run, held.run
+    run, local = RunFolder(store.place), held.run
     own_update, was_uploaded = _newest_whole_update(local), local.exists(UPLOADED_MARK)
     stored = read_description(run) if run.exists(DESCRIPTION_FILE) else None
     if own_update is not None and (_descends_from(read_description(local), stored) if stored else not was_uploaded):

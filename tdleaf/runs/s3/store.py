@@ -1,17 +1,31 @@
 """A run's objects. Each write names the version that it replaces, so a request that arrives late undoes nothing."""
 
+import contextlib
 import email.utils
+import functools
 import logging
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from fsspec.asyn import sync
-
-from tdleaf.errors import InputError
-from tdleaf.runs.folder import RunFolder
+from tdleaf.errors import Error, InputError
 
 _log = logging.getLogger(__name__)
-_ANSWER_SECONDS, _SLOWEST_BYTES_PER_SECOND = 60, 50_000
+
+CLIENT_OPTIONS: dict[str, Any] = {
+    # The defaults would retry for minutes. A store may take 15 s over its first write.
+    "connect_timeout": 4,
+    "read_timeout": 25,
+    "retries": {"total_max_attempts": 2},
+    # Some S3-compatible stores reject the checksums that are otherwise sent.
+    "request_checksum_calculation": "when_required",
+    "response_checksum_validation": "when_required",
+}
+_KEYS = "Check the bucket, AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."
+# The store forbids these requests, but a later launch with the same keys may succeed.
+_PASSING = {"RequestTimeTooSkewed": "Set this machine's clock.", "ExpiredToken": "Fetch new credentials."}
+_PASSING |= {"RequestExpired": _PASSING["RequestTimeTooSkewed"], "TokenRefreshRequired": _PASSING["ExpiredToken"]}
 
 
 class Conflict(Exception):
@@ -24,70 +38,99 @@ class Version:
     age_seconds: float  # by the store's own clock
 
 
-def _status(error: BaseException) -> int | None:
-    """s3fs raises an OSError, with botocore's as its cause."""
-    return getattr(error.__cause__, "response", {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
+@functools.cache
+def client(process_id: int) -> Any:
+    """Each process has its own, because a forked child must not share its parent's connections."""
+    try:
+        import botocore.config
+        import botocore.session
+    except ImportError as error:
+        raise InputError("s3:// needs an extra package. Run: pip install 'tdleaf[s3]'") from error
+    return botocore.session.get_session().create_client("s3", config=botocore.config.Config(**CLIENT_OPTIONS))
+
+
+def _status(error: BaseException | None) -> int | None:
+    return (getattr(error, "response", None) or {}).get("ResponseMetadata", {}).get("HTTPStatusCode")
 
 
 class Store:
-    """Names are relative to the run. Failures are botocore's, aiohttp's and the system's, which share no base."""
+    """The objects under `place`, which is s3://BUCKET/PREFIX. Names are relative to it, and ETags have no quotes."""
 
-    def __init__(self, run: RunFolder) -> None:
-        self.run = run
-        self._bucket, _, self._prefix = run.root.partition("/")
+    def __init__(self, place: str) -> None:
+        self.place = place
+        self._bucket, _, prefix = place.removeprefix("s3://").partition("/")
+        self._prefix = f"{prefix}/" if prefix else ""
         self._is_conditional = True
 
-    def _call(self, method: str, seconds: float = _ANSWER_SECONDS, **arguments: Any) -> Any:
-        """The client's own timeouts do not cover a store that takes a request and never answers."""
-        files = self.run.files
-        return sync(files.loop, files._call_s3, method, timeout=seconds, Bucket=self._bucket, **arguments)
-
-    def _key(self, name: str) -> str:
-        return f"{self._prefix}/{name}"
-
-    def check_bucket(self) -> None:
+    @contextlib.contextmanager
+    def _reaching(self) -> Iterator[Any]:
+        """Gives the client, and turns its many kinds of failure into FileNotFoundError or one message."""
         try:
-            self._call("list_objects_v2", Prefix=self._prefix, MaxKeys=1)
-        except FileNotFoundError as error:
-            raise InputError(f"There is no bucket {self._bucket!r}. Create it, or change --runs_dir.") from error
+            yield client(os.getpid())
+        except Error:
+            raise
+        except Exception as error:
+            code = (getattr(error, "response", None) or {}).get("Error", {}).get("Code", "")
+            if code == "NoSuchBucket":
+                raise InputError(f"There is no bucket {self._bucket!r}. Create it, or change --runs_dir.") from error
+            if _status(error) == 404:
+                raise FileNotFoundError(self.place) from error
+            kind = InputError if _status(error) == 403 and code not in _PASSING else Error
+            raise kind(f"Cannot use {self.place}: {str(error).rstrip('.')}. {_PASSING.get(code, _KEYS)}") from error
 
-    def etags(self) -> dict[str, str]:
-        found: dict[str, str] = {}
-        page: dict[str, Any] = {}
-        while True:
-            reply = self._call("list_objects_v2", Prefix=self._key(""), **page)
-            found |= {each["Key"].removeprefix(self._key("")): each["ETag"] for each in reply.get("Contents", ())}
-            if not reply.get("IsTruncated"):
-                return {name: etag for name, etag in found.items() if name and not name.endswith("/")}
-            page = {"ContinuationToken": reply["NextContinuationToken"]}
+    @property
+    def endpoint(self) -> str:
+        with self._reaching() as s3:
+            return s3.meta.endpoint_url
 
-    def get(self, name: str, seconds: float = _ANSWER_SECONDS) -> tuple[bytes, Version] | None:
-        """A small object, or None."""
-        try:
-            reply = self._call("get_object", seconds, Key=self._key(name))
-        except FileNotFoundError:
-            return None
-        data = sync(self.run.files.loop, reply["Body"].read, timeout=seconds)
-        now = email.utils.parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
-        return data, Version(reply["ETag"], (now - reply["LastModified"]).total_seconds())
+    def _pages(self, prefix: str, **options: Any) -> list[Any]:
+        with self._reaching() as s3:
+            pages = s3.get_paginator("list_objects_v2")
+            return list(pages.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix, **options))
 
-    def put(self, name: str, data: bytes, replaces: str | None, seconds: float = _ANSWER_SECONDS) -> str:
-        """Writes over the version with the ETag `replaces`, or with None where there is none. Returns the new ETag."""
-        condition = {"IfMatch": replaces} if replaces else {"IfNoneMatch": "*"}
-        seconds += len(data) / _SLOWEST_BYTES_PER_SECOND
-        try:
-            reply = self._call(
-                "put_object", seconds, Key=self._key(name), Body=data, **condition if self._is_conditional else {}
+    def etags(self, prefix: str = "") -> dict[str, str]:
+        """Of all the objects whose names begin with `prefix`."""
+        objects = [each for page in self._pages(prefix) for each in page.get("Contents", ())]
+        found = {each["Key"].removeprefix(self._prefix): each["ETag"].strip('"') for each in objects}
+        return {name: etag for name, etag in found.items() if name and not name.endswith("/")}
+
+    def children(self, folder: str) -> list[str]:
+        prefix, paths = f"{folder}/" if folder else "", []
+        for page in self._pages(prefix, Delimiter="/"):
+            paths += [each["Key"] for each in page.get("Contents", ())]
+            paths += [each["Prefix"] for each in page.get("CommonPrefixes", ())]
+        return [name for path in paths if (name := path.removeprefix(self._prefix + prefix).rstrip("/"))]
+
+    def get(self, name: str) -> tuple[bytes, Version] | None:
+        with contextlib.suppress(FileNotFoundError), self._reaching() as s3:
+            reply = s3.get_object(Bucket=self._bucket, Key=self._prefix + name)
+            now = email.utils.parsedate_to_datetime(reply["ResponseMetadata"]["HTTPHeaders"]["date"])
+            return reply["Body"].read(), Version(
+                reply["ETag"].strip('"'), (now - reply["LastModified"]).total_seconds()
             )
-        except OSError as error:
-            if _status(error) in (409, 412) or (replaces and _status(error) == 404):
+        return None
+
+    def put(self, name: str, data: bytes, replaces: str | None) -> str:
+        """Writes over the version with the ETag `replaces`, or with None where there is none. Returns the new ETag.
+
+        The ETag goes without quotes. Amazon takes both forms, and Ceph only this one.
+        """
+        condition = ({"IfMatch": replaces} if replaces else {"IfNoneMatch": "*"}) if self._is_conditional else {}
+        try:
+            with self._reaching() as s3:
+                return s3.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=data, **condition)[
+                    "ETag"
+                ].strip('"')
+        except (Error, FileNotFoundError) as error:
+            status = _status(error.__cause__)
+            if status in (409, 412) or (replaces and status == 404):
                 raise Conflict(f"{name} has been changed by another writer") from error
-            if _status(error) != 501 or not self._is_conditional:
+            if status != 501 or not self._is_conditional:
                 raise
-            _log.warning("%s takes no conditional writes, so a second trainer is noticed later.", self.run.place)
-            self._is_conditional = False
-            return self.put(name, data, replaces, seconds)
-        return reply["ETag"]
+        _log.warning("%s takes no conditional writes, so a second trainer is noticed later.", self.place)
+        self._is_conditional = False
+        return self.put(name, data, replaces)
 
     def delete(self, name: str) -> None:
-        self._call("delete_object", Key=self._key(name))
+        with contextlib.suppress(FileNotFoundError), self._reaching() as s3:
+            s3.delete_object(Bucket=self._bucket, Key=self._prefix + name)

@@ -14,12 +14,13 @@ from support import INPUTS, games_in, random_game
 from tdleaf.config.settings_file import read_settings
 from tdleaf.envs.chess import position_files
 from tdleaf.envs.chess.codec import check_board, unpack
-from tdleaf.envs.chess.pgn_writer import open_for_adding, pgn_text
+from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.chess.position_files import PositionFile, read_start_positions
 from tdleaf.errors import InputError
 from tdleaf.matches.players import baseline
 from tdleaf.matches.suites import Suite, score_suite
 from tdleaf.search.searcher import Limit
+from tdleaf.system.appending import appending
 
 START = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq -"
 EPD = f'{START} bm e4 Nf3; id "Réti; one.001";\n{START} am f3; id "Réti; one.002";\n'
@@ -247,7 +248,7 @@ def test_only_the_entries_that_are_needed_are_parsed(saved):
 
 @pytest.mark.parametrize("ending", ["", "\n", "\r\n", "\n\n"])
 def test_a_game_that_is_added_stays_apart(saved, ending):
-    with open_for_adding(path := saved(PGN.rstrip() + ending)) as file:
+    with appending(path := saved(PGN.rstrip() + ending)) as file:
         file.write(pgn_text(list(random_game(0, 4))[-1], None, {}))
     assert len(games_in(path)) == 3
 
