@@ -1,7 +1,8 @@
 FROM python:3.11-slim
-COPY pyproject.toml README.md LICENSE /source/
+COPY pyproject.toml requirements.lock README.md LICENSE /source/
 COPY tdleaf /source/tdleaf
-RUN pip install --no-cache-dir '/source[s3]' && rm -r /source && useradd --uid 1000 --create-home tdleaf
+RUN pip install --no-cache-dir --constraint /source/requirements.lock '/source[s3]' \
+    && rm -r /source && useradd --uid 1000 --create-home tdleaf
 # The engine is compiled at the first start, for the CPU that it then finds.
 USER 1000
 WORKDIR /home/tdleaf

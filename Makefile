@@ -2,7 +2,7 @@ PYTHON ?= python3
 RUN ?= demo
 BIN := .venv/bin
 
-.PHONY: install train test lint
+.PHONY: install train test test-kubernetes lint lock
 
 install: .venv/installed
 
@@ -13,19 +13,28 @@ train: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
+# This needs etcd, kube-apiserver, kube-scheduler, kube-controller-manager and kubectl. conda-forge has them.
+test-kubernetes: .venv/installed-dev
+	$(BIN)/pytest tests/deploy/control_plane.py $(ARGS)
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# After a change to the dependencies in pyproject.toml, this chooses the version of every package anew.
+lock: .venv/installed-dev
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
+		--output-file requirements.lock pyproject.toml
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable .
+.venv/installed: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+.venv/installed-dev: pyproject.toml requirements.lock | $(BIN)/python
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable '.[dev]'
 	touch $@ .venv/installed

@@ -64,14 +64,27 @@ def population(runs_dir: str) -> None:
         print(f"{flag}: the members' mean is {statistics.mean(ratings):+.0f} Elo over material")
 
 
+def widening(runs_dir: str) -> None:
+    """Does a run gain by growing its network at 20 million positions?"""
+    runs = [
+        trained(runs_dir, flag[2:], "--positions", 40_000_000, "--testers", 0, flag)
+        for flag in ("--widen", "--nowiden")
+    ]
+    report_match(*(f"{run}@latest" for run in runs), *GAMES)
+
+
 def small_games(runs_dir: str) -> None:
     for game in ("tictactoe", "connect4"):
         report_match(trained(runs_dir, game, "--game", game, "--minutes", 1.5), "random", "--depth", 1, "--games", 200)
 
 
-if __name__ == "__main__":
-    tests = {each.__name__: each for each in (fork, nights, rating, population, small_games)}
+def main() -> None:
+    tests = {each.__name__: each for each in (fork, nights, rating, population, widening, small_games)}
     flags = parser(__doc__)
     flags.add_argument("test", choices=tests)
     options = flags.parse_args()
     tests[options.test](options.runs_dir)
+
+
+if __name__ == "__main__":
+    main()

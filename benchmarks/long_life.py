@@ -8,17 +8,17 @@ import time
 from pathlib import Path
 
 from common import TDLEAF
+from tdleaf.tdleaf.ratings.ratings import Ratings
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
 from tdleaf.ratings.jobs import RatingResult
 from tdleaf.ratings.keeper import RatingKeeper
-from tdleaf.ratings.snapshots import RatedSnapshot
+from tdleaf.ratings.snapshots import RatedSnapshot, Snapshot
 from tdleaf.runs.checkpoints import RunState, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Description, write_description
 from tdleaf.runs.first_checkpoint import random_checkpoint
-from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsWriter
 from tdleaf.runs.status import HostStatus, describe
 
@@ -48,16 +48,22 @@ def show_cost(folder: Path, day: int) -> None:
 def live_a_month(folder: Path) -> None:
     config = for_new_run(Config(hidden=256))
     write_description(folder, Description(id="month", settings=dataclasses.asdict(config)))
-    first, metrics, keeper = random_checkpoint(config), MetricsWriter(folder), RatingKeeper(RunFolder(folder))
+    first, metrics = random_checkpoint(config), MetricsWriter(folder)
+    keeper = RatingKeeper(folder, Ratings(anchor="reference"), "month")
     for minute in range(1, DAYS_SHOWN[-1] * 24 * 60 + 1):
         counters = Counters(updates=600 * minute, positions=10**6 * minute, cpu_us=24 * 60 * 10**6 * minute)
         status = dataclasses.replace(describe({"main": counters}, {}), hosts=HOSTS)
         metrics.write("progress", status.as_json() | {"time": 60.0 * minute})
         if minute % 30 == 0:  # each of the real checkpoints between these would be thinned away at once
             write_checkpoint(folder, dataclasses.replace(first, state=RunState(counters={"main": counters})))
-            job = keeper.new_job("main", first.weights["main"], counters, 0)
-            snapshot = dataclasses.replace(job.snapshot, reference_pairs={1000: [20, 60, 100, 60, 20]})
-            pairs = dict.fromkeys([*job.rivals, "material"], (2, 6, 10, 6, 2))
+            snapshot = Snapshot(
+                network="main",
+                update=counters.updates,
+                positions=counters.positions,
+                core_seconds=counters.cpu_us / 1e6,
+            )
+            job = keeper.new_job(snapshot, first.weights["main"], 0)
+            pairs = dict.fromkeys([*job.rivals, "reference"], (20, 60, 100, 60, 20))
             keeper.file(RatingResult(seed=job.seed, snapshot=snapshot, pairs=pairs))
             rated = RatedSnapshot(**vars(keeper.ratings.fitted(snapshot.name)), snapshot=snapshot.name, games=600)
             metrics.write("rating", dataclasses.asdict(rated) | {"time": 60.0 * minute})
@@ -65,6 +71,10 @@ def live_a_month(folder: Path) -> None:
             show_cost(folder, minute // (24 * 60))
 
 
-if __name__ == "__main__":
+def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         live_a_month(Path(scratch))
+
+
+if __name__ == "__main__":
+    main()

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from common import parser
+from tdleaf.tdleaf.agents.loop import Update
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.cluster.gate import sockets
@@ -29,15 +30,18 @@ CLIENTS = 4
 def client(address: str, pushes: Any) -> None:
     """A worker's traffic without its work."""
     from tdleaf.cluster.client.cluster_client import ClusterClient
-    from tdleaf.cluster.client.network_client import NetworkClient, Tally
+    from tdleaf.cluster.client.network_client import NetworkClient
 
     process = roles.process_config(
         Config(), ps_address=address, shown_address=address, wait_seconds=60, learners=1, is_local=False
     )
     network = NetworkClient(ClusterClient(process, "worker"), 0)
-    gradient, rates = np.full(network.cluster.plan.layout.size, 1e-3, np.float32), np.float32([1e-9, 0, 0.01])
+    update = Update(
+        episodes=[], vector=np.full(network.cluster.plan.layout.size, 1e-3, np.float32), rates=(1e-9, 0, 0.01)
+    )
     while True:
-        network.push(network.take_turn(), gradient, rates, Tally())
+        network.pull()
+        network.exchange(update)
         pushes.value += 1
 
 

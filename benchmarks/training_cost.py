@@ -33,11 +33,11 @@ def main() -> None:
     by_role: collections.Counter[str] = collections.Counter()
     for role, used in seconds.values():
         by_role[role] += used
-    work, cluster = counters(f"{options.runs_dir}/{options.run}"), by_role.total() - by_role["tester"]
+    work = counters(f"{options.runs_dir}/{options.run}")
     print("CPU seconds:", {role: round(used, 1) for role, used in by_role.items()})
-    search, gradients = (used / 1e6 / cluster for used in (work.search_us, work.gradient_us))
-    print(f"Of all but the tester's: search {search:.1%}, gradients {gradients:.1%}, together {search + gradients:.1%}")
-    print(f"The tester's share of all: {by_role['tester'] / by_role.total():.1%}")
+    print(f"{work.positions:,} positions in {work.core_hours:.2f} core-hours")
+    print(f"Gradients take {work.gradient_us / work.cpu_us:.1%} of the workers' CPU.")
+    print("Shares of all CPU:", {role: f"{used / by_role.total():.1%}" for role, used in by_role.items()})
     print(
         "PSS of all processes, in GB, as the run went:", [round(each, 2) for each in memory[:: len(memory) // 15 + 1]]
     )

@@ -2,6 +2,7 @@ import os
 import sys
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 os.environ.pop("TDLEAF_TOKEN", None)
 
@@ -58,6 +59,6 @@ def pytest_collection_modifyitems(items):
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
-    if report.skipped and os.environ.get("TDLEAF_ALLOW_NO_SKIP") and "TDLEAF_TEST_SYZYGY" not in str(report.longrepr):
+    if report.skipped and os.environ.get("TDLEAF_ALLOW_NO_SKIP") and "TDLEAF_TEST_DATA" not in str(report.longrepr):
         report.outcome, report.longrepr = "failed", f"No test may be skipped here: {report.longrepr}"
     return report

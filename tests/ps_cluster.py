@@ -20,7 +20,7 @@ class Cluster:
 
     def __init__(self, address, leases=1, group=1, limit=10**9, size=SIZE, **settings):
         config = Config(**{"optimizer": "sgd", "mode": "replay"} | settings)
-        shared = {name: getattr(config, name) for name in ("optimizer", "max_staleness", "mode")}
+        shared = {name: getattr(config, name) for name in ("optimizer", "max_staleness", "gradient_delay")}
         layout = Layout(population=1, shards=2, size=size, decayed=size // 4, **shared)
         self.address = address
         self.plan = Plan(run=RunInfo(name="r", id="id", config=config, shards=2), layout=layout)
@@ -55,13 +55,30 @@ class Cluster:
         return slots[0], rows(table)[0]
 
     def send(
-        self, step="push", gradient=-1, id=None, update=0, generation=0, lease=0, rates=(1, 0, 1), client=None, **counts
+        self,
+        step="push",
+        gradient=-1,
+        id=None,
+        update=0,
+        generation=0,
+        lease=0,
+        rates=(1, 0, 1),
+        client=None,
+        is_steps=False,
+        **counts,
     ):
         steps = (client := client or self.worker).networks[0]
-        header = [id or next(self._ids), update, generation, lease, *(counts.get(name, 0) for name in COUNTER_NAMES)]
+        header = [
+            id or next(self._ids),
+            update,
+            generation,
+            lease,
+            is_steps,
+            *(counts.get(name, 0) for name in COUNTER_NAMES),
+        ]
         feeds = {
             steps.header: header,
-            steps.gradient: np.broadcast_to(gradient, self.plan.layout.size),
+            steps.vector: np.broadcast_to(gradient, self.plan.layout.size),
             steps.rates: rates,
             steps.message: b"m",
         }

@@ -14,6 +14,14 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             past_the_cut = len(relay.requests) - 1 - relay.cut_at
         if past_the_cut > 0 or (past_the_cut == 0 and not relay.lands):
             return
+        if refusal := relay.refuses(self.headers):
+            data = f"<Error><Code>{refusal[1]}</Code></Error>".encode()
+            self.send_response_only(refusal[0])
+            self.send_header("Content-Length", str(len(data)))
+            self.send_header("Connection", "close")
+            self.end_headers()
+            self.wfile.write(data)
+            return
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", relay.target_port)) as store:
             headers = {name: value for name, value in self.headers.items() if name.lower() != "expect"}
             store.request(self.command, self.path, body, headers)
@@ -42,6 +50,7 @@ class Relay(http.server.ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.target_port, self.lock = target_port, threading.Lock()
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
+        self.refuses = lambda headers: None  # or a status and an error code, in place of the store's answer
         self.cut(None)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 

@@ -17,7 +17,10 @@ import chess.pgn
 import numpy as np
 import psutil
 import pytest
+from warm import WarmPopen
 
+from tdleaf.agents.game_kinds import kind_of
+from tdleaf.config.settings import Config
 from tdleaf.envs.chess.game import material_logits
 from tdleaf.nn import architectures
 from tdleaf.nn.architecture import Shape
@@ -57,7 +60,7 @@ def eventually(condition, seconds=90):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.2)
+        time.sleep(0.1)
     return value
 
 
@@ -72,6 +75,11 @@ class Process:
         self._folder = tempfile.TemporaryDirectory()
         self._files = {name: Path(self._folder.name, name) for name in ("stdin", "stdout", "stderr")}
         self._files["stdin"].write_text(text)
+        for name in ("stdout", "stderr"):
+            self._files[name].touch()
+        if command is TDLEAF and not {"TDLEAF_CACHE", "NUMBA_BOUNDSCHECK", "https_proxy"} & set(env or ()):
+            self.popen = WarmPopen([*map(str, words)], cwd, os.environ | (env or {}), self._files)
+            return
         with contextlib.ExitStack() as stack:
             streams = {name: stack.enter_context(open(path, "a+")) for name, path in self._files.items()}
             streams["stdin"].seek(0)
@@ -161,13 +169,21 @@ def pgn_complaints(path):
     return subprocess.run([program("pgn-extract"), "-s", path], capture_output=True, text=True).stderr
 
 
-def syzygy_folder():
-    """It must have the tables of three men, KBNvK and KNNvK."""
-    return os.environ.get("TDLEAF_TEST_SYZYGY") or pytest.skip("TDLEAF_TEST_SYZYGY names no folder of tables")
+def outside_data(name):
+    """A folder of files that are not ours to ship. docs/contributing.md says what each must hold."""
+    folder = Path(os.environ.get("TDLEAF_TEST_DATA", ""), name)
+    return folder if "TDLEAF_TEST_DATA" in os.environ else pytest.skip("TDLEAF_TEST_DATA names no folder")
+
+
+def self_play_of(game="chess", *networks, seed=0):
+    self_play = kind_of(game).self_play(np.random.default_rng(seed), lambda: networks[1:])
+    self_play.set_networks(*networks)
+    return self_play
 
 
 def random_weights(hidden=48, buckets=4, seed=0, architecture="two-view-screlu"):
-    kind, shape = architectures.architecture_named(architecture), Shape(768, 32, hidden, buckets, 64)
+    kind = architectures.architecture_named(architecture)
+    shape = kind.shape_for(Shape(768, 32, hidden, buckets), Config(king_buckets=5))
     generator = np.random.default_rng(seed)
     tensors = {name: generator.normal(0, 0.1, size).astype(np.float32) for name, size in kind.tensors(shape).items()}
     for name, tensor in tensors.items():
@@ -175,7 +191,11 @@ def random_weights(hidden=48, buckets=4, seed=0, architecture="two-view-screlu")
             tensor /= 8
         elif name.endswith("_bias") and name != "output_bias":
             tensor += 0.3
-    tensors["linear"] += material_logits().astype(np.float32)
+    for name, prior in kind.linear_prior(shape, material_logits()).items():
+        tensors[name] += prior.astype(np.float32)
+    if architecture == "nnue":  # as an imported network has them
+        tensors["output"] = np.rint(np.clip(tensors["output"], -1.98, 1.98) * 64) / 64
+        tensors |= {name: np.rint(tensors[name] * 255) / 255 for name in ("input", "hidden_bias")}
     return Weights(game="chess", architecture=kind, shape=shape, tensors=tensors)
 
 

@@ -44,6 +44,7 @@ def commands(page):
         for block in blocks(page, "sh")
         for line in block.replace("\\\n", "").splitlines()
     ]
+    lines = [words[1:] if words and words[0].startswith("TDLEAF_TOKEN=") else words for words in lines]
     return [words[1:] for words in lines if words[:1] == ["tdleaf"]]
 
 

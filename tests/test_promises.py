@@ -1,46 +1,62 @@
-"""What a release has offered keeps working. `fixtures/interface-1.json` was written by that release."""
+"""What a release has offered keeps working. Each `fixtures/interface-N.json` was written by a release."""
 
 import dataclasses
 import json
 
 import pytest
-from support import FIXTURES, INPUTS
+from support import FIXTURES, INPUTS, ROOT
 
 import tdleaf
 from tdleaf.cli.commands import CLASSIC, COMMANDS
+from tdleaf.config.settings import Launch
 from tdleaf.uci.options import OPTIONS
 
-OFFERED = json.loads((FIXTURES / "interface-1.json").read_text())
+# CHANGELOG.md has the upgrade step for each of these.
+WITHDRAWN = {"endings_first"}
 
 
-def test_python_names_and_fields():
-    assert all(getattr(tdleaf, name) for name in OFFERED["python_names"])
+@pytest.fixture(params=[1, 2])
+def offered(request):
+    offered = json.loads((FIXTURES / f"interface-{request.param}.json").read_text())
+    offered["settings"] = {name: value for name, value in offered["settings"].items() if name not in WITHDRAWN}
+    return offered
+
+
+def test_python_names_and_fields(offered):
+    assert all(getattr(tdleaf, name) for name in offered["python_names"])
     fields = [field.name for field in dataclasses.fields(tdleaf.SearchResult)]
-    assert fields[: len(OFFERED["search_result"])] == OFFERED["search_result"]
+    assert fields[: len(offered["search_result"])] == offered["search_result"]
 
 
-def test_every_setting_takes_its_old_default():
-    config = dataclasses.asdict(tdleaf.Config(**OFFERED["settings"]))
-    assert json.loads(json.dumps(config)).items() >= OFFERED["settings"].items()
+def test_every_setting_takes_its_old_default(offered):
+    config = dataclasses.asdict(tdleaf.Config(**offered["settings"]))
+    assert json.loads(json.dumps(config)).items() >= offered["settings"].items()
 
 
-def test_a_setting_that_had_a_default_still_has_one_of_its_type():
-    defaults = json.loads(json.dumps(dataclasses.asdict(tdleaf.Config())))
-    had_defaults = {name: type(value) for name, value in OFFERED["settings"].items() if value is not None}
-    assert {name: type(defaults[name]) for name in had_defaults} == had_defaults
+def test_the_defaults_are_those_of_the_last_release():
+    last = json.loads((FIXTURES / "interface-2.json").read_text())
+    defaults = json.loads(json.dumps(dataclasses.asdict(tdleaf.Config()) | dataclasses.asdict(Launch())))
+    assert {
+        name for name, value in (last["settings"] | last["launch"]).items() if defaults.get(name, ()) != value
+    } == WITHDRAWN
 
 
-@pytest.mark.parametrize(("commands", "offered"), [(COMMANDS, "flags"), (CLASSIC, "classic_flags")])
-def test_flags(commands, offered):
-    for name, flags in OFFERED[offered].items():
-        assert {flag.name for flag in commands[name].flags} >= set(flags)
+def test_the_changelog_names_what_is_withdrawn():
+    assert all(name in (ROOT / "CHANGELOG.md").read_text() for name in WITHDRAWN)
 
 
-def test_uci_options():
-    assert {option.declaration() for option in OPTIONS} >= set(OFFERED["uci_options"])
+@pytest.mark.parametrize(("commands", "kind"), [(COMMANDS, "flags"), (CLASSIC, "classic_flags")])
+def test_flags(offered, commands, kind):
+    for name, flags in offered[kind].items():
+        assert {flag.name for flag in commands[name].flags} >= set(flags) - WITHDRAWN
+
+
+def test_uci_options(offered):
+    assert {option.declaration() for option in OPTIONS} >= set(offered["uci_options"])
 
 
 def test_json_fields(run):
+    offered = json.loads((FIXTURES / "interface-2.json").read_text())
     status = run("status", FIXTURES / "run-1", "--json").json
     match = run("match", "material", "random", "--depth", 1, "--sprt", "0,100", "--json").json
     found = {
@@ -51,5 +67,5 @@ def test_json_fields(run):
         "suite": run("suite", "material", INPUTS / "mate-suite.epd", "--depth", 2, "--json").json,
         "bench": run("bench", "--json").json,
     }
-    for name, fields in OFFERED["json_fields"].items():
+    for name, fields in offered["json_fields"].items():
         assert found[name].keys() >= set(fields), name

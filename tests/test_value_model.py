@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
-from support import ARCHITECTURES, random_boards
+from support import ARCHITECTURES, random_boards, self_play_of
 
 from tdleaf.agents.networks import initial_parameters, parameters_of
 from tdleaf.agents.rules import td_leaf
-from tdleaf.agents.self_play import new_self_play
 from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT, LOWER, UPPER
 from tdleaf.envs.chess.codec import pack_all
@@ -17,7 +16,7 @@ CONFIG = Config(hidden=24, buckets=4, nodes=100, td_lambda=0.7, root_targets=Fal
 def model(request, tensorflow):
     from tdleaf.value_model import ValueModel
 
-    config = CONFIG.changed({"architecture": request.param})
+    config = CONFIG.changed({"architecture": request.param, "king_buckets": 3 if request.param == "nnue" else None})
     model = ValueModel(parameters_of(config))
     noise = np.random.default_rng(0).normal(0, 0.03, model.parameters.size)
     model.flat = initial_parameters(config, 0) + noise.astype(np.float32)
@@ -38,9 +37,8 @@ def test_tensorflow_agrees_with_numpy(model):
 
 def test_the_gradient_equals_literal_eligibility_traces(model):
     """In any direction, by differences of the NumPy network. Cross-entropy makes the trace one of logits, halved."""
-    self_play = new_self_play("chess")
-    self_play.set_weights(model.parameters.weights(model.flat))
-    episode = self_play.play(CONFIG, np.random.default_rng(3))
+    weights = model.parameters.weights(model.flat)
+    (episode,) = self_play_of("chess", weights, seed=3).play(weights, CONFIG, 1)
     leaves, sides = model.parameters.inputs(episode.leaves), sign(episode.leaf_players)
     assert episode.leaf_is_static.all()
     episode.values[:] = sides * model.parameters.weights(model.flat).values(leaves)  # without the engine's rounding
@@ -62,3 +60,13 @@ def test_the_gradient_equals_literal_eligibility_traces(model):
 def test_a_bound_that_holds_gives_no_gradient(model, bound, target, moves):
     inputs = model.parameters.inputs(pack_all(random_boards(1)))
     assert gradient_of(model, inputs, np.float32([target]), np.int8([bound])).any() == moves
+
+
+def test_the_squared_error_has_the_slope_of_tanh(model):
+    from tdleaf.value_model import Batch, ValueModel
+
+    batch = Batch(model.parameters.inputs(pack_all(random_boards(1))), np.float32([0.9]), np.int8([EXACT]))
+    (value,) = model.parameters.weights(model.flat).values(batch.inputs)
+    squared, loss = ValueModel(model.parameters, "squared").gradient(model.flat, batch)
+    assert loss == pytest.approx((value - 0.9) ** 2 / 2, abs=1e-5)
+    assert squared == pytest.approx(model.gradient(model.flat, batch)[0] * (1 - value**2), abs=1e-5)

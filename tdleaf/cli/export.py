@@ -1,5 +1,6 @@
 """`export` and `import`."""
 
+import logging
 import re
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from tdleaf.nn.weights_file import encode_weights
 from tdleaf.runs.players import find_player, read_network_file
 from tdleaf.system.console import print_lines
 from tdleaf.system.files import write_whole
+
+_log = logging.getLogger(__name__)
 
 
 def _write(path: Path, data: bytes, call: Call) -> None:
@@ -30,6 +33,9 @@ def run(call: Call) -> None:
     path = output_path(file[0] if file else usual, *encoders)
     weights = find_player(name, call["runs_dir"], call["game"]).network("export")
     _write(path, encoders[path.suffix.lower()](weights), call)
+    if path.suffix.lower() == ".nnue":
+        shape = weights.shape.settings()
+        _log.info("Its shape is --hidden %(hidden)d --buckets %(buckets)d --king_layout %(king_layout)s", shape)
 
 
 def run_import(call: Call) -> None:

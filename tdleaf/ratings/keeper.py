@@ -3,7 +3,6 @@
 import dataclasses
 import logging
 import math
-import operator
 import secrets
 from collections.abc import Mapping
 from pathlib import Path
@@ -11,7 +10,7 @@ from pathlib import Path
 from tdleaf.errors import InputError
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights, encode_weights
-from tdleaf.ratings.bradley_terry import Result
+from tdleaf.ratings.bradley_terry import Estimate, Result
 from tdleaf.ratings.health import symptoms
 from tdleaf.ratings.jobs import RatingJob, RatingResult
 from tdleaf.ratings.landmarks import landmarks
@@ -129,7 +128,10 @@ class RatingKeeper:
         return ratings
 
     def _thinned(self, ratings: Ratings, network: str) -> Ratings:
-        """Bounds the file. Where snapshots lie closest together, one goes, and its games count for the one before."""
+        """Bounds the file. Where snapshots lie closest together, one goes, and its games with it.
+
+        Each player that it has met is tied to the snapshot before it by an estimate, so that the scale stays whole.
+        """
         history = sorted(
             (own for own in ratings.snapshots.values() if own.network == network), key=lambda own: own.update
         )
@@ -139,16 +141,17 @@ class RatingKeeper:
         at = min(
             spare, key=lambda at: (history[at + 1].update - history[at - 1].update) / math.sqrt(history[at].update)
         )
-        heirs = {history[at].name: history[at - 1].name}
-        merged: dict[tuple[str, str], Result] = {}
-        for result in ratings.results:
-            pairing = heirs.get(result.first, result.first), heirs.get(result.second, result.second)
-            earlier = merged[pairing].pairs if pairing in merged else [0] * 5
-            merged[pairing] = Result(*pairing, list(map(operator.add, earlier, result.pairs)), result.trial)
+        gone, heir = history[at].name, history[at - 1].name
+        evidence: list[Result | Estimate] = [*ratings.results, *ratings.estimates]
+        met = {name for each in evidence if gone in (each.first, each.second) for name in (each.first, each.second)}
+        links = {frozenset((each.first, each.second)) for each in evidence}
+        unlinked = [name for name in sorted(met - {gone, heir}) if {name, heir} not in links and heir in ratings.scale]
         return dataclasses.replace(
             ratings,
-            snapshots={name: own for name, own in ratings.snapshots.items() if name not in heirs},
-            results=[result for result in merged.values() if result.first != result.second],
+            snapshots={name: own for name, own in ratings.snapshots.items() if name != gone},
+            results=[each for each in ratings.results if gone not in (each.first, each.second)],
+            estimates=[each for each in ratings.estimates if gone not in (each.first, each.second)]
+            + [Estimate(name, heir, ratings.scale.lead(name, heir)) for name in unlinked],
         )
 
     def _store(self, ratings: Ratings) -> None:
@@ -181,6 +184,7 @@ class RatingKeeper:
                 [result for result in old.results if not {result.first, result.second} & lost],
                 {network: name for network, name in old.best.items() if name not in lost},
                 {network: name for network, name in old.resumed_from.items() if name not in lost},
+                [each for each in old.estimates if not {each.first, each.second} & lost],
                 old.anchor,
             )
             for network in reached:

@@ -21,6 +21,7 @@ class Ratings:
     results: list[Result] = field(default_factory=list)
     best: dict[str, str] = field(default_factory=dict)
     resumed_from: dict[str, str] = field(default_factory=dict)
+    estimates: list[Estimate] = field(default_factory=list)  # in place of the games of snapshots that are gone
     anchor: str = "material"
 
     def __post_init__(self) -> None:
@@ -30,7 +31,7 @@ class Ratings:
 
     @functools.cached_property
     def scale(self) -> EloScale:
-        estimates = calibration(self.anchor)
+        estimates = [*calibration(self.anchor), *self.estimates]
         for name, snapshot in self.snapshots.items():
             if rating := snapshot.estimate("rating"):
                 estimates.append(Estimate(name, self.anchor, rating))

@@ -75,7 +75,7 @@ def hold(folder: Path) -> Iterator[HeldFolder]:
 
 
 def has_writer(folder: Path) -> bool:
-    if not (folder / LOCK_FILE).exists():
+    if not any(folder.glob(f"{LOCK_FILE}*")):
         return False
     try:
         with _locked(folder / LOCK_FILE, seconds=0):

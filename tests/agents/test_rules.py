@@ -5,12 +5,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import random_weights
+from support import random_weights, self_play_of
 
 from tdleaf.agents import rules
 from tdleaf.agents.episode import Episode, decode_episodes, encode_episodes
 from tdleaf.agents.networks import material_weights
-from tdleaf.agents.self_play import new_self_play
 from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT, LOWER, UPPER
 from tdleaf.envs.chess.codec import pack, unpack
@@ -22,9 +21,8 @@ CONFIG = Config(nodes=200, td_lambda=0.7, varied_starts=0)
 
 
 def played(config=CONFIG, seed=0, rival=None):
-    self_play = new_self_play("chess")
-    self_play.set_weights(random_weights(), rival)
-    return self_play.play(config, np.random.default_rng(seed))
+    networks = [random_weights(), *([rival] if rival else [])]
+    return self_play_of("chess", *networks, seed=seed).play(networks[0], config, 1)[0]
 
 
 def by_traces(values, final, td_lambda):
@@ -99,12 +97,11 @@ def test_tree_strap_trains_inner_nodes_on_true_bounds():
 
     game, self_play, config = (
         load_game("tictactoe"),
-        new_self_play("tictactoe"),
+        self_play_of("tictactoe", material_weights("tictactoe")),
         Config(game="tictactoe", rule="tree_strap", depth=9),
     )
     truth = {feature_lists(game, [at]).tobytes(): sign(game.player(at)) * value for at, value in solve(game).items()}
-    self_play.set_weights(material_weights("tictactoe"))
-    samples = rules.tree_strap(self_play.play_from(game.start(), config, np.random.default_rng(0))[0], config)
+    samples = rules.tree_strap(self_play.play_from(game.start(), config)[0], config)
     gaps = np.array([truth[position.tobytes()] for position in samples.positions]) - samples.targets
     assert set(samples.bounds) == {EXACT, LOWER, UPPER}
     assert (gaps[samples.bounds != UPPER] >= 0).all()
@@ -126,17 +123,15 @@ def test_tree_strap_samples_a_long_game_from_end_to_end():
 
 def test_a_network_that_knows_nothing_searches_within_bounds():
     """Where all scores are equal, nothing cuts a search of captures short."""
-    self_play = new_self_play("chess")
-    self_play.set_weights(Weights.linear_only("chess", np.zeros(768), 32))
+    self_play = self_play_of("chess", Weights.linear_only("chess", np.zeros(768), 32))
     busy = chess.Board("q1q1k1q1/1q1q1q1q/q7/8/8/Q7/1Q1Q1Q1Q/Q1Q1K1Q1 w - - 0 1")
     self_play.play_plies(pack(busy), CONFIG.changed({"max_plies": 2}))
     assert self_play._engines[0]["nodes"] < 100_000
 
 
 def test_some_shuffled_starts_may_castle():
-    self_play, generator = new_self_play("chess"), np.random.default_rng(0)
-    self_play.set_weights(random_weights())
-    starts = [unpack(self_play.random_start(CONFIG.changed({"varied_starts": 1}), generator)) for _ in range(100)]
+    self_play = self_play_of("chess", random_weights())
+    starts = [unpack(self_play.random_start(CONFIG.changed({"varied_starts": 1}))) for _ in range(100)]
     assert any(board.chess960 and board.castling_rights for board in starts)
 
 
@@ -149,9 +144,9 @@ def test_an_episode_has_at_most_max_plies():
 
 
 def test_most_games_stop_once_decided_or_long_and_some_are_played_out():
-    self_play, generator = new_self_play("chess"), np.random.default_rng(0)
-    self_play.set_weights(bundled("reference").weights)
-    episodes = [self_play.play(CONFIG, generator) for _ in range(400)]
+    weights = bundled("reference").weights
+    self_play = self_play_of("chess", weights)
+    episodes = [self_play.play(weights, CONFIG, 1)[0] for _ in range(400)]
     stopped = [each for each in episodes if len(each) < 120 and 0 < abs(each.final) < 0.99]
     assert all(np.abs(each.values[-4:]).min() > np.tanh(299 / 400) for each in stopped)
     assert len(stopped) > 100
@@ -166,3 +161,15 @@ def test_episodes_cross_the_wire_whole():
     np.testing.assert_equal(
         [dataclasses.astuple(each) for each in decoded], [dataclasses.astuple(each) for each in episodes]
     )
+
+
+def test_a_batch_has_whole_games_up_to_the_positions_that_were_asked_for():
+    weights = random_weights()
+    lengths = [len(episode) for episode in self_play_of("chess", weights).play(weights, CONFIG, 500)]
+    assert sum(lengths[:-1]) < 500 <= sum(lengths)
+
+
+def test_without_adjudication_a_game_ends_only_by_the_rules_or_at_the_limit():
+    weights, config = bundled("reference").weights, CONFIG.changed({"adjudicate": False, "nodes": 50})
+    episodes = self_play_of("chess", weights).play(weights, config, 3000)
+    assert all(episode.final in (-1, 0, 1) or len(episode) == 200 for episode in episodes)

@@ -10,6 +10,10 @@ CONFIG = schedule.for_new_run(Config())
 AGES = [0, 10**5, 10**6, 10**7, 10**8, 10**9, 10**12]
 
 
+def stage(config=CONFIG, **fields):
+    return schedule.Stage(config=schedule.scheduled(config, 0), **fields)
+
+
 def test_a_curve_is_straight_on_log_scales_and_level_beyond_its_ends():
     curve = Curve({100: 1, 10_000: 100})
     assert [curve.at(positions) for positions in (0, 100, 1000, 10**9)] == pytest.approx([1, 1, 10, 100])
@@ -18,7 +22,7 @@ def test_a_curve_is_straight_on_log_scales_and_level_beyond_its_ends():
 def test_an_older_run_searches_deeper_is_wider_and_learns_more_slowly():
     nodes = [schedule.scheduled(CONFIG, age).nodes for age in AGES]
     widths = [schedule.grown(CONFIG, age).hidden for age in AGES]
-    rates = [schedule.learning_rate(CONFIG, age, 1000) for age in AGES]
+    rates = [stage(positions=age, optimiser_steps=1000).learning_rate for age in AGES]
     for rising in (nodes, widths, rates[::-1]):
         assert rising == sorted(rising)
         assert 0 < rising[0] < rising[-1]
@@ -46,10 +50,13 @@ def test_a_run_never_grows_out_of_the_architecture_that_was_asked_for(given, you
     assert [(each.architecture, each.hidden) for each in sizes] == [young, old]
 
 
-def test_a_cold_optimiser_starts_gently_and_a_grown_batch_steps_further():
-    rates = [schedule.learning_rate(CONFIG, 0, steps) / CONFIG.learning_rate for steps in (0, 24, 49, 10**6)]
+def test_a_cold_optimiser_starts_gently_and_a_mean_of_gradients_steps_further():
+    rates = [stage(optimiser_steps=steps).learning_rate / CONFIG.learning_rate for steps in (0, 24, 49, 10**6)]
     assert rates == pytest.approx([0.02, 0.5, 1, 1])
-    boosts = [schedule.learning_rate(CONFIG, 0, 99, growth) / CONFIG.learning_rate for growth in (4, 100)]
+    boosts = [
+        stage(optimiser_steps=99, gradients_per_update=growth).learning_rate / CONFIG.learning_rate
+        for growth in (4, 100)
+    ]
     assert boosts == pytest.approx([2, 3])
 
 
@@ -58,20 +65,13 @@ def test_a_cold_optimiser_starts_gently_and_a_grown_batch_steps_further():
     [(0, 2, 50_000), (8 * 10**6, 2, 500_000), (10**9, 2, 4 * 10**6), (0, 70, 5120)],
 )
 def test_the_buffer_grows_with_the_run(positions, learners, share):
-    assert schedule.buffer_share(CONFIG, positions, learners, 4096) == share
+    assert stage(positions=positions, learners=learners).buffer_size == share
 
 
 def test_the_average_reaches_back_over_a_share_of_the_run():
     config = schedule.scheduled(CONFIG.changed({"samples_per_position": 4, "batch_size": 1000}), 0)
-    assert [1 / schedule.averaging_step(config, age) for age in (0, 400_000)] == pytest.approx([1, 101])
-    assert 1 / schedule.averaging_step(config.changed({"average_updates": 7}), 10**9) == pytest.approx(7)
-
-
-def test_a_larger_fleet_plays_with_the_trained_network_for_longer():
-    config = schedule.scheduled(CONFIG, 0)
-    steps = [schedule.averaging_step(config, positions) for positions in (10**5, 10**7, 10**8)]
-    assert [schedule.is_young(step, updates_per_round=5) for step in steps] == [True, False, False]
-    assert [schedule.is_young(step, updates_per_round=70) for step in steps] == [True, True, False]
+    assert [1 / stage(config, positions=age).ema_step(1) for age in (0, 400_000)] == pytest.approx([1, 101])
+    assert 1 / stage(config.changed({"average_updates": 7}), positions=10**9).ema_step(1) == pytest.approx(7)
 
 
 def test_a_copy_is_perturbed_and_still_follows_the_node_schedule():

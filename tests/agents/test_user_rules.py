@@ -1,9 +1,8 @@
 import numpy as np
 import pytest
-from support import ROOT, random_weights
+from support import ROOT, random_weights, self_play_of
 
 from tdleaf.agents.rules import td_leaf
-from tdleaf.agents.self_play import new_self_play
 from tdleaf.agents.user_rules import load_rule
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
@@ -13,9 +12,8 @@ CONFIG = Config(nodes=100, td_lambda=0.7, root_targets=False, varied_starts=0)
 
 @pytest.fixture(scope="module")
 def episode():
-    self_play = new_self_play("chess")
-    self_play.set_weights(random_weights())
-    return self_play.play(CONFIG, np.random.default_rng(1))
+    weights = random_weights()
+    return self_play_of("chess", weights, seed=1).play(weights, CONFIG, 1)[0]
 
 
 def test_the_example_is_a_variant_of_td_leaf(episode):

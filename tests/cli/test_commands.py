@@ -1,6 +1,7 @@
 import os
 import pty
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 from support import FIXTURES, TDLEAF, TOKEN, free_port, games_in, needs_root, random_boards
 
 import tdleaf
-from tdleaf.cli.commands import COMMANDS
+from tdleaf.cli.commands import CLASSIC, COMMANDS, SETTINGS
 from tdleaf.engine.facade import Engine
 from tdleaf.engine.memory import new_table
 from tdleaf.engine.search_params import PLAY
@@ -58,8 +59,15 @@ MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
         ("selfplay random games.pgn", "no network"),
         ("play --level 21", "from 0 to 20"),
         (f"report {FIXTURES / 'run-1'} --output x.pdf", "End it in .html"),
-        ("chief r --token short", "too short"),
-        ("worker 127.0.0.1:1", "--token"),
+        ("chief r --token_file absent", "Cannot read the token"),
+        ("worker 127.0.0.1:1", "TDLEAF_TOKEN"),
+        ("match defualt material", "Did you mean 'default'"),
+        ("match stockfish material", "Did you mean 'uci:stockfish'"),
+        ("train r --king_buckets 4", "--architecture nnue"),
+        ("train r --architecture nnue --king_layout 0,1", "32 numbers"),
+        ("train r --gradient_delay 4 --local_steps 2", "Leave local_steps out"),
+        ("export default x.nnue", "--architecture nnue"),
+        ("deploy kubernetes --runs_dir runs", "a full path"),
         ("status r", "no run at"),
         ("match material random --nodes 1 --depth 1", "Keep one"),
         ("match material random --tc fast", "10+0.1"),
@@ -76,9 +84,37 @@ def test_a_wrong_call_exits_2_with_one_line_and_leaves_nothing(run, tmp_path, wo
     assert list(tmp_path.iterdir()) == []
 
 
-def test_each_command_has_help():
-    for command in COMMANDS.values():
-        assert all(flag.name in command.help() for flag in command.flags)
+def test_help_has_groups_an_example_that_parses_and_a_sentence_for_each_flag():
+    for command in [*COMMANDS.values(), *CLASSIC.values()]:
+        command.parse(shlex.split(command.example))
+        text = " ".join(command.help().split())
+        assert command.example in text and max(map(len, command.help().splitlines())) <= 100
+        for flag in command.flags:
+            assert re.fullmatch(r"\S+ .+\.", flag.help) and f"{flag.spelling} {flag.explanation}" in text
+        assert len({flag.help for flag in command.flags}) == len(command.flags)
+    train = COMMANDS["train"].help()
+    assert train.index("--minutes MINUTES") < train.index("The network:") < train.index("--td_lambda LAMBDA")
+    assert {flag.name for flag in COMMANDS["train"].flags} >= set(SETTINGS) - {"networks", "imported_from"}
+
+
+def test_export_replaces_a_file_only_when_told_to_and_keeps_its_mode_and_its_link(run, tmp_path):
+    target = tmp_path / "target"
+    target.write_text("mine"), target.chmod(0o600)
+    (tmp_path / "run-1.safetensors").symlink_to(target)
+    assert "--force" in run("export", FIXTURES / "run-1", status=2).err
+    assert target.read_text() == "mine"
+    run("export", FIXTURES / "run-1", "--force"), run("export", FIXTURES / "run-1")  # the second has the same bytes
+    assert (target.stat().st_mode & 0o777, (tmp_path / "run-1.safetensors").is_symlink()) == (0o600, True)
+    assert re.fullmatch(
+        r"run run-1 \(id \w+\), main@22", tdleaf.load(tmp_path / "run-1.safetensors")._spec.weights.source
+    )
+
+
+def test_an_older_python_chess_is_named(run, tmp_path):
+    (tmp_path / "chess-1.11.2.dist-info").mkdir()
+    (tmp_path / "chess-1.11.2.dist-info" / "METADATA").write_text("Name: chess\nVersion: 1.11.2\n")
+    done = run("uci", command=[*TDLEAF], env={"PYTHONPATH": str(tmp_path)}, status=1)
+    assert "needs python-chess 2" in done.err
 
 
 def test_flags_may_be_spelled_as_elsewhere():
@@ -154,7 +190,7 @@ def test_explain_follows_the_rule_and_moves_values_toward_their_returns(run):
     rows = {}
     text = run("explain", "default", "--td_lambda", 0.5, "--plies", 5).out
     for line in text.splitlines():
-        if line.startswith("  "):
+        if re.match(r"  \S", line):
             rows.setdefault(line[2:23].strip(), []).append(line[23:])
     values, errors, returns, after = (
         np.array([float(text.split()[0]) for text in rows[name]])
@@ -162,6 +198,7 @@ def test_explain_follows_the_rule_and_moves_values_toward_their_returns(run):
     )
     assert errors[:-1] == pytest.approx(np.diff(values), abs=2e-4)
     assert returns[0] == pytest.approx(values[0] + errors @ 0.5 ** np.arange(5), abs=4e-4)
+    assert "moves away" not in text and " r  n  b  q  k  b  n  r" in text
     assert np.sum((after - returns) ** 2) < np.sum((values - returns) ** 2)
     totals = re.search(r"Total squared error.*: (\S+) before, (\S+) after", text).groups()
     assert float(totals[0]) > float(totals[1]) == pytest.approx(np.sum((after - returns) ** 2), abs=2e-4)
@@ -201,7 +238,9 @@ def test_status_lists_the_runs_past_a_damaged_one(run, tmp_path):
     assert re.search(r"run-2 +chess +stopped", run("status").out)
 
 
-@pytest.mark.parametrize(("switch", "protection"), [("", "A private network namespace"), ("off", "other users can")])
+@pytest.mark.parametrize(
+    ("switch", "protection"), [("", "A private network namespace"), ("off", "A key on its socket")]
+)
 def test_doctor_tells_which_protection_is_in_force(run, switch, protection):
     needs_root()
     done = run("doctor", env={"TDLEAF_ISOLATION": switch})

@@ -4,12 +4,12 @@ import itertools
 from xml.etree import ElementTree
 
 import pytest
-from support import eventually, is_alive
+from support import eventually, is_alive, newest
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
 from tdleaf.matches.elo import Elo
-from tdleaf.runs.checkpoints import JobProgress, RunState, newest_checkpoint, write_checkpoint
+from tdleaf.runs.checkpoints import JobProgress, RunState, newest_checkpoint, read_checkpoint, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.folder import RunFolder
@@ -23,23 +23,24 @@ STUDY = ["compare", "s", "--vary", "learning_rate=1e-10,0.01", "--seeds", 2, "--
 
 
 def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tmp_path):
-    folder, budget = tmp_path / "log" / "s", ["--positions", 3000, "--games", 60]
+    folder, budget = tmp_path / "log" / "s", ["--positions", 6000, "--games", 60]
     first = start(*STUDY, *budget)
     first.says("Run 2 of 4")
-    family = eventually(first.family)
+    eventually(lambda: (folder / "learning_rate=0.01,seed=0" / "metrics-000001.jsonl").exists())
+    family = first.family()
     first.popen.terminate()
     assert "The same command goes on" in first.finish(1).err
     assert not any(map(is_alive, family))
-    assert "was begun with positions = 3000" in run(*STUDY, "--positions", 9, status=2).err
+    assert "was begun with positions = 6000" in run(*STUDY, "--positions", 9, status=2).err
 
     second = run(*STUDY, *budget, "--json")
     assert "seed 0) is trained already" in second.err
     idle, learner = second.json["arms"]
     assert (idle["settings"], learner["settings"]) == ({"learning_rate": 1e-10}, {"learning_rate": 0.01})
     assert idle["elo_low"] < idle["elo"] < 0 < learner["elo"] < learner["elo_high"]
-    budgets = [newest_checkpoint(RunFolder(path)).state.total.positions for path in folder.glob("*seed=*")]
-    assert len(budgets) == 4
-    assert all(3000 <= positions < 3200 for positions in budgets)
+    totals = [newest_checkpoint(RunFolder(path)).state.total for path in folder.glob("*seed=?")]
+    assert len(totals) == 4
+    assert all(6000 <= total.positions < 6200 and 140 <= total.updates <= 145 for total in totals)
     with open(folder / "results.csv", newline="") as file:
         assert [float(row["elo"]) for row in csv.DictReader(file)] == [idle["elo"], learner["elo"]]
     for axis in ("positions", "core-hours"):
@@ -55,13 +56,21 @@ def test_arms_may_be_forks(run, tmp_path):
     flags = ["--vary", "root_targets=true,false", "--init_from", "parent", "--workers", 1, "--seeds", 1]
     idle = run("compare", "idle", *flags, "--positions", 100, "--samples_per_position", 0.01, status=2)
     assert "ended before its first update" in idle.err
-    done = run("compare", "s", *flags, "--positions", 8000, "--games", 8, "--match_nodes", 100)
+    study, began_at = (
+        ["compare", "s", *flags, "--positions", 8000, "--games", 8, "--match_nodes", 100],
+        newest(tmp_path, "parent"),
+    )
+    done = run(*study)
+    run("train", "parent", "--positions", 5000, "--workers", 1, "--testers", 0)
+    assert "All runs still begin as it was then" in run(*study, "--seeds", 2).err
     assert "root_targets=False" in done.out
     assert "cannot be told apart" in done.out
-    starts = [
-        newest_checkpoint(RunFolder(path)).state.total.inherited_positions for path in tmp_path.glob("log/s/*seed=0")
-    ]
-    assert starts == [newest_checkpoint(RunFolder(tmp_path / "log" / "parent")).state.total.positions] * 2
+    firsts = [read_checkpoint(RunFolder(path), 0) for path in tmp_path.glob("log/s/*seed=?")]
+    assert [first.state.total.inherited_positions for first in firsts] == [began_at.state.total.positions] * 4
+    for first in firsts:
+        assert first.weights["main"].tensors["input"] == pytest.approx(
+            began_at.weights["main"].tensors["input"], abs=1e-6
+        )
 
 
 @pytest.mark.parametrize(("seconds_left", "updates", "is_spent"), [(0, 16, True), (0.5, 16, False), (0, 17, False)])

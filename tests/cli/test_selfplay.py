@@ -2,7 +2,8 @@ import re
 
 import chess
 import numpy as np
-from support import games_in, pgn_complaints
+import pytest
+from support import TDLEAF, games_in, pgn_complaints, program
 
 from tdleaf.envs.chess.game import Chess
 
@@ -23,7 +24,7 @@ def test_games_are_clean_pgn_with_scores_and_true_results(run, tmp_path):
 
 def test_lines_are_quiet_and_for_white_on_any_number_of_cores(run, tmp_path):
     for cores in (1, 2):
-        run("selfplay", "default", f"{cores}.txt", *FAST, "--games", 30, "--concurrency", cores)
+        run("selfplay", "default", f"{cores}.txt", *FAST, "--games", 30, "--concurrency", cores, "--seed", 1)
     assert (tmp_path / "1.txt").read_text() == (tmp_path / "2.txt").read_text()
     fens, scores, results = zip(
         *(line.split(" | ") for line in (tmp_path / "1.txt").read_text().splitlines()), strict=True
@@ -41,3 +42,27 @@ def test_lines_are_quiet_and_for_white_on_any_number_of_cores(run, tmp_path):
 def test_a_game_that_is_cut_short_gives_no_line(run, tmp_path):
     run("selfplay", "default", "a.txt", *FAST, "--games", 5, "--max_plies", 4, "--varied_starts", 0)
     assert (tmp_path / "a.txt").read_text() == ""
+
+
+def test_commands_that_run_at_once_write_different_games(start, tmp_path):
+    for process in [start("selfplay", "default", name, *FAST, "--games", 10) for name in ("a.pgn", "a.pgn", "b.pgn")]:
+        process.finish()
+    games = games_in(tmp_path / "a.pgn") + games_in(tmp_path / "b.pgn")
+    assert len({str(game.mainline_moves()) for game in games}) == 30
+
+
+def test_a_mate_is_counted_in_plies(run, tmp_path):
+    (tmp_path / "mate.epd").write_text("k7/8/2K5/8/8/8/8/7R w - - 0 1")
+    flags = ["--openings", "mate.epd", "--games", 2, "--depth", 8, "--pgn", "a.pgn"]
+    run("match", "default", f"uci:{program('stockfish')}", *flags)
+    for game in games_in(tmp_path / "a.pgn"):
+        assert [node.comments[0].partition("/")[0] for node in game.mainline()] == ["+M3", "-M2", "+M1"]
+
+
+@pytest.mark.parametrize("command", ["selfplay default", "match default material --pgn", "rate default material --pgn"])
+def test_a_failed_write_leaves_whole_games_names_its_file_and_keeps_the_result(run, tmp_path, command):
+    limited = ["sh", "-c", 'trap "" XFSZ; ulimit -f 24; exec "$@"', "sh", *TDLEAF]
+    done = run(*command.split(), "a.pgn", *FAST, "--games", 100, "--concurrency", 1, command=limited, status=1)
+    assert "Cannot write a.pgn" in done.err
+    assert re.search(r"(1-0|0-1|1/2|\*)\n\n$", (tmp_path / "a.pgn").read_text())
+    assert "selfplay" in command or "material" in done.out

@@ -2,10 +2,12 @@
 
 import itertools
 import math
+from types import SimpleNamespace
 
 import pytest
 from support import ROOT
 
+from tdleaf.cluster.client import push_size
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.rating_scheduler import RatingScheduler
 from tdleaf.cluster.protocol import CodeVersions, Heartbeat, Orders, RunInfo, Totals
@@ -13,36 +15,54 @@ from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
 from tdleaf.ratings import timetable as rating_timetable
+from tdleaf.runs.counters import Counters
 
 
-def fleet_of(workers, gradient_us, is_local):
+def fleet_of(workers, is_local, cores=1):
     fleet = Fleet()
     for clock in (0, 1):
-        totals = Totals(positions=1000 * clock, gradient_us=gradient_us * clock)
-        shared = {"role": "worker", "launch_id": "l", "host": "h", "is_local": is_local, "totals": totals}
-        fleet.hear([Heartbeat(id=str(at), clock=clock, **shared) for at in range(workers)], clock)
+        shared = {"role": "worker", "launch_id": "l", "host": "h", "is_local": is_local, "cores": cores}
+        totals = Totals(positions=1000 * clock)
+        fleet.hear([Heartbeat(id=str(at), clock=clock, totals=totals, **shared) for at in range(workers)], clock)
     return fleet
 
 
 @pytest.mark.parametrize(
-    ("workers", "gradient_us", "is_local", "leases", "group"),
+    ("workers", "cores", "is_local", "given", "leases", "group"),
     [
-        pytest.param(0, 0, True, 1, 1, id="nobody yet"),
-        pytest.param(1, 900_000, False, 1, 1, id="a lone learner"),
-        pytest.param(2, 120_000, True, 1, 1, id="two cores"),
-        pytest.param(70, 3_500, True, 1, 1, id="seventy on two cores"),
-        pytest.param(3, 10_000, False, 3, 3, id="behind slow links"),
-        pytest.param(70, 200_000, False, 38, 29, id="seventy cores"),
-        pytest.param(900, 200_000, False, 256, 192, id="more than the ps has leases for"),
+        pytest.param(0, 1, True, None, 1, 1, id="nobody yet"),
+        pytest.param(2, 1, True, None, 1, 1, id="two cores"),
+        pytest.param(70, 2 / 70, True, None, 1, 1, id="seventy on two cores"),
+        pytest.param(3, 1, False, None, 3, 3, id="behind slow links"),
+        pytest.param(70, 1, False, None, 21, 16, id="seventy cores"),
+        pytest.param(1100, 1, False, None, 256, 192, id="more than the ps has leases for"),
+        pytest.param(70, 1, False, 1, 21, 1, id="asynchronous"),
+        pytest.param(2, 1, True, 8, 8, 8, id="synchronous"),
     ],
 )
-def test_a_fleet_gets_only_the_leases_that_keep_it_busy(workers, gradient_us, is_local, leases, group):
-    orders = Orders(leases=fleet_of(workers, gradient_us, is_local).leases("worker", networks=1))
-    assert (orders.leases, orders.group) == (leases, group)
+def test_a_fleet_gets_only_the_leases_that_keep_it_busy(workers, cores, is_local, given, leases, group):
+    config, lately = Config(gradients_per_update=given), Counters(gradient_us=1, cpu_us=10)
+    assert fleet_of(workers, is_local, cores).leases_and_group("worker", config, lately) == (leases, group)
+
+
+def test_a_learner_that_is_kept_waiting_makes_more_steps_for_each_push(monkeypatch):
+    clock = SimpleNamespace(now=0.0)
+    monkeypatch.setattr(push_size, "time", SimpleNamespace(monotonic=lambda: clock.now, process_time=lambda: 0))
+    size = push_size.PushSize()
+
+    def settled(waiting_seconds):
+        for _ in range(100):
+            clock.now += size.steps
+            with size.waiting():
+                clock.now += waiting_seconds
+            size.end_round()
+        return size.steps
+
+    assert (settled(0.04), settled(0.75), settled(0)) == (1, pytest.approx(10, abs=1), 1)
 
 
 def test_a_hosts_rate_is_its_workers_sum_and_silent_ones_leave():
-    fleet = fleet_of(70, 0, is_local=False)
+    fleet = fleet_of(70, is_local=False)
     assert fleet.hosts(1)[0].positions_per_second == 70_000
     fleet.hear([], 100)
     assert (fleet.count("worker"), fleet.hosts(100)[0].last_contact_seconds) == (0, 99)
@@ -58,11 +78,11 @@ def rating_times(seconds, budget_seconds, step):
     return times
 
 
-def test_ratings_come_early_and_then_at_least_hourly():
+def test_ratings_come_early_and_then_at_least_every_half_hour():
     times = rating_times(7 * 24 * 3600, math.inf, 10)
     assert sum(time < 600 for time in times) > 5
-    assert max(later - earlier for earlier, later in itertools.pairwise(times)) <= 3600
-    assert 8 <= len(rating_times(600, 600, 1)) < 30
+    assert max(later - earlier for earlier, later in itertools.pairwise(times)) == 1800
+    assert 6 <= len(rating_times(600, 600, 1)) < 30
 
 
 def test_a_network_waits_for_its_job_until_the_tester_is_given_up():

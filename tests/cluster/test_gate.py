@@ -63,15 +63,13 @@ def test_only_the_token_gets_through(open_gate, caplog):
     address, reached = open_gate()
     with pytest.raises(InputError, match="token is not that of"):
         echoed(address, TOKEN + "x")
-    with pytest.raises(Error, match="give --token"):
-        echoed(address, None)
     careless = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # it trusts any chief, and has no certificate
     careless.check_hostname, careless.verify_mode = False, ssl.CERT_NONE
     with (
         careless.wrap_socket(socket.create_connection(("127.0.0.1", address.port))) as stranger,
         contextlib.suppress(OSError),
     ):
-        stranger.sendall(b'{"protocol": 2, "version": "%s", "wants": "ps"}\nhello' % gate.__version__.encode())
+        stranger.sendall(b'{"protocol": 3, "version": "%s", "wants": "ps"}\nhello' % gate.__version__.encode())
         assert stranger.recv(100) == b""
     assert reached == []
     assert echoed(address, TOKEN) == b"hello"
@@ -85,14 +83,14 @@ def test_a_connection_that_breaks_is_not_said_to_lack_the_token(open_gate, caplo
 
 
 @pytest.mark.parametrize("listed", ["127.0.0.1", "127.0.0.2"])
-def test_only_a_listed_address_gets_through(open_gate, listed):
-    address, reached = open_gate(None, [listed])
+def test_with_a_list_only_a_listed_address_gets_through(open_gate, listed):
+    address, reached = open_gate(TOKEN, [listed])
     with (
         contextlib.nullcontext()
         if listed == "127.0.0.1"
         else pytest.raises(InputError, match=r"does not list this host, 127\.0")
     ):
-        echoed(address, None)
+        echoed(address, TOKEN)
     assert reached == [b"hello"] * (listed == "127.0.0.1")
 
 
@@ -124,6 +122,11 @@ def test_a_token_is_long_private_and_stable(tmp_path):
         tokens.run_token(tmp_path, None)
         == tokens.run_token(tmp_path, None)
         != tokens.run_token(tmp_path / "other", None)
+    )
+    assert (
+        tokens.run_token(tmp_path, None)
+        != tokens.run_token(tmp_path, None, renew=True)
+        == tokens.run_token(tmp_path, None)
     )
     assert (tmp_path / "token").stat().st_mode & 0o777 == 0o600
     with pytest.raises(InputError, match="too short"):

@@ -126,14 +126,33 @@ def test_a_fleet_that_shrinks_ends_the_update_that_it_began(address):
     assert set(cluster.state()[0]["parameters"]) == {1}
 
 
-def test_a_trade_gives_the_parcels_that_others_have_left(address):
-    worker = Cluster(address).worker
-    steps = worker.networks[0]
-    trades = [([3, 5], [b"a", b"b"]), ([5, 6], [b"c", b"d"]), ([3, 5], [b"e", b"f"])]
-    taken = [
-        list(worker.run(steps.trade, {steps.slots: slots, steps.parcels: parcels})[0]) for slots, parcels in trades
+def test_a_sum_of_local_steps_is_added_once_and_bypasses_the_optimiser(address):
+    cluster = Cluster(address, optimizer="adam")
+    assert [cluster.send(gradient=4, is_steps=True, id=7, rates=(9, 9, 0.5)) for _ in range(2)] == [
+        Outcome.ACCEPTED,
+        Outcome.REPEATED,
     ]
-    assert taken == [[b"", b""], [b"b", b""], [b"a", b"c"]]
+    slots, _ = cluster.state()
+    assert [set(slots[name]) for name in ("parameters", "average", "first_moment")] == [{4}, {2}, {0}]
+
+
+def test_an_update_applies_the_mean_of_each_kind_of_push(address):
+    cluster = Cluster(address, group=4)
+    for total in (13, 26):
+        for value, is_steps in ((-2, False), (5, True), (15, True), (-4, False)):
+            cluster.send(gradient=value, is_steps=is_steps)
+        assert set(cluster.state()[0]["parameters"]) == {total}
+
+
+def test_a_delayed_pull_gives_the_parameters_of_so_many_updates_ago(address):
+    cluster, pulled = Cluster(address, gradient_delay=2), []
+    cluster.chief.run(cluster.chief.chief.tick, cluster.control)
+    for update in range(7):
+        flat, lease, _ = cluster.worker.run(cluster.worker.networks[0].take_turn)
+        pulled.append(set(flat))
+        cluster.send(update=update, lease=lease)
+    assert pulled == [{0}, {0}, {0}, {1}, {2}, {3}, {4}]
+    assert cluster.state()[1].staleness == 2 * 7
 
 
 def test_the_episode_queue_is_bounded_and_counted(address):
@@ -186,7 +205,7 @@ import tensorflow as tf
 from tdleaf.cluster.protocol import Layout
 from tdleaf.cluster.ps.session import RoleGraph
 
-layout = Layout(population=1, shards=1, size=1000, decayed=10, optimizer="adam", max_staleness=8, mode="gradients")
+layout = Layout(population=1, shards=1, size=1000, decayed=10, optimizer="adam", max_staleness=8)
 RoleGraph(layout, "worker")
 if os.fork():
     raise SystemExit(os.wait()[1] != 0)

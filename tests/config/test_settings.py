@@ -1,6 +1,8 @@
 import math
 
+import numpy as np
 import pytest
+from support import INPUTS
 
 from tdleaf.config.settings import Config, split_settings
 from tdleaf.config.settings_file import read_settings, settings_text
@@ -38,9 +40,18 @@ def test_settings_survive_being_written(tmp_path):
     assert read_settings(str(tmp_path / "s.toml")) == settings
 
 
-def test_a_non_breaking_space_is_kept_only_inside_a_string(tmp_path):
-    (tmp_path / "s.toml").write_text('runs_dir\xa0=\xa0"my\xa0runs"\n')
-    assert read_settings(str(tmp_path / "s.toml")) == {"runs_dir": "my\xa0runs"}
+def test_utf_8_is_never_taken_for_another_encoding():
+    assert read_settings(str(INPUTS / "chinese.toml"))["runs_dir"] == "抖幻缆拣抖幻缆拣抖"
+
+
+def test_what_only_looks_different_is_converted(tmp_path):
+    config = Config(hidden=np.int64(8), td_lambda=1, batch_size=1e3, start_positions=tmp_path)
+    assert [type(getattr(config, name)) for name in ("hidden", "td_lambda", "batch_size", "start_positions")] == [
+        int,
+        float,
+        int,
+        str,
+    ]
 
 
 def test_a_run_stored_without_a_setting_keeps_the_value_that_it_was_trained_with():

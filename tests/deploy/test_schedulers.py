@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 
 import yaml
-from support import INPUTS, TINY, eventually, updates_seen
+from support import INPUTS, TINY, eventually, newest, updates_seen
 
 from tdleaf.cli.commands import COMMANDS
 
@@ -16,7 +16,9 @@ NAME = "My run: $(touch x) `id` \"'"
 def test_the_manifests_fit_together_and_a_name_stays_text(run):
     text = run("deploy", "kubernetes", NAME, "--hosts", 7, "--minutes", 90).out
     objects = {(each["kind"], each["metadata"]["name"].rpartition("-")[2]): each for each in yaml.safe_load_all(text)}
-    pods = {role: objects[kind, role]["spec"]["template"] for kind, role in objects if kind in ("Job", "Deployment")}
+    pods = {
+        role: objects[kind, role]["spec"]["template"] for kind, role in objects if kind in ("StatefulSet", "Deployment")
+    }
     service = objects["Service", "chief"]
     assert service["spec"]["selector"] == pods["chief"]["metadata"]["labels"]
     assert objects["Deployment", "worker"]["spec"]["replicas"] == 7
@@ -45,13 +47,17 @@ def test_the_slurm_script_checkpoints_on_sigterm(run, start, tmp_path):
     assert not (tmp_path / "x").exists()
 
 
-def test_an_evicted_chief_checkpoints_and_fails_so_that_its_job_goes_on(run, start, tmp_path):
-    job = next(each for each in yaml.safe_load_all(run("deploy", "kubernetes").out) if each["kind"] == "Job")
-    command = job["spec"]["template"]["spec"]["containers"][0]["command"]
-    pod = start("chief", "r", "--listen", "127.0.0.1:0", *TINY, "--testers", 0, command=command, env={"PATH": PATH})
-    eventually(lambda: updates_seen(tmp_path / "log" / "r"))
+def test_an_evicted_chief_checkpoints_and_a_finished_one_stays(run, start, tmp_path):
+    command = kubernetes(run)["StatefulSet", "chief"]["spec"]["template"]["spec"]["containers"][0]["command"]
+    words = ["chief", "r", "--listen", "127.0.0.1:0", *TINY, "--testers", 0]
+    pod = start(*words, command=command, env={"PATH": PATH})
+    seen = eventually(lambda: updates_seen(tmp_path / "log" / "r"))
     pod.popen.terminate()
-    assert "Latest network" in pod.finish(143).out
+    pod.finish()
+    assert newest(tmp_path).state.total.updates >= seen
+    pod = start(*words, "--positions", 100, command=command, env={"PATH": PATH})
+    eventually(lambda: [child.name() for child in pod.family()] == ["sleep"])
+    assert "Play it" in pod.out
 
 
 def kubernetes(run, *flags):
@@ -59,14 +65,17 @@ def kubernetes(run, *flags):
     return {(each["kind"], each["metadata"]["name"].rpartition("-")[2]): each for each in objects}
 
 
-def test_the_runs_volume_is_no_object_that_a_delete_would_take(run):
-    objects = kubernetes(run)
-    keeper, chief = objects["StatefulSet", "files"], objects["Job", "chief"]["spec"]["template"]["spec"]
-    claim = f"{keeper['spec']['volumeClaimTemplates'][0]['metadata']['name']}-{keeper['metadata']['name']}-0"
-    assert {"name": "runs", "persistentVolumeClaim": {"claimName": claim}} in chief["volumes"]
+def test_the_runs_volume_is_where_it_was_asked_for_and_no_object_that_a_delete_would_take(run):
+    objects = kubernetes(run, "--runs_dir", "/mnt/runs")
+    chief = objects["StatefulSet", "chief"]["spec"]
+    container = chief["template"]["spec"]["containers"][0]
+    assert {"name": chief["volumeClaimTemplates"][0]["metadata"]["name"], "mountPath": "/mnt/runs"} in container[
+        "volumeMounts"
+    ]
     assert "PersistentVolumeClaim" not in {kind for kind, _ in objects}
-    assert chief["containers"][0]["imagePullPolicy"] == "Always"
-    assert tomllib.loads(objects["ConfigMap", "settings"]["data"]["settings.toml"])["job"]
+    assert (container["imagePullPolicy"], "[::]:2222" in container["args"]) == ("Always", True)
+    settings = tomllib.loads(objects["ConfigMap", "settings"]["data"]["settings.toml"])
+    assert settings["job"] and settings["runs_dir"] == "/mnt/runs"
 
 
 def test_suites_and_engines_reach_the_testers_pod(run):
@@ -84,7 +93,7 @@ def test_suites_and_engines_reach_the_testers_pod(run):
 def test_slurm_workers_get_their_cores_and_an_address_where_nodes_are_private(run, tmp_path):
     script = run("deploy", "slurm", "--cores", 6, "--minutes", "inf").out
     assert "#SBATCH --mem=2816M\n" in script
-    assert "#SBATCH --no-kill\n" in script
+    assert "no-kill" not in script  # with it, Slurm would not requeue a job whose chief's node has died
     fakes = 'scontrol() { return 1; }; srun() { echo "$@"; }; tdleaf() { echo "$@"; cat "${@: -1}"; }\n'
     job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "4", "SLURMD_NODENAME": "node3", "SLURM_CPUS_PER_TASK": "6"}
     said = run("-c", f"{fakes}{script}wait", command=["bash"], env=job).out

@@ -22,11 +22,17 @@ def test_a_second_process_loads_the_cache(run):
     assert ROOT not in cache_folder().parents
 
 
-def test_without_a_writable_home_the_cache_goes_to_the_temporary_folder(run, tmp_path):
+def test_a_cache_that_cannot_be_written_is_an_error_with_its_fix(run, tmp_path):
     (tmp_path / "file").touch()
-    env = {"XDG_CACHE_HOME": str(tmp_path / "file"), "TDLEAF_CACHE": "", "TMPDIR": str(tmp_path)}
-    done = run("-c", "from tdleaf.engine.cache import *; print(cache_folder())", command=[sys.executable], env=env)
-    assert done.out.startswith(f"{tmp_path}/tdleaf-")
+    env = {"XDG_CACHE_HOME": str(tmp_path / "file"), "TDLEAF_CACHE": ""}
+    assert "Set TDLEAF_CACHE" in run("match", "material", "random", env=env, status=1).err
+
+
+def test_the_engine_does_not_count_as_compiled_for_other_cpu_features(run):
+    facade.prepare()
+    ask = ["-c", "from tdleaf.engine import facade; print(facade.is_compiled())"]
+    answers = [run(*ask, command=[sys.executable], env={"NUMBA_ENABLE_AVX": avx}).out.strip() for avx in "10"]
+    assert answers == ["True", "False"]
 
 
 def test_a_cut_file_in_the_cache_is_compiled_anew_and_old_folders_go(run, tmp_path):
@@ -60,7 +66,8 @@ def test_on_the_plainest_cpu_with_bounds_checked(run, start, tmp_path):
     assert "info depth 2 score cp" in cold.out
     assert "Compiling" in run("match", "material", "random", "--games", 2, "--nodes", 100, env=env).err
     tests = [ROOT / "tests" / "engine" / f"test_{name}.py" for name in ("search", "networks", "rules_of_chess")]
-    chosen = "signature or leaf or perft or mates or incremental or numpy or threads"
+    tests.append(ROOT / "tests" / "test_value_model.py")  # for the kernels of training
+    chosen = "signature or leaf or perft or mates or incremental or numpy or threads or traces"
     done = start(
         "-m",
         "pytest",

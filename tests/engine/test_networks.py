@@ -48,6 +48,11 @@ def test_compiled_values_agree_with_numpy(hidden, buckets, architecture):
     assert np.sqrt(np.mean((compiled - exact) ** 2)) < 3
 
 
+def test_threads_share_one_copy_of_the_network():
+    searcher = ChessSearcher(random_weights(architecture="nnue"), threads=3)
+    assert len({int(each._state["rows_address"]) for each in (searcher.engine, *searcher._helpers)}) == 1
+
+
 def test_compiled_features_are_those_of_the_game():
     boards = random_boards(40)
     compiled = random_weights().chess_inputs(pack_all(boards))

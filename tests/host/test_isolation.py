@@ -5,7 +5,12 @@ import socket
 import subprocess
 import sys
 
+import pytest
 from support import needs_root
+
+from tdleaf.cluster.gate import guard
+from tdleaf.errors import InputError
+from tdleaf.host.isolation import isolate
 
 OWNER = """
 import ctypes, os, socket, sys, multiprocessing.popen_fork, multiprocessing.connection, encodings.idna
@@ -35,3 +40,24 @@ def test_only_the_owners_processes_reach_the_private_loopback():
         other_user = subprocess.run(["stat", "-L", *namespaces], user=65533, capture_output=True, text=True)
         assert other_user.stderr.count("Permission denied") == 2
         assert owner.communicate("")[0].startswith("65534 [(1, 'lo')")
+
+
+def test_with_no_protection_to_be_had_the_user_must_accept_the_risk(monkeypatch):
+    monkeypatch.setenv("TDLEAF_ISOLATION", "off")
+    monkeypatch.setattr(guard, "is_available", lambda: False)
+    with pytest.raises(InputError, match="--allow_unprotected_ps"), isolate():
+        pass
+    with isolate(allow_unprotected=True) as isolation:
+        assert not isolation.is_guarded
+
+
+def test_a_connection_whose_sender_has_closed_it_belongs_to_nobody():
+    """The kernel lists such a socket as root's."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as listener,
+        socket.create_connection(listener.getsockname()) as sender,
+        listener.accept()[0] as accepted,
+    ):
+        assert guard.is_own_user(accepted)
+        sender.close()
+        assert not guard.is_own_user(accepted)

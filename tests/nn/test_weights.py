@@ -13,16 +13,18 @@ from tdleaf.envs.chess.codec import pack_all
 from tdleaf.errors import InputError
 from tdleaf.matches.players import bundled
 from tdleaf.nn.onnx_export import onnx_bytes
-from tdleaf.nn.training_state import cold_slots
+from tdleaf.nn.parameters import Parameters
+from tdleaf.nn.training_state import cold_slots, flat_slots, named_slots
 from tdleaf.nn.weights_file import decode_weights, encode_weights
-from tdleaf.runs.first_checkpoint import layout_of_weights, widened_slots
 
 
 def values(weights):
     return weights.values(weights.chess_inputs(pack_all(random_boards(30))))
 
 
-@pytest.mark.parametrize(("name", "value"), [("weights-1", 0.845199), ("weights-1-attack-states", 0.843896)])
+@pytest.mark.parametrize(
+    ("name", "value"), [("weights-1", 0.845199), ("weights-1-attack-states", 0.843896), ("weights-2", 0.864671)]
+)
 def test_each_format_opens(name, value):
     player = tdleaf.load(FIXTURES / f"{name}.safetensors")
     assert player.evaluate(chess.Board("4k3/8/8/8/8/8/3PP3/4K1N1 w - - 0 1")) == pytest.approx(value, abs=1e-5)
@@ -42,8 +44,8 @@ def test_a_file_and_an_onnx_model_have_the_networks_values(architecture):
 
 
 def test_a_newer_format_is_refused_by_name():
-    with pytest.raises(InputError, match="weight format 2"):
-        decode_weights(safetensors.numpy.save(random_weights().tensors, {"format_version": "2"}), "file")
+    with pytest.raises(InputError, match="weight format 3"):
+        decode_weights(safetensors.numpy.save(random_weights().tensors, {"format_version": "3"}), "file")
 
 
 @pytest.mark.parametrize("length", [0, 5, 100, -1])
@@ -52,11 +54,16 @@ def test_weights_that_are_cut_short_are_refused(length):
         decode_weights(encode_weights(random_weights())[:length], "file")
 
 
-@pytest.mark.parametrize(("old", "new"), [(0, 0), (0, 1), (1, 1)])
+@pytest.mark.parametrize(("old", "new"), [(0, 0), (0, 1), (1, 1), (2, 2)])
 def test_fitting_and_widening_keep_the_values(old, new):
     weights = random_weights(16, 8, architecture=ARCHITECTURES[old])
-    config = for_new_run(Config(hidden=40, architecture=ARCHITECTURES[new]))
-    slots = widened_slots(cold_slots(layout_of_weights(weights, config).fitted_to(weights)), weights, config, 0)
+    config = for_new_run(Config(**weights.shape.settings() | {"hidden": 40, "architecture": ARCHITECTURES[new]}))
+    own = Parameters("chess", weights.architecture, weights.shape)
+    slots = flat_slots(parameters_of(config), named_slots(own, cold_slots(own.fitted_to(weights.tensors))), 16, [0])
     wider = parameters_of(config).weights(slots["average"])
     assert values(wider) == pytest.approx(values(weights), abs=1e-4)
     assert np.std(wider.tensors["input"][:, 16:]) > 0  # else the new units would all learn the same
+
+
+def test_the_same_weights_give_the_same_bytes():
+    assert len({encode_weights(random_weights()) for _ in range(5)}) == 1

@@ -7,11 +7,12 @@ from support import random_weights
 from tdleaf.agents.networks import material_weights
 from tdleaf.matches.players import bundled
 from tdleaf.nn.weights_file import encode_weights
-from tdleaf.ratings import health, population, rating_keeper, reference
+from tdleaf.ratings import health, landmarks, population, verdict
+from tdleaf.ratings import keeper as rating_keeper
 from tdleaf.ratings.jobs import RatingJob, RatingResult, RatingRunner
 from tdleaf.ratings.keeper import RatingKeeper
+from tdleaf.ratings.ratings import Ratings
 from tdleaf.ratings.snapshots import Snapshot
-from tdleaf.runs.counters import Counters
 from tdleaf.runs.folder import RunFolder
 
 WINS, EVEN, LOSSES = [0, 0, 5, 15, 30], [5, 10, 20, 10, 5], [30, 15, 5, 0, 0]
@@ -20,11 +21,20 @@ ANY = Snapshot(network="a", update=2)
 
 @pytest.fixture
 def keeper(tmp_path):
-    return RatingKeeper(RunFolder(tmp_path))
+    return RatingKeeper(tmp_path, Ratings(), "r")
+
+
+@pytest.fixture
+def chess_keeper(tmp_path):
+    return RatingKeeper(tmp_path, Ratings(anchor="reference"), "r")
+
+
+def stored(folder):
+    return RunFolder(folder).read_json("ratings.json", Ratings)
 
 
 def rate(keeper, network, update, pairs, **figures):
-    job = keeper.new_job(network, random_weights(1, seed=update), Counters(updates=update), 0)
+    job = keeper.new_job(Snapshot(network=network, update=update), random_weights(1, seed=update), 0)
     result = RatingResult(seed=job.seed, snapshot=dataclasses.replace(job.snapshot, **figures), pairs=pairs)
     assert keeper.file(result)
     assert not keeper.file(result)
@@ -38,23 +48,44 @@ def test_the_best_is_kept_apart_while_later_ones_fall_and_are_thinned(keeper, tm
     assert keeper.troubles("main@1001") == {}
     for update in range(1002, 1010):
         rate(keeper, "main", update, {"main@1001": LOSSES})
-    assert RatingKeeper(RunFolder(tmp_path)).ratings.best == {"main": "main@1001"}
+    assert stored(tmp_path).best == {"main": "main@1001"}
     assert [path.read_bytes() for path in (tmp_path / "best").iterdir()] == [job.weights]
     assert len(list((tmp_path / "snapshots").iterdir())) == 4
     assert "fallen" in keeper.troubles("main@1009")["fall"]
 
 
-def test_a_handful_of_games_gives_no_rating_and_later_games_move_no_earlier_one(keeper):
-    rate(keeper, "main", 1, {"material": WINS}, reference_pairs={1000: [0, 0, 0, 0, 2]})
-    rate(keeper, "main", 2, {"main@1": WINS}, reference_pairs={1000: EVEN})
-    rate(keeper, "main", 3, {"material": LOSSES}, reference_pairs={250: EVEN})
-    ratings = [keeper.ratings.fitted(f"main@{update}").rating for update in (1, 2, 3)]
-    assert ratings == [None, pytest.approx(0, abs=1), pytest.approx(reference.ELO_BY_NODES[250], abs=1)]
+def test_games_against_any_landmark_or_snapshot_give_a_rating_on_the_one_scale(chess_keeper):
+    known = landmarks.landmarks("reference")
+    for update, rival in enumerate(["material", "main@1", "reference/250", "reference"], 1):
+        rate(chess_keeper, "main", update, {rival: EVEN})
+    fitted = [chess_keeper.ratings.fitted(f"main@{update}") for update in (1, 2, 3, 4)]
+    expected = [known["material"], known["material"], known["reference/250"], 0]
+    assert [each.rating for each in fitted] == pytest.approx(expected, abs=3)
+    assert fitted[3].elo == pytest.approx(-known["material"], abs=3)
+    assert fitted[2].estimate().margin > fitted[3].estimate().margin  # the landmark's own error is added
+
+
+def test_a_sweep_gives_a_bound(keeper):
+    rate(keeper, "main", 1, {"material": [0, 0, 0, 0, 20]})
+    assert keeper.ratings.current["main"].rating_text("material").startswith("at least +")
+
+
+def test_gains_count_from_the_first_network_and_from_the_last_resume(keeper, tmp_path):
+    keeper.add_baseline(Snapshot(network="main", update=0), random_weights(1))
+    assert set(rate(keeper, "main", 10, {"main@0": WINS, "material": WINS}).rivals) == {"main@0"}
+    keeper.add_baseline(Snapshot(network="main", update=11), random_weights(1))
+    for update in range(12, 18):
+        job = rate(keeper, "main", update, {"main@11": EVEN, "main@10": EVEN})
+    now = keeper.ratings.current["main"]
+    assert "main@11" in job.rivals
+    assert (now.gain, now.resumed_gain) == (pytest.approx(338, abs=5), pytest.approx(0, abs=1))
+    since_start, since_resume = verdict.gain_lines(now)
+    assert "has become stronger" in since_start and "do not show a change" in since_resume
 
 
 def test_odds_are_given_only_while_the_gap_is_large():
-    assert [reference.nodes_to_meet(rating) for rating in (-2000, -150, 150, 2000)] == [125, 1000, 1000, 4000]
-    assert reference.rating_of({250: EVEN}).margin > reference.rating_of({1000: EVEN}).margin
+    met = [landmarks.landmark_to_meet("reference", rating) for rating in (-500, -150, 150, 2000)]
+    assert met == ["reference/250", "reference", "reference", "reference/4000"]
 
 
 def test_a_damaged_snapshot_stops_no_rating(keeper, tmp_path, caplog):
@@ -63,38 +94,35 @@ def test_a_damaged_snapshot_stops_no_rating(keeper, tmp_path, caplog):
         path.write_bytes(b"cut")
     assert rate(keeper, "main", 20, {"material": WINS}).rivals == {}
     assert keeper.ratings.best == {"main": "main@20"}
-    assert "main@10 is damaged" in caplog.text
+    assert "r@10 is damaged" in caplog.text
 
 
 def test_a_rollback_drops_the_ratings_of_lost_updates_but_no_weights(keeper, tmp_path):
     rate(keeper, "main", 10, {"material": WINS})
     lost = rate(keeper, "main", 20, {"main@10": WINS})
     assert keeper.forget_after({"main": 15})
-    ratings = RatingKeeper(RunFolder(tmp_path)).ratings
+    ratings = stored(tmp_path)
     assert (list(ratings.snapshots), ratings.best) == (["main@10"], {"main": "main@10"})
     assert lost.weights in [path.read_bytes() for path in tmp_path.glob("*/*.lost")]
 
 
-def test_the_ratings_of_a_long_run_stay_bounded(keeper, tmp_path, monkeypatch):
-    monkeypatch.setattr(rating_keeper, "_SNAPSHOTS_WITH_GAMES", 5)
+def test_the_ratings_of_a_long_run_stay_bounded_and_on_their_scale(keeper, tmp_path, monkeypatch):
     monkeypatch.setattr(rating_keeper, "_MAX_SNAPSHOTS", 25)
     rate(keeper, "main", 1, {"material": EVEN})
     for update in range(2, 80):
         rate(keeper, "main", update, {f"main@{update - 1}": [5, 9, 20, 11, 5]})
     ratings = keeper.ratings
-    assert (len(ratings.snapshots), len(ratings.results)) == (25, 5)
+    assert len(ratings.snapshots) == 25 and len(ratings.results) + len(ratings.estimates) < 75
     assert ratings.fitted("main@79").elo == pytest.approx(78 * 6.95, rel=0.05)
     assert len(list((tmp_path / "snapshots").iterdir())) < 16
 
 
-def test_a_job_plays_frozen_rivals_the_baselines_and_reference():
-    rivals = {"a@1": encode_weights(material_weights("chess"))}
-    job = RatingJob(
-        seed=0, snapshot=ANY, weights=encode_weights(bundled("reference").weights), rivals=rivals, seconds=0
-    )
-    result = RatingRunner("chess").run(job)
-    assert result.pairs == {name: [0, 0, 0, 0, 1] for name in ("a@1", "material", "random")}
-    assert result.snapshot.reference_pairs == {1000: [0, 0, 1, 0, 0]}  # the same player twice
+def test_a_job_plays_its_rivals_and_the_nearest_landmark():
+    rivals, weights = {"a@1": encode_weights(material_weights("chess"))}, encode_weights(bundled("reference").weights)
+    polls = iter([False, True])
+    job = RatingJob(seed=0, snapshot=ANY, weights=weights, rivals=rivals, seconds=99)
+    pairs = RatingRunner("chess").run(job, hurry=lambda: next(polls)).pairs
+    assert pairs == {"reference": [0, 0, 1, 0, 0], "a@1": [0, 0, 0, 0, 1]}  # the first is the same player twice
 
 
 @pytest.mark.parametrize(

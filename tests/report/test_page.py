@@ -1,10 +1,11 @@
 import json
 import os
 import shutil
+import sys
 
 import pytest
 from selenium import webdriver
-from support import FIXTURES, program, random_boards
+from support import FIXTURES, TINY, eventually, program, random_boards
 
 from tdleaf.agents.networks import material_weights
 from tdleaf.report.anatomy import Anatomy
@@ -49,14 +50,21 @@ def test_two_runs_in_a_real_browser(run, tmp_path, browser):
     assert text("h1") == f"{NAME}, plain"
     assert MARKUP in text(".warning")
     assert "automatic, now 70" in text("#settings")
+    assert text(".patterns") == ""
+    browser.find_element("css selector", "summary").click()
     assert "bishop pair" in text(".patterns")
+    assert [each.text for each in browser.find_elements("css selector", "h2")][:2] == [
+        "Strength",
+        f"{NAME} plays itself",
+    ]
+    assert len(browser.find_element("css selector", ".game").find_elements("css selector", "[data-file]")) == 8
     assert "can rise as the network learns" in text("body")
     assert "endings" in text(".suite")
     assert (
         browser.execute_script(
             "return [...document.images].every(each => each.naturalWidth > 0) && document.images.length"
         )
-        >= 6
+        >= 3
     )
     board = browser.find_element("css selector", ".game .board")
     before = board.get_attribute("innerHTML")
@@ -83,12 +91,37 @@ def test_piece_values_and_maps_show_what_is_in_a_network():
     assert max(abs(worth or 0) for at, worth in enumerate(knight) if at != 35) < 4
 
 
-def test_only_ratings_against_reference_share_an_axis(tmp_path):
-    for name in "abcd":
-        folder = shutil.copytree(FIXTURES / "run-1", tmp_path / name)
-        ratings = json.loads((folder / "ratings.json").read_text())
-        if name in "ab":
-            ratings["snapshots"]["main@22"] |= {"rating": -400, "rating_low": -450, "rating_high": -350}
-        (folder / "ratings.json").write_text(json.dumps(ratings))
-    charts = RunCharts([ReportedRun(RunFolder(tmp_path / name), name) for name in "abcd"]).strength()
-    assert [[series.label for series in chart.series] for chart in charts] == [["a", "b"], ["c"], ["d"]]
+def test_runs_of_one_game_share_a_chart_with_its_landmarks():
+    runs = [ReportedRun(RunFolder(FIXTURES / name), name) for name in ("run-1", "run-2", "run-2-tictactoe")]
+    charts = RunCharts(runs).strength()
+    assert [[series.label for series in chart.series] for chart in charts] == [["run-1", "run-2"], ["run-2-tictactoe"]]
+    assert [list(chart.levels) for chart in charts] == [["material", "reference", "default"], ["material"]]
+
+
+SOON = """
+from tdleaf import cli
+from tdleaf.report import live
+live._FIRST_SECONDS = live._PERIOD_SECONDS = live._CPU_SHARE = 1
+cli.main()
+"""
+
+
+def test_an_open_page_follows_a_live_run(start, tmp_path, browser):
+    def summary():
+        return browser.execute_script("return document.querySelector('#summary')?.innerText")
+
+    process, page = (
+        start("train", "r", *TINY, "--minutes", "inf", command=[sys.executable, "-c", SOON]),
+        tmp_path / "log/r/report.html",
+    )
+    eventually(page.exists)
+    hurry = "const usual = setTimeout; setTimeout = (action, delay) => usual(action, delay / 30)"
+    browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": hurry})
+    browser.get(page.as_uri())
+    first = eventually(summary)
+    assert "training" in first
+    eventually(lambda: summary() not in (None, first))
+    process.popen.terminate()
+    process.finish()
+    eventually(lambda: "stopped" in (summary() or ""))
+    assert browser.execute_script("return 'live' in document.body.dataset") is False

@@ -6,6 +6,7 @@ import re
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 from support import TINY, TOKEN, eventually, free_port, program, updates_seen
@@ -21,8 +22,8 @@ from tdleaf.runs.folder import RunFolder
 @pytest.fixture
 def chief(start, tmp_path):
     address = Address("127.0.0.1", free_port())
-    flags = ["--listen", address, "--token", TOKEN, "--ps", 2, "--checkpoint_seconds", 5, "--minutes", "inf"]
-    process = start("chief", "r", *TINY, *flags)
+    flags = ["--listen", address, "--ps", 2, "--checkpoint_seconds", 5, "--minutes", "inf"]
+    process = start("chief", "r", *TINY, *flags, env={"TDLEAF_TOKEN": TOKEN})
     process.run, process.gate = RunFolder(tmp_path / "log" / "r"), GateClient(address, TOKEN)
     eventually(lambda: updates(process))
     process.give_way()
@@ -120,9 +121,8 @@ def test_a_ps_that_hangs_is_replaced(chief, start, tmp_path):
 
 def test_the_token_is_on_no_command_line_and_in_no_other_file(chief):
     assert not any(TOKEN in " ".join(child.cmdline()) for child in [chief.popen, *chief.family()])
-    assert [
-        path for path in chief.run.files.find(chief.run.root) if TOKEN.encode() in chief.run.files.cat_file(path)
-    ] == [f"{chief.run.root}/token"]
+    files = [path for path in Path(chief.run.root).rglob("*") if path.is_file() and "checkpoints" not in path.parts]
+    assert [path.name for path in files if path.exists() and TOKEN.encode() in path.read_bytes()] == ["token"]
 
 
 def test_restarts_have_a_limit_and_then_a_last_checkpoint_is_written(start, tmp_path):

@@ -53,19 +53,16 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
     lean = [*SMALL, "--workers", 0, "--testers", 0, "--checkpoint_seconds", 2]
     chief = on(0, *manual["chief"], *lean, "--start_positions", "starts.pgn")
     pasted = shlex.split(eventually(lambda: chief.out))[1:]
-    assert (
-        pasted[:3]
-        == ["worker", CHIEF, "--token"]
-        == [word.replace("192.168.1.20", "10.77.0.1") for word in manual["worker"][:3]]
-    )
+    assert pasted == ["worker", CHIEF, "--token_file", str(folder / "token")]
+    assert (folder / "token").read_text().strip() not in chief.out + chief.err
     chief.says("no worker is connected")
 
     def as_in_manual(host, name, *more):
-        return on(host, *(word.replace("192.168.1.20", "10.77.0.1") for word in manual[name][:3]), pasted[3], *more)
+        return on(host, *(word.replace("192.168.1.20", "10.77.0.1") for word in manual[name][:2]), *pasted[2:], *more)
 
     proxy = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
     worker, tester = on(1, *pasted, "--workers", 1, env=proxy), as_in_manual(2, "tester")
-    for news in ("1 worker joined from", "1 tester joined from", "Rated main@"):
+    for news in ("1 worker joined from", "1 tester joined from", "Rated big@"):
         chief.says(news)
     tester.child("tester 0").suspend()  # it would only use the CPU from here on
     worker.give_way()
@@ -107,18 +104,20 @@ def test_train_has_no_port_that_another_user_could_reach(hosts, on):
 
 
 def test_the_classic_start_in_any_order(hosts, on, tmp_path):
-    def classic(host, script, listed, *more):
-        return on(host, "r", *listed, *more, command=[sys.executable, ROOT / script])
+    def classic(host, script, listed, *more, token=TOKEN):
+        return on(host, "r", *listed, *more, command=[sys.executable, ROOT / script], env={"TDLEAF_TOKEN": token})
 
     listed = ["10.77.0.1", "10.77.0.2", "10.77.0.2"]
     worker, tester = classic(1, "worker_train_distributed.py", listed, "--workers", 1), classic(1, "tester.py", listed)
     worker.says(f"Waiting for the chief at {CHIEF}")
     chief = classic(0, "chief.py", listed, *TINY)
     chief.says("1 worker joined from")
-    chief.says("Rated main@")
+    chief.says("Rated r@")
+    assert "need a shared secret" in classic(1, "tester.py", listed, token="").finish(2).err
+    assert "token is not that of" in classic(1, "tester.py", listed, token=TOKEN * 2).finish(2).err
     assert "does not list this host, 10.77.0.3" in classic(2, "tester.py", hosts.addresses).finish(2).err
     chief.says("Refused 10.77.0.3")
-    assert on(1, "status", CHIEF, "--json").finish().json["workers"] == 2
+    assert on(1, "status", CHIEF, "--json", env={"TDLEAF_TOKEN": TOKEN}).finish().json["workers"] == 2
     chief.popen.terminate()
     chief.finish(), worker.finish(), tester.finish()
     assert updates_seen(tmp_path / "0" / "log" / "r") > 0
@@ -150,17 +149,41 @@ def test_a_custom_game_is_imported_only_when_named_and_a_trainer_joins(on):
     assert TOKEN not in chief.out + chief.err
 
 
-FILTER_ONLY = "import tdleaf.host.isolation as i, tdleaf.cli as c; i._bind_to_device = lambda s: s.close(); c.main()"
+def test_a_classic_start_on_one_host_needs_no_token(on):
+    here = ["r", *["127.0.0.1"] * 3]
+    worker = on(0, *here, "--workers", 1, command=[sys.executable, ROOT / "worker_train_distributed.py"])
+    on(0, *here, *TINY, "--workers", 0, "--positions", 2000, command=[sys.executable, ROOT / "chief.py"]).finish()
+    assert "The run has ended" in worker.finish().err
 
 
-@pytest.mark.parametrize("command", [TDLEAF, [sys.executable, "-c", FILTER_ONLY]], ids=["device", "filter"])
-def test_without_a_namespace_other_hosts_are_still_shut_out(hosts, on, tmp_path, command):
-    process = on(0, "train", "r", *TINY, "--testers", 0, command=command, env={"TDLEAF_ISOLATION": "off"})
-    eventually(lambda: updates_seen(tmp_path / "0" / "log" / "r"))
-    port = json.loads((tmp_path / "0/log/r/live.json").read_text())["ps"].split(":")[1]
-    assert "is open" not in on(1, "doctor", f"10.77.0.1:{port}").finish(1).out
-    assert "is open" in on(0, "doctor", f"127.0.0.1:{port}").finish(1).out
-    assert process.err.count("other users can") == 1
+# Prints the ports that say anything to a client of HTTP/2, as a ps does, or that take it through to one.
+PROBE = """
+import contextlib, os, socket, sys, encodings.idna
+os.setuid(int(sys.argv[1]))
+for port in sys.argv[3:]:
+    with contextlib.suppress(OSError), socket.create_connection((sys.argv[2], int(port)), 1) as connection:
+        connection.settimeout(3)
+        connection.sendall(b"PRI * HTTP/2.0\\r\\n\\r\\nSM\\r\\n\\r\\n")
+        if connection.recv(9):
+            print(port)
+"""
+
+
+def test_without_a_namespace_only_the_same_user_on_the_same_host_gets_an_answer(hosts, on):
+    def answering(asker, user, host):
+        address = "127.0.0.1" if asker == host else hosts.addresses[host]
+        ports = set(listening_ports(hosts, host)) - {2222}
+        return on(asker, "-c", PROBE, user, address, *ports, command=[sys.executable]).finish().out.split()
+
+    env = {"TDLEAF_ISOLATION": "off", "TDLEAF_TOKEN": TOKEN}
+    chief = on(0, "chief", "r", *TINY, "--ps", 2, "--workers", 0, "--testers", 0, env=env)
+    worker = on(1, "worker", CHIEF, "--workers", 1, env=env)
+    chief.says("1 worker joined")
+    eventually(lambda: re.search(r"[1-9][\d,]* positions/s", chief.err))
+    worker.give_way()
+    assert [len(answering(host, 0, host)) for host in (0, 1)] == [2, 1]  # the guard's two fronts, and the tunnel
+    assert [answering(host, 65534, host) for host in (0, 1)] == [[], []]
+    assert answering(1, 0, 0) == []
 
 
 def test_four_workers_behind_a_slow_link_keep_training_in_replay_mode(hosts, on, tmp_path):

@@ -19,13 +19,13 @@ ENDLESS = [*TINY, "--minutes", "inf", "--checkpoint_seconds", 1000]
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_the_whole_group(start, tmp_path, number):
     process = start("train", "r", *ENDLESS, command=["env", "--default-signal", *TDLEAF])
-    process.says("Rated main@")
+    process.says("Rated r@")
     seen, family = eventually(lambda: updates_seen(tmp_path / "log" / "r")), process.family()
     os.killpg(process.popen.pid, number)
     process.finish()
     last = newest(tmp_path).state.total.updates
     assert last >= seen
-    assert (f"main-{last}.safetensors" in process.out) != ("older than the latest" in process.out)
+    assert (f"Rated r@{last}:" in process.err) != ("To rate the latest network" in process.out)
     assert not any(map(is_alive, family))
 
 

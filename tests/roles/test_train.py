@@ -1,5 +1,6 @@
 """`tdleaf train`, as real processes."""
 
+import dataclasses
 import os
 import pty
 import re
@@ -8,13 +9,28 @@ import sys
 
 import numpy as np
 import pytest
-from support import SMALL, TDLEAF, TINY, eventually, is_alive, newest, program, random_boards, records, updates_seen
+from support import (
+    ROOT,
+    SMALL,
+    TDLEAF,
+    TINY,
+    eventually,
+    is_alive,
+    newest,
+    program,
+    random_boards,
+    records,
+    updates_seen,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tdleaf.envs.chess.codec import pack_all
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
+from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
+from tdleaf.runs.first_checkpoint import slots_of
 from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.status import describe, progress_line
 
 
 def test_a_short_run_on_three_ps_tasks_learns_and_is_rated(run, tmp_path):
@@ -22,11 +38,12 @@ def test_a_short_run_on_three_ps_tasks_learns_and_is_rated(run, tmp_path):
     proxy = dict.fromkeys(("http_proxy", "https_proxy", "grpc_proxy"), "http://127.0.0.1:9")
     flags = ["--ps", 3, "--workers", 1, "--suites", "suite.epd", "--engines", program("stockfish")]
     done = run("train", "r", "--positions", 200_000, "--minutes", "inf", *flags, env=proxy)
-    assert "tdleaf play r" in done.out
+    assert "tdleaf play r" in done.out and "It has become stronger" in done.out and "against material" in done.out
     assert "\r" not in done.err
     status = run("status", "r", "--json").json
     assert status["positions"] >= 200_000
     assert status["networks"][0]["updates"] == status["updates"] > 0
+    assert 0 < status["gain_low"] < status["gain"] < status["gain_high"]
     assert status["engines"].keys() == {f"uci:{program('stockfish')}"}
     assert "stockfish" in run("status", "r").out
     assert "stockfish" in (tmp_path / "log" / "r" / "report.html").read_text()
@@ -36,6 +53,7 @@ def test_a_short_run_on_three_ps_tasks_learns_and_is_rated(run, tmp_path):
     assert last["elo_low"] < last["elo"] == status["elo"] < last["elo_high"]
     events = EventAccumulator(str(tmp_path / "log" / "r" / "tensorboard" / "main")).Reload()
     assert events.Scalars("rating/elo")[-1].value == pytest.approx(last["elo"])
+    run("export", re.findall(r"Rated (\S+):", done.err)[-1])
     assert events.Scalars("learning/td_error")[-1].step <= status["updates"]
 
 
@@ -65,7 +83,7 @@ def test_a_killed_run_resumes_past_a_damaged_checkpoint(start, run, tmp_path):
     assert after.state.total.positions > before.state.total.positions
     assert (tmp_path / "log/r/checkpoints" / f"{damaged}.damaged").exists()
     assert after.state.total.episodes > before.state.total.episodes
-    was, now = before.slots["main"], after.slots["main"]
+    was, now = (slots_of(each, read_description(folder).config)["main"] for each in (before, after))
     np.testing.assert_allclose(now["parameters"], was["parameters"], atol=1e-6)  # the tiny rate was used
     assert (now["second_moment"] >= 0.999 ** (after.state.total.updates - whole + 1) * was["second_moment"]).all()
     assert was["second_moment"].any()
@@ -106,7 +124,7 @@ def test_a_tester_rates_a_live_run_and_a_finished_one(start, run, tmp_path):
     process = start("train", "r", "--game", "tictactoe", "--workers", 1, "--testers", 0, "--checkpoint_seconds", 1000)
     eventually(lambda: updates_seen(tmp_path / "log" / "r"))
     tester = start("tester", "r")
-    process.says("Rated main@")
+    process.says("Rated r@")
     process.popen.terminate()
     process.finish(), tester.finish()
     assert "true error" in run("tester", "r").err
@@ -118,7 +136,7 @@ def test_a_terminal_shows_live_progress(tmp_path):
     words, seen = [*TDLEAF, "train", "r", *map(str, TINY), "--minutes", "inf", "--testers", "0"], b""
     with subprocess.Popen(words, cwd=tmp_path, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)
-        while len(re.findall(rb"\r\x1b\[0?Knot rated yet \| \d+:\d\d so far \| [\d,]+ episodes", seen)) < 3:
+        while len(re.findall(rb"\r\x1b\[0?Knot rated yet \| \d+:\d\d so far \| [\d,]+ positions/s", seen)) < 3:
             seen += os.read(ours, 1 << 16)
         process.terminate()
     assert process.returncode == 0
@@ -131,7 +149,7 @@ def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_sch
     parent, first = newest(tmp_path), read_checkpoint(RunFolder(tmp_path / "log" / "f"), 0)
     inputs = parent.weights["main"].chess_inputs(pack_all(random_boards(20)))
     assert first.weights["main"].values(inputs) == pytest.approx(parent.weights["main"].values(inputs), abs=1e-5)
-    assert first.slots["main"]["first_moment"].any()
+    assert first.slots["main"]["first_moment"]["input.own"].any()
     assert (first.state.total.experience, first.state.total.positions) == (parent.state.total.positions, 0)
     description = read_description(RunFolder(tmp_path / "log" / "f"))
     assert (description.parent.player, description.config.td_lambda, description.config.hidden) == ("r", 0.5, 24)
@@ -144,18 +162,42 @@ def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_sch
 SOON_WIDER = """
 from tdleaf import cli
 from tdleaf.envs.defaults import CHESS
+import os
+from tdleaf.runs import description
+write = description.write_description
+def write_and_die(folder, new):
+    write(folder, new)
+    if new.settings["hidden"] == 24 and not os.path.exists("died"):
+        open("died", "w").close()
+        os._exit(9)
+description.write_description = write_and_die
 CHESS.sizes.update({0: ("two-view-screlu", 8), 10_000: ("attack-states", 24)})
 cli.main()
 """
 
 
-def test_a_run_grows_as_it_goes_while_a_fleet_trades_samples(start, tmp_path):
-    flags = ["--workers", 5, "--batch_size", 512, "--testers", 0, "--minutes", "inf"]
+def test_a_run_grows_as_it_goes_and_loses_nothing_if_its_chief_dies_then(start, tmp_path):
+    flags = [
+        "--workers",
+        2,
+        "--local_steps",
+        2,
+        "--gradients_per_update",
+        2,
+        "--batch_size",
+        512,
+        "--testers",
+        0,
+        "--minutes",
+        "inf",
+    ]
     process, folder = start("train", "r", *flags, command=[sys.executable, "-c", SOON_WIDER]), tmp_path / "log" / "r"
-    widened_at = eventually(lambda: records(folder, "widen"))[0]["updates"]
-    eventually(lambda: updates_seen(folder) > widened_at + 50)
+    eventually((tmp_path / "died").exists)
+    widened_at = stored_updates(RunFolder(folder))[-1]
+    eventually(lambda: updates_seen(folder) > widened_at + 20)
     process.popen.terminate()
-    assert not re.search("lost its state|Starting it again", process.finish().err)
+    assert re.findall(r"Going back to update (\d+)", process.finish().err) in ([], [str(widened_at)])
+    assert read_checkpoint(RunFolder(folder), widened_at).state.total.positions >= 10_000
     weights = newest(tmp_path).weights["main"]
     assert (weights.architecture.name, weights.shape.hidden, widened_at > 0) == ("attack-states", 24, True)
 
@@ -166,3 +208,44 @@ def test_a_jobs_restart_gets_only_the_rest_of_its_limit(run, tmp_path):
     before = newest(tmp_path).state
     assert "has used" in run("train", "r", *flags).err
     assert (newest(tmp_path).state.total.positions, before.job.seconds > 0) == (before.total.positions, True)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--architecture", "nnue", "--king_buckets", 2, "--local_steps", 2],
+        ["--nopatterns", "--gradient_delay", 2],
+    ],
+    ids=["nnue", "nopatterns"],
+)
+def test_other_networks_and_kinds_of_update_learn(run, flags):
+    run(
+        "train",
+        "r",
+        "--hidden",
+        32,
+        "--batch_size",
+        1024,
+        "--workers",
+        1,
+        "--positions",
+        100_000,
+        "--testers",
+        0,
+        *flags,
+    )
+    assert run("match", "r", "r@0", "--nodes", 200, "--games", 100, "--json").json["elo_low"] > 0
+    assert run("status", "r", "--json").json["staleness"] == (2 if "--gradient_delay" in flags else 0)
+
+
+def test_the_textbook_makes_one_update_for_each_game(run):
+    run("train", "r", "--config", ROOT / "examples" / "textbook.toml", "--positions", 3000, "--testers", 0)
+    status = run("status", "r", "--json").json
+    assert status["updates"] == status["episodes"] > 10
+
+
+def test_the_progress_line_fits_80_columns():
+    figures = {"rating": -1234, "rating_low": -1434, "rating_high": -1034, "workers": 1000, "buffer_fill": 0.5}
+    status = dataclasses.replace(describe({"main": Counters()}, {}), positions_per_second=10**8, **figures)
+    line = progress_line(status, 10**6, "reference")
+    assert len(line) < 80 and "buffer refilling: 50%" in line

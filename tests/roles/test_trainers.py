@@ -8,7 +8,15 @@ from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
 
 
-def test_replay_holds_its_ratio_accounts_for_episodes_and_outlives_a_trainer(start, run, tmp_path):
+def test_replay_holds_its_ratio_and_counts_every_episode(run):
+    run("train", "r", *SMALL, "--mode", "replay", "--samples_per_position", 2, "--positions", 150_000, "--testers", 0)
+    status = run("status", "r", "--json").json
+    queue = status["queue"]
+    assert queue["sent"] == status["episodes"] and queue["dropped_old"] == queue["dropped_at_restart"] == 0
+    assert 1.9 < status["samples"] / (status["positions"] * queue["received"] / status["episodes"]) < 2.05
+
+
+def test_replay_accounts_for_episodes_and_outlives_a_trainer(start, run, tmp_path):
     process = start(
         "train", "r", *SMALL, "--mode", "replay", "--trainers", 2, "--samples_per_position", 2, "--testers", 0
     )
@@ -26,10 +34,10 @@ def test_replay_holds_its_ratio_accounts_for_episodes_and_outlives_a_trainer(sta
     process.finish()
     status = run("status", "r", "--json").json
     queue = status["queue"]
-    assert queue.pop("sent") == status["episodes"] == sum(queue.values())
+    assert queue["sent"] == status["episodes"]
     assert min(queue.values()) >= 0
-    received_positions = status["positions"] * queue["received"] / status["episodes"]
-    assert 1.2 < status["samples"] / received_positions < 2.1  # below 2, as the new trainers' buffers had to refill
+    # Only a trainer that is stopped loses episodes, and only those of one take: four messages of about 1,100 positions.
+    assert queue["unconfirmed"] < 4 * 4 * 1500 * status["episodes"] / status["positions"] < queue["received"]
 
 
 def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
@@ -45,7 +53,7 @@ def test_a_population_is_tuned_named_and_resumed(start, run, tmp_path):
     assert before.state.tuned["bad"].learning_rate > 1e-4
     assert sorted(path.name for path in (folder / "tensorboard").iterdir()) == ["bad", "good"]
 
-    run("train", "r", "--positions", 5000, "--workers", 1, "--mode", "replay", "--opponents", "snapshots", "--notuning")
+    run("train", "r", "--positions", 5000, "--workers", 1, "--mode", "replay", "--notuning")
     after = newest_checkpoint(RunFolder(str(folder)))
     assert after.state.tuned == before.state.tuned
     assert all(after.state.counters[name].positions > before.state.counters[name].positions for name in ("good", "bad"))
@@ -71,7 +79,7 @@ def test_other_games_learn(run, tmp_path, game, positions):
     assert learned["losses"] < untrained["losses"] / 2
     assert "Reply:" in run("play", "r", "--second", "--depth", 1).out
     run("report", "r")
-    assert "material" not in (tmp_path / "log" / "r" / "report.html").read_text().partition("<body>")[2]
+    assert "reference" not in (tmp_path / "log" / "r" / "report.html").read_text().partition("<body>")[2]
     if ":" in game:  # the same run, to a user who has not trained it
         assert "--game" in run("play", "r", status=2, env={"XDG_STATE_HOME": str(tmp_path / "elsewhere")}).err
 

@@ -14,11 +14,11 @@ from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.schedule import Tuned
 from tdleaf.envs.chess.codec import pack_pieces, piece_codes, unpack
 from tdleaf.errors import InputError
-from tdleaf.runs import metrics
-from tdleaf.runs.checkpoints import RunState, newest_checkpoint, write_checkpoint
+from tdleaf.runs import first_checkpoint, metrics, old_formats
+from tdleaf.runs.checkpoints import RunState, newest_checkpoint, stored_updates, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
-from tdleaf.runs.first_checkpoint import resumed_checkpoint
+from tdleaf.runs.first_checkpoint import resumed_checkpoint, slots_of
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.players import find_player
 from tdleaf.runs.start_positions import decode_start_positions
@@ -33,16 +33,70 @@ def old(tmp_path):
     return shutil.copytree(FIXTURES / "run-1", tmp_path / "log" / "old")
 
 
-@pytest.mark.parametrize("name", ["run-1", "run-2"])
-def test_the_parameters_of_each_format_stand_for_its_weights(name, caplog):
-    run = RunFolder(FIXTURES / name)
-    checkpoint = newest_checkpoint(run)
-    rebuilt = parameters_of(read_description(run).config).weights(checkpoint.slots["main"]["average"])
+RUNS = ["run-1", "run-2", "run-2-attack-states", "run-2-tictactoe", "run-3"]
+
+
+def assert_stands_for_its_weights(checkpoint, resumed):
     for tensor, expected in checkpoint.weights["main"].tensors.items():
-        assert rebuilt.tensors[tensor] == pytest.approx(expected, abs=1e-5)
+        assert resumed.weights["main"].tensors[tensor] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_each_format_resumes_with_the_same_values(name, caplog):
+    run = RunFolder(FIXTURES / name)
+    assert_stands_for_its_weights(newest_checkpoint(run), resumed_checkpoint(run, read_description(run)))
     assert {record["kind"] for record in metrics.read_metrics(run)} >= {"start", "progress", "rating"}
     assert stored_status(run).status.elo > 0
     assert caplog.text == ""
+
+
+@pytest.mark.parametrize("name", RUNS[:-1])
+def test_the_ps_gets_the_very_vectors_of_an_old_checkpoint(name):
+    run = RunFolder(FIXTURES / name)
+    stored = safetensors.numpy.load(run.read(f"checkpoints/{stored_updates(run)[-1]}/optimizer.state"))
+    for slot, flat in slots_of(newest_checkpoint(run), read_description(run).config)["main"].items():
+        np.testing.assert_allclose(flat, stored[f"main/{slot}"], rtol=1e-6, atol=1e-30)
+
+
+@pytest.mark.parametrize("name", ["run-2-attack-states", "run-3"])
+def test_a_checkpoint_keeps_its_meaning_when_the_blocks_change_their_order_and_rates(name, monkeypatch):
+    run = RunFolder(FIXTURES / name)
+    description = read_description(run)
+    usual = parameters_of(description.config)
+
+    def blocks(shape, game):
+        own = usual.architecture.blocks(shape, game)
+        return [dataclasses.replace(block, rate_factor=2 * block.rate_factor) for block in reversed(own)]
+
+    changed = dataclasses.replace(usual, architecture=dataclasses.replace(usual.architecture, blocks=blocks))
+    monkeypatch.setattr(first_checkpoint, "parameters_of", lambda _: changed)
+    assert_stands_for_its_weights(newest_checkpoint(run), resumed_checkpoint(run, description))
+
+
+@pytest.mark.parametrize("name", ["run-2-attack-states", "run-2-tictactoe"])
+def test_a_run_of_format_2_trains_on_from_where_it_was(run, tmp_path, name):
+    shutil.copytree(FIXTURES / name, tmp_path / "log" / "r")
+    before = newest(tmp_path)
+    run(
+        "train",
+        "r",
+        "--positions",
+        3000,
+        "--workers",
+        1,
+        "--learning_rate",
+        1e-12,
+        "--testers",
+        0,
+        "--batch_size",
+        64,
+        "--average_updates",
+        10**9,
+    )
+    after = newest(tmp_path)
+    assert after.state.total.updates > before.state.total.updates
+    for block, values in before.slots["main"]["parameters"].items():
+        np.testing.assert_allclose(after.slots["main"]["parameters"][block], values, atol=1e-6)
 
 
 def test_run_format_1_opens_and_resumes_as_it_was(run, tmp_path, old):
@@ -50,7 +104,7 @@ def test_run_format_1_opens_and_resumes_as_it_was(run, tmp_path, old):
     assert (before["updates"], before["positions"], before["elo"]) == (22, 30_152, pytest.approx(591, abs=1))
     run("train", "old", "--positions", 5000, "--workers", 1)
     assert newest(tmp_path, "old").state.total.positions >= before["positions"] + 5000
-    assert json.loads((old / "run.json").read_text())["settings"].items() >= settings.items()
+    assert json.loads((old / "run.json").read_text())["settings"].items() >= old_formats.settings(settings).items()
 
 
 def test_start_positions_of_format_1_keep_their_castling_rights():
@@ -61,8 +115,8 @@ def test_start_positions_of_format_1_keep_their_castling_rights():
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"format_version": 3}))
-    with pytest.raises(InputError, match="run format 3"):
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 4}))
+    with pytest.raises(InputError, match="run format 4"):
         read_description(RunFolder(tmp_path))
 
 
@@ -103,12 +157,20 @@ def test_a_line_of_metrics_that_was_cut_short_loses_no_other(tmp_path):
     assert [record["kind"] for record in metrics.read_metrics(RunFolder(tmp_path))] == ["first", "second"]
 
 
-def test_old_metrics_are_thinned_but_keep_their_span_and_their_rare_kinds(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    "clock",
+    [lambda at: at, lambda at: at + 2e7 * (at > 2000), lambda at: 1e12 if at == 9 else at],
+    ids=["steady", "pause", "wrong"],
+)
+def test_old_metrics_are_thinned_but_keep_their_span_and_their_rare_kinds(tmp_path, monkeypatch, clock):
     monkeypatch.setattr(metrics, "_SEGMENT_BYTES", 2000)
     monkeypatch.setattr(metrics, "_THINNED_BYTES", 2000)
     writer = metrics.MetricsWriter(tmp_path)
     for number in range(5000):
-        writer.write("rare" if number % 1000 == 500 else "usual", {"number": number, "time": number})
+        writer.write(
+            "rare" if number % 1000 == 500 else "usual",
+            {"number": number, "time": clock(number), "core_seconds": number},
+        )
     records = metrics.read_metrics(RunFolder(tmp_path))
     numbers = [record["number"] for record in records]
     assert (numbers[0], numbers[-1], sum(record["kind"] == "rare" for record in records)) == (0, 4999, 5)
@@ -125,3 +187,24 @@ def test_a_setting_that_the_user_has_changed_overrules_tuning_until_the_next_che
     write_checkpoint(old, dataclasses.replace(newest_checkpoint(run), state=state))
     description = dataclasses.replace(read_description(run), changed_at={"learning_rate": changed_at})
     assert resumed_checkpoint(run, description).state.tuned == {"main": Tuned(learning_rate=rate, nodes=9)}
+
+
+def test_a_launchs_records_are_followed_whatever_the_clock_says(tmp_path):
+    metrics.MetricsWriter(tmp_path).write("earlier", {"time": 1e12})
+    tail, writer = metrics.MetricsTail(RunFolder(tmp_path), "caller-1"), metrics.MetricsWriter(tmp_path)
+    assert list(tail.read()) == []
+    writer.write("start", metrics.StartRecord(updates=0, caller="caller-1"))
+    writer.write("later", {"time": 0})
+    assert [[record["kind"] for record in tail.read()] for _ in range(2)] == [["start", "later"], []]
+
+
+def test_a_run_means_its_latest_network_unless_an_earlier_one_is_clearly_stronger(old, caplog):
+    run, state = RunFolder(old), RunState(counters={"main": Counters(updates=23)})
+    write_checkpoint(old, dataclasses.replace(newest_checkpoint(run), state=state))
+    assert find_player(str(old), "").weights.source.endswith("main@23")
+    assert caplog.text == ""
+    ratings = json.loads((old / "ratings.json").read_text())
+    (old / "ratings.json").write_text(json.dumps(ratings | {"best": {"main": "main@3"}}))
+    shutil.copy(old / "snapshots" / "main-3.safetensors", old / "best")
+    assert find_player(str(old), "").weights.source.endswith("main@3")
+    assert "older than its latest" in caplog.text

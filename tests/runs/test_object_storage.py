@@ -6,15 +6,14 @@ import json
 import os
 import signal
 
+import botocore.session
 import pytest
-import s3fs
 from relay import Relay
 from support import TINY, Process, eventually, free_port, program
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
-from tdleaf.errors import Error, InputError
-from tdleaf.runs import folder as folders
+from tdleaf.errors import Error
 from tdleaf.runs.checkpoints import RunState, newest_checkpoint, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Description, write_description
@@ -22,6 +21,7 @@ from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.lock import hold
 from tdleaf.runs.s3 import lease, staging
+from tdleaf.runs.s3 import store as stores
 from tdleaf.runs.s3.mirror import Mirror
 from tdleaf.runs.s3.store import Store
 
@@ -48,16 +48,17 @@ def store(tmp_path_factory):
         ["server", *flags, *ports, f"-s3.port={port}", f"-s3.port.grpc={free_port()}"], folder, [program("weed")]
     )
     endpoint = f"http://127.0.0.1:{port}"
-    server.files = s3fs.S3FileSystem(
-        key="dummy", secret="dummy-secret", endpoint_url=endpoint, use_listings_cache=False
+    server.s3 = botocore.session.get_session().create_client(
+        "s3", "us-east-1", endpoint_url=endpoint, aws_access_key_id="dummy", aws_secret_access_key="dummy-secret"
     )
     server.port = port
     server.env = KEYS | {"AWS_ENDPOINT_URL": endpoint, "AWS_EC2_METADATA_DISABLED": "true"}
 
     def takes_writes():
         try:
-            server.files.makedirs("bucket", exist_ok=True)
-            server.files.pipe_file("bucket/probe", b"x" * 10_000)
+            with contextlib.suppress(server.s3.exceptions.ClientError):
+                server.s3.create_bucket(Bucket="bucket")
+            server.s3.put_object(Bucket="bucket", Key="probe", Body=b"x" * 10_000)
         except Exception:
             return False
         return True
@@ -70,10 +71,8 @@ def store(tmp_path_factory):
 
 
 def stored_updates(store):
-    return max(
-        (int(path.split("/")[-2]) for path in store.files.glob("bucket/some/runs/r/checkpoints/*/manifest.json")),
-        default=0,
-    )
+    found = store.s3.list_objects_v2(Bucket="bucket", Prefix="some/runs/r/checkpoints/").get("Contents", ())
+    return max((int(each["Key"].split("/")[-2]) for each in found if each["Key"].endswith("manifest.json")), default=0)
 
 
 def test_a_run_rides_out_an_outage_is_killed_and_resumes_elsewhere(store, start, run, tmp_path):
@@ -127,11 +126,11 @@ def relay(store, monkeypatch):
     with Relay(store.port) as relay:
         for name, value in (store.env | {"AWS_ENDPOINT_URL": relay.endpoint}).items():
             monkeypatch.setenv(name, value)
-        monkeypatch.setitem(folders._S3_OPTIONS, "retries", {"total_max_attempts": 1})
+        monkeypatch.setitem(stores.CLIENT_OPTIONS, "retries", {"total_max_attempts": 1})
         monkeypatch.setattr(lease, "LEASE_SECONDS", 0)
-        s3fs.S3FileSystem.clear_instance_cache()
+        stores.client.cache_clear()
         yield relay
-        s3fs.S3FileSystem.clear_instance_cache()
+        stores.client.cache_clear()
 
 
 def train_to(held, *updates):
@@ -144,7 +143,7 @@ def train_to(held, *updates):
 
 def resumed_update(run, folder):
     with hold(folder) as held:
-        staging.stage(Store(run), held)
+        staging.stage(run.store, held)
         checkpoint = newest_checkpoint(held.run)
         return checkpoint and checkpoint.state.total.updates
 
@@ -156,7 +155,7 @@ def test_a_cut_at_each_request_of_an_upload_loses_nothing(relay, tmp_path, uploa
     for cut_at in range(100):
         run = RunFolder(f"s3://bucket/cuts/{len(uploaded)}-{lands}-{cut_at}")
         relay.cut(None)
-        lease.Lease(Store(run), "a").acquire()
+        lease.Lease(run.store, "a").acquire()
         with hold(tmp_path / f"here-{cut_at}") as held:
             if uploaded:
                 train_to(held, *uploaded)
@@ -178,8 +177,8 @@ def test_a_cut_at_each_request_of_an_upload_loses_nothing(relay, tmp_path, uploa
 
 def test_a_writer_that_has_lost_its_lease_writes_nothing_more(relay, tmp_path):
     run = RunFolder("s3://bucket/leases/r")
-    lease.Lease(Store(run), "a").acquire()
-    (second := lease.Lease(Store(run), "b")).acquire()
+    lease.Lease(run.store, "a").acquire()
+    (second := lease.Lease(run.store, "b")).acquire()
     with hold(tmp_path / "a") as held:
         train_to(held, 1)
         for _ in ("while the other writes", "and when it has finished"):
@@ -191,7 +190,7 @@ def test_a_writer_that_has_lost_its_lease_writes_nothing_more(relay, tmp_path):
 
 def test_a_copy_that_the_store_has_passed_by_is_kept_aside(relay, tmp_path):
     run = RunFolder("s3://bucket/aside/r")
-    lease.Lease(Store(run), "a").acquire()
+    lease.Lease(run.store, "a").acquire()
     with hold(tmp_path / "other") as other, hold(tmp_path / "here") as here:
         train_to(other, 9)
         Mirror(run, other, "a").copy_changes()
@@ -209,19 +208,38 @@ def test_a_signal_to_every_process_still_uploads_the_last_checkpoint_after_a_qui
     os.killpg(process.popen.pid, signal.SIGTERM)
     process.finish()
     status = run("status", "cut", *RUNS, "--json")
-    assert f"checkpoints/{status.json['updates']}\n" in process.out
+    assert f"cut: {status.json['updates']:,} updates" in process.out
     assert not status.json["live"]
 
 
-def test_an_expired_token_is_worth_another_start_and_missing_rights_are_not(relay, monkeypatch):
-    run = RunFolder("s3://bucket/any")
-    with pytest.raises(Error) as failure, run.reaching():
-        raise PermissionError("The provided token has expired.")
-    assert failure.value.exit_status == 1
+@pytest.mark.parametrize(
+    ("code", "status", "advice"),
+    [
+        ("ExpiredToken", 1, "new credentials"),
+        ("RequestTimeTooSkewed", 1, "clock"),
+        ("AccessDenied", 2, "s3:DeleteObject"),
+    ],
+)
+def test_only_a_refusal_that_will_last_is_a_wrong_call(relay, code, status, advice):
+    relay.refuses = lambda headers: (403, code)
+    with pytest.raises(Error, match=advice) as failure:
+        staging.check_right_to_delete(Store("s3://bucket/any"))
+    assert failure.value.exit_status == status
 
-    def refuse(self, name):
-        raise PermissionError("Access Denied")
 
-    monkeypatch.setattr(Store, "delete", refuse)  # this server has no right that allows writes but no deletes
-    with pytest.raises(InputError, match="s3:DeleteObject"):
-        staging.check_right_to_delete(Store(run))
+def test_a_store_that_refuses_quoted_etags_gets_the_run(relay, tmp_path):
+    """As Ceph does."""
+    relay.refuses = lambda headers: '"' in headers.get("If-Match", "") and (412, "PreconditionFailed")
+    run = RunFolder("s3://bucket/ceph/r")
+    lease.Lease(run.store, "a").acquire()
+    with hold(tmp_path / "a") as held:
+        train_to(held, 7)
+        Mirror(run, held, "a").copy_changes()
+    assert newest_checkpoint(run).state.total.updates == 7
+
+
+def test_a_store_that_refuses_every_renewal_fails_at_the_start(relay):
+    relay.refuses = lambda headers: "If-Match" in headers and (412, "PreconditionFailed")
+    with pytest.raises(Error, match="refuses a conditional write"):
+        lease.Lease(Store("s3://bucket/stubborn/r"), "a").acquire()
+    assert len(relay.requests) < 10

@@ -1,7 +1,7 @@
 import pytest
 
 from tdleaf.matches.time_control import TimeControl
-from tdleaf.search.clock import time_budget
+from tdleaf.search.clock import Budget, time_budget
 from tdleaf.search.searcher import Clock, Limit
 
 
@@ -38,3 +38,15 @@ def test_an_increment_is_used_on_a_low_clock(remaining_ms, overhead_ms):
 )
 def test_clocks_as_cutechess_writes_them(text, expected):
     assert TimeControl.parse(text) == TimeControl(*expected)
+
+
+def soft_limit(best_move_share=0.5, stable_iterations=3, pawns_lost=0.1):
+    """The first time at which no new iteration starts."""
+    times = (step / 100 for step in range(400))
+    return next(at for at in times if Budget(1, 4).is_spent(at, best_move_share, stable_iterations, pawns_lost))
+
+
+def test_a_move_gets_more_time_when_it_is_contested_has_changed_or_is_getting_worse():
+    assert soft_limit(best_move_share=0.1) > soft_limit() > soft_limit(best_move_share=0.95)
+    assert soft_limit(stable_iterations=0) > soft_limit() > soft_limit(stable_iterations=6)
+    assert soft_limit(pawns_lost=0.3) > soft_limit() > soft_limit(pawns_lost=-0.3)

@@ -6,7 +6,7 @@ from pathlib import Path
 import chess
 import chess.engine
 import pytest
-from support import TDLEAF, program, random_game, random_weights, syzygy_folder
+from support import INPUTS, TDLEAF, outside_data, program, random_game, random_weights
 
 from tdleaf.engine import facade
 from tdleaf.engine.cache import cache_folder
@@ -247,7 +247,7 @@ def test_a_low_skill_level_varies_its_moves(engine):
 
 
 def test_with_tables_bishop_and_knight_mate_at_depth_1(engine):
-    board, options = chess.Board("8/8/8/4k3/8/8/8/KBN5 w - - 0 1"), {"SyzygyPath": syzygy_folder()}
+    board, options = chess.Board("8/8/8/4k3/8/8/8/KBN5 w - - 0 1"), {"SyzygyPath": str(outside_data("syzygy"))}
     while not board.is_game_over(claim_draw=True):
         board.push(engine.play(board, Limit(depth=1), options=options).move)
     assert board.result() == "1-0"
@@ -269,3 +269,33 @@ def test_a_damaged_table_is_named_and_play_goes_on(talk, tmp_path):
 
 def test_bench_as_openbench_reads_it(run):
     assert re.fullmatch(r"\d+ nodes \d+ nps\n", run("bench", command=[ENGINE]).out)
+
+
+def piped(run, name, tables=False):
+    text = (INPUTS / name).read_text()
+    text = text.replace("../data/syzygy", str(outside_data("syzygy"))) if tables else text
+    return run("uci", text=text, status=2 if "typo" in text else 0).out.splitlines()
+
+
+def test_with_tables_no_piece_is_thrown_away_and_no_mate_passed_up(run):
+    *_, last_info, answer = piped(run, "tb-sacrifice.uci", tables=True)
+    assert "score mate" in last_info and answer.split()[1] != "b1f5"
+
+
+def test_with_tables_each_of_several_lines_has_its_own_result(run):
+    assert [line.split()[4] for line in piped(run, "tb-multipv.uci", tables=True) if "depth 5" in line] == list("123")
+    options = f"setoption name SyzygyPath value {outside_data('syzygy')}\nsetoption name MultiPV value 3"
+    said = run(
+        "uci", text=f"{options}\nposition fen 8/8/8/8/8/2k5/1R6/7K w - - 0 1\ngo depth 1 searchmoves h1g1 b2h2\n"
+    ).out
+    assert re.findall(r"score cp (\d+) .* pv (\w+)", said) == [("20000", "b2h2"), ("0", "h1g1")]
+
+
+def test_an_engine_without_its_network_fails_the_clients_check_at_the_start(run):
+    said = piped(run, "evalfile-start.uci")
+    assert "readyok" not in said and "typo.safetensors" in said[-1]
+
+
+def test_go_mate_finds_a_mate_that_pruning_hides(run):
+    *_, last_info, answer = piped(run, "go-mate.uci")
+    assert "score mate 2" in last_info and answer.split()[1] == "a1a6"

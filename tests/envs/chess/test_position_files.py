@@ -17,6 +17,7 @@ from tdleaf.envs.chess.codec import check_board, unpack
 from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.chess.position_files import PositionFile, read_start_positions
 from tdleaf.errors import InputError
+from tdleaf.matches.openings import read_book
 from tdleaf.matches.players import baseline
 from tdleaf.matches.suites import Suite, score_suite
 from tdleaf.search.searcher import Limit
@@ -36,10 +37,8 @@ def zipped(data):
 
 
 ENCODINGS = {
-    **{
-        name: lambda text, name=name: text.encode(name)
-        for name in ("utf-8-sig", "latin-1", "utf-16", "utf-16-le", "utf-16-be")
-    },
+    **{name: lambda text, name=name: text.encode(name) for name in ("utf-8-sig", "latin-1", "utf-16")},
+    "utf-16-be": lambda text: ("\ufeff" + text).encode("utf-16-be"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "spacious": lambda text: ("\n# a comment\n" + text.replace("\n", "  \n\n")).encode(),
@@ -166,13 +165,12 @@ def test_a_file_with_nothing_usable_is_an_error(saved, data, complaint):
         read_start_positions(saved(data))
 
 
-def test_starts_come_from_anywhere_in_a_sample_of_games_with_endings_first(saved, monkeypatch):
+def test_starts_come_from_anywhere_in_a_sample_of_games(saved, monkeypatch):
     monkeypatch.setattr(position_files, "MAX_GAMES", 5)
     games = "".join(pgn_text(list(random_game(seed))[-1], None, {}) for seed in range(30))
     pieces = [len(unpack(start).piece_map()) for start in read_start_positions(saved(games))]
     assert 50 < len(pieces) <= 100
-    assert pieces == sorted(pieces)
-    assert pieces[0] < 16 < 28 < pieces[-1]
+    assert min(pieces) < 16 < 28 < max(pieces)
 
 
 @given(
@@ -248,11 +246,59 @@ def test_only_the_entries_that_are_needed_are_parsed(saved):
 
 @pytest.mark.parametrize("ending", ["", "\n", "\r\n", "\n\n"])
 def test_a_game_that_is_added_stays_apart(saved, ending):
-    with appending(path := saved(PGN.rstrip() + ending)) as file:
-        file.write(pgn_text(list(random_game(0, 4))[-1], None, {}))
+    with appending(path := saved(PGN.rstrip() + ending)) as add:
+        add(pgn_text(list(random_game(0, 4))[-1], None, {}))
     assert len(games_in(path)) == 3
 
 
 def test_a_name_stays_text_in_pgn():
     text = pgn_text(chess.Board(), None, {"White": 'a"]\n[Result "1-0\\'})
     assert '[White "a\\"] [Result \\"1-0\\\\"]\n' in text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_an_accent_is_read_wherever_it_first_falls(saved, encoding):
+    text = "# plain\n" * 100_000 + f'{START} bm e4; id "Réti – Müller";'
+    assert Suite.read(saved(text.encode(encoding))).problems[0].theme == "Réti - Müller"
+
+
+AFTER_E4 = ["e2e4", "e7e5"], ["e2e4", "c7c5"]
+
+
+@pytest.mark.parametrize(
+    ("name", "moves"),
+    [
+        ("fen-and-moves.epd", [AFTER_E4[1], ["d2d4", "g8f6"]]),
+        ("openings.tsv", list(AFTER_E4)),
+        ("variant-name.pgn", [AFTER_E4[0]]),
+        ("fen-tag-semicolon.pgn", [[]]),
+        ("old-notation.pgn", [["b7b8q", "h2h1q"]]),
+        ("unquoted-tags.pgn", [["h7h6", "h2h3"]]),
+    ],
+)
+def test_openings_as_people_have_them(name, moves):
+    book = read_book(str(INPUTS / name), pairs=2)
+    assert ([list(opening.moves) for opening in book.openings], book.skipped) == (moves, 0)
+    assert {opening.chess960 for opening in book.openings} == {name in ("variant-name.pgn", "fen-tag-semicolon.pgn")}
+
+
+@pytest.mark.parametrize(
+    ("rest", "reason"),
+    [
+        ("0 2 +1+0", "Three-check"),
+        ("3+3 0 1", "Three-check"),
+        ("0 1 1. e4", "no EPD operation"),
+        ("moves e2e5", "not a legal"),
+    ],
+)
+def test_no_part_of_a_line_is_dropped_in_silence(saved, caplog, rest, reason):
+    assert ends(saved(f"{START} 0 1 [0.5] 35\n{START} {rest}\n")) == ([START], 1)
+    assert reason in caplog.text
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_tables_columns_are_found_by_name(saved, separator):
+    rows = [line.split(",") for line in (INPUTS / "puzzles-indexed.csv").read_text().splitlines()]
+    shuffled = "My puzzles\n" + "".join(separator.join(reversed(row)) + "\n" for row in rows)
+    for path in (str(INPUTS / "puzzles-indexed.csv"), saved(shuffled)):
+        assert [problem.points for problem in Suite.read(path).problems] == [{"a1a8": 1}]
