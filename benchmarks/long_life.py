@@ -8,12 +8,12 @@ import time
 from pathlib import Path
 
 from common import TDLEAF
-from tdleaf.tdleaf.ratings.ratings import Ratings
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
 from tdleaf.ratings.jobs import RatingResult
 from tdleaf.ratings.keeper import RatingKeeper
+from tdleaf.ratings.ratings import Ratings
 from tdleaf.ratings.snapshots import RatedSnapshot, Snapshot
 from tdleaf.runs.checkpoints import RunState, write_checkpoint
 from tdleaf.runs.counters import Counters

@@ -88,8 +88,12 @@ def pgn() -> None:
     print(f"500 MB of PGN gave {len(starts):,} starts in {time.process_time() - started:.0f} s of CPU, and {peak} MB")
 
 
-if __name__ == "__main__":
+def main() -> None:
     tests = {each.__name__: each for each in (match, selfplay, uci, pgn)}
     flags = parser(__doc__)
     flags.add_argument("test", choices=tests)
     tests[flags.parse_args().test]()
+
+
+if __name__ == "__main__":
+    main()

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 from common import parser
-from tdleaf.tdleaf.agents.loop import Update
 
+from tdleaf.agents.loop import Update
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.client import GateClient

@@ -12,6 +12,7 @@ import signal
 import sys
 
 import psutil
+import setproctitle
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["warm_preload"])
@@ -20,6 +21,7 @@ _CONTEXT.set_forkserver_preload(["warm_preload"])
 def preload():
     from tdleaf.cluster.ps.environment import load_tensorflow
 
+    setproctitle.getproctitle()  # the library must find the command line before the environment changes
     load_tensorflow()
     import tdleaf
     from tdleaf.engine import embedding, facade
@@ -37,8 +39,9 @@ def _run(words, cwd, env, files):
 
     os.setsid()
     os.chdir(cwd)
+    for_tensorflow = {name: value for name, value in os.environ.items() if name.startswith(("TF_", "GRPC_"))}
     os.environ.clear()
-    os.environ.update(env)
+    os.environ.update(for_tensorflow | env)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for number, (name, path) in enumerate(files.items()):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND if number else os.O_RDONLY), number)

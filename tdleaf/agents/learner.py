@@ -88,12 +88,12 @@ class ReplayLearner:
         self._episodes += episodes
         rule = load_rule(config.rule)
         samples = Samples.joined([rule(episode, config) for episode in episodes])
-        if config.replay:
-            self._allowed_samples += config.samples_per_position * sum(map(len, episodes)) * self.buffer_fill
-        else:
+        if not config.replay:
             self._buffer = ReplayBuffer(max(len(samples), 1))
-            self._allowed_samples = len(samples)
+        fill_before = self.buffer_fill
         self._buffer.add(samples)
+        allowed = config.samples_per_position * sum(map(len, episodes)) * (fill_before + self.buffer_fill) / 2
+        self._allowed_samples = self._allowed_samples + allowed if config.replay else len(samples)
 
     @property
     def is_due(self) -> bool:

@@ -64,7 +64,7 @@ class Flag:
     @property
     def spelling(self) -> str:
         if self.kind is bool:
-            return f"--no{self.name}" if self.default else f"--{self.name}"
+            return f"--[no]{self.name}" if self.default else f"--{self.name}"
         fitting = (value for end, value in _VALUE_NAMES.items() if self.name.endswith(end))
         value = next(fitting, "COUNT" if self.kind is int else "NUMBER")
         return f"--{self.name} {value}[,{value}]" if self.takes_odds else f"--{self.name} {value}"
@@ -72,7 +72,7 @@ class Flag:
     @property
     def explanation(self) -> str:
         if self.kind is bool and self.default:
-            return f"Turns this off: {self.help}"
+            return f"{self.help} Default: on."
         if self.kind is bool or self.default in (None, "", ()):
             return self.help
         return f"{self.help} Default: {self.default}."

@@ -25,7 +25,7 @@ _TOO_LARGE = "The suites are too large for a manifest. Put them in the image, an
 _TESTER_SETTINGS = ("suites", "engines", "engine_movetime_ms")
 _RUNS_FOLDER = "/runs"
 # When training is done, the pod stays, so that `kubectl cp` can fetch the run.
-_STAY_WHEN_DONE = """trap 'kill $!; wait $!; exit' TERM; tdleaf "$@" & wait $! || exit; sleep infinity & wait $!"""
+_STAY_WHEN_DONE = """trap 'kill $!; wait $!; exit $?' TERM; tdleaf "$@" & wait $! || exit; sleep infinity & wait $!"""
 
 
 def object_name(run: str) -> str:

@@ -1,5 +1,6 @@
 """Fits the results of many matches onto one Elo scale, by the Bradley-Terry model."""
 
+import collections
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -8,7 +9,7 @@ import numpy as np
 from tdleaf.engine.memory import Array
 from tdleaf.matches.elo import ELO_PER_LOGIT, Z_95, Elo, Pairs, moments
 
-_PRIOR_LOGITS = 1500 / ELO_PER_LOGIT  # keeps a player finite who has only won, or only lost
+_PRIOR_LOGITS = 10_000 / ELO_PER_LOGIT  # keeps the fit solvable if no games link a player to an anchor
 _MIN_DISPERSION, _MAX_DISPERSION = 0.3, 2
 _MAX_STEPS = 200
 
@@ -43,6 +44,14 @@ def _dispersion(games: Array, scores: Array, variances: Array) -> float:
     return float(np.clip((observed + 4) / (of_coin_tosses + 4), _MIN_DISPERSION, _MAX_DISPERSION))
 
 
+def _virtual_draws(results: Sequence[Result]) -> Array:
+    """Each result gets a part of a drawn game, so that a sweep stays finite. No player gets over one draw in all."""
+    pairs: collections.Counter[str] = collections.Counter()
+    for result in results:
+        pairs.update({result.first: sum(result.pairs), result.second: sum(result.pairs)})
+    return np.array([sum(each.pairs) / max(pairs[each.first], pairs[each.second]) for each in results])
+
+
 class EloScale:
     """`anchors` are the players whose Elo is given."""
 
@@ -66,7 +75,9 @@ class EloScale:
         first, second = [self._index[each.first] for each in evidence], [self._index[each.second] for each in evidence]
         games = np.array([2.0 * sum(result.pairs) for result in results])
         scores, variances = np.reshape([moments(result.pairs) for result in results], (-1, 2)).T
-        games /= _dispersion(games, scores, variances)
+        dispersion, draws = _dispersion(games, scores, variances), _virtual_draws(results)
+        scores = (scores * games + draws / 2) / (games + draws)
+        games = (games + draws) / dispersion
         leads = np.array([each.lead.elo / ELO_PER_LOGIT for each in estimates])
         precisions = np.array([(Z_95 * ELO_PER_LOGIT / max(each.lead.margin, 1)) ** 2 for each in estimates])
         logits, free = self._logits, self._free

@@ -1,5 +1,6 @@
 """A study's page, and its curves."""
 
+import dataclasses
 from pathlib import Path
 
 from tdleaf.report.charts import Chart, Series
@@ -20,7 +21,13 @@ def study_charts(study: StudyResults) -> dict[str, Chart]:
         ]
         return Chart(f"Elo by {x_label}, with 95% intervals", x_label, "Elo on the study's scale", series, wide=True)
 
-    return {"positions": chart("positions", "positions"), "core-hours": chart("core-hours", "core_hours")}
+    charts = {"positions": chart("positions", "positions"), "core-hours": chart("core-hours", "core_hours")}
+    name, *others = study.arms[0].settings
+    if not others and all(type(arm.settings[name]) in (int, float) for arm in study.arms):
+        points = sorted((arm.settings[name], *dataclasses.astuple(arm.last.rating)) for arm in study.arms)
+        title = f"Elo by {name}, with 95% intervals"
+        charts["setting"] = Chart(title, name, "Elo on the study's scale", [Series("", points)], wide=True)
+    return charts
 
 
 def write_study_report(study: StudyResults, path: Path) -> None:

@@ -121,7 +121,7 @@ def test_a_buffer_that_is_refilling_allows_fewer_samples(learner, positions, hel
     learner._buffer.add(numbered(0, held))
     assert learner.buffer_fill == pytest.approx(fill)
     learner.add([episode(10)])
-    assert learner._allowed_samples == pytest.approx(30 * fill)
+    assert learner._allowed_samples == pytest.approx(30 * min(fill + 0.005, 1))  # ten samples fill a hundredth
 
 
 def test_a_network_that_is_overwritten_starts_with_an_empty_buffer(learner):

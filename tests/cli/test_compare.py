@@ -45,6 +45,7 @@ def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tm
         assert [float(row["elo"]) for row in csv.DictReader(file)] == [idle["elo"], learner["elo"]]
     for axis in ("positions", "core-hours"):
         assert {axis, "learning_rate=0.01"} <= set(ElementTree.parse(folder / f"by-{axis}.svg").getroot().itertext())
+    assert "learning_rate" in ElementTree.parse(folder / "by-setting.svg").getroot().itertext()
 
     assert run(*STUDY, *budget, "--json").json == second.json
     run("report", "s", "--output", "again.html")
@@ -53,7 +54,18 @@ def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tm
 
 def test_arms_may_be_forks(run, tmp_path):
     run("train", "parent", "--hidden", 8, "--positions", 5000, "--workers", 1, "--testers", 0)
-    flags = ["--vary", "root_targets=true,false", "--init_from", "parent", "--workers", 1, "--seeds", 1]
+    flags = [
+        "--vary",
+        "root_targets=true,false",
+        "--init_from",
+        "parent",
+        "--workers",
+        1,
+        "--seeds",
+        1,
+        "--batch_size",
+        256,
+    ]
     idle = run("compare", "idle", *flags, "--positions", 100, "--samples_per_position", 0.01, status=2)
     assert "ended before its first update" in idle.err
     study, began_at = (

@@ -130,7 +130,8 @@ def test_copies_of_two_games_decide_no_sprt(run, player, book, games):
 def test_an_engine_that_ignores_its_limit_stops_the_match_at_once(run, tmp_path):
     (tmp_path / "engine.sh").write_text(f"sed -u 's/^go nodes .*/go depth 7/' | {program('stockfish')}")
     for engine in ("uci:sh engine.sh", f"uci:{program('toga2')}"):
-        assert "Use a clock" in run("match", "default", engine, "--nodes", 100, status=2).err
+        *_, last_line = run("match", "default", engine, "--nodes", 100, status=2).err.splitlines()
+        assert "Use a clock" in last_line  # asyncio has nothing to add
     assert "Use a clock" in run("match", "default", "uci:sh engine.sh", "--nodes", 10**6, status=2).err
 
 

@@ -7,7 +7,6 @@ from support import ROOT
 import tdleaf
 from tdleaf.envs.game import fingerprint, load_game
 from tdleaf.envs.small_games import TicTacToe
-from tdleaf.nn.architecture import Shape
 from tdleaf.nn.architectures import two_view_screlu
 from tdleaf.nn.weights import Weights
 from tdleaf.ratings.health import solve
@@ -68,7 +67,7 @@ def test_two_files_of_one_name_are_two_games(tmp_path):
 
 
 def test_a_game_without_max_active_is_valued_in_bounded_memory():
-    shape = Shape(features=1 << 14, max_active=1 << 14, hidden=64, buckets=1)
+    shape = two_view_screlu.PatternShape(features=1 << 14, max_active=1 << 14, hidden=64, buckets=1, patterns=0)
     tensors = {name: np.ones(size, np.float32) for name, size in two_view_screlu.tensors(shape).items()}
     weights = Weights(game="any", architecture=two_view_screlu.ARCHITECTURE, shape=shape, tensors=tensors)
     inputs = np.broadcast_to(np.arange(1 << 14, dtype=np.int16), (100, 2, 1 << 14))

@@ -101,8 +101,11 @@ def test_a_run_of_format_2_trains_on_from_where_it_was(run, tmp_path, name):
 
 def test_run_format_1_opens_and_resumes_as_it_was(run, tmp_path, old):
     before, settings = run("status", "old", "--json").json, json.loads((old / "run.json").read_text())["settings"]
-    assert (before["updates"], before["positions"], before["elo"]) == (22, 30_152, pytest.approx(591, abs=1))
+    assert (before["updates"], before["positions"]) == (22, 30_152)
+    assert before["elo_low"] < 591 < before["elo_high"]  # 1.0.0 fitted 591 to these 20 games
     run("train", "old", "--positions", 5000, "--workers", 1)
+    games = [json.loads((each / "ratings.json").read_text())["results"] for each in (FIXTURES / "run-1", old)]
+    assert games[1][: len(games[0])] == games[0]
     assert newest(tmp_path, "old").state.total.positions >= before["positions"] + 5000
     assert json.loads((old / "run.json").read_text())["settings"].items() >= old_formats.settings(settings).items()
 

@@ -56,7 +56,7 @@ class NetworkVariables:
         self.lease_ends = _variable(f"net{index}/lease_ends", [MAX_LEASES], tf.float64)
         # With `gradient_delay`, this ring holds the parameters after each of the latest updates.
         kept = layout.gradient_delay + 1 if layout.gradient_delay else 0
-        self.history = _variable(f"{prefix}/history", [kept, layout.size], tf.float32)
+        self.history = _variable(f"{prefix}/history_{kept}", [kept, layout.size], tf.float32)
         self.turns = _queue(f"net{index}_turns", tf.bool)
         self.episodes = _queue(f"net{index}_episodes", tf.string, tf.int64)  # a message, and how many it holds
 

@@ -14,6 +14,7 @@ from support import INPUTS, games_in, random_game
 from tdleaf.config.settings_file import read_settings
 from tdleaf.envs.chess import position_files
 from tdleaf.envs.chess.codec import check_board, unpack
+from tdleaf.envs.chess.pgn import split_games
 from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.chess.position_files import PositionFile, read_start_positions
 from tdleaf.errors import InputError
@@ -272,7 +273,6 @@ AFTER_E4 = ["e2e4", "e7e5"], ["e2e4", "c7c5"]
         ("openings.tsv", list(AFTER_E4)),
         ("variant-name.pgn", [AFTER_E4[0]]),
         ("fen-tag-semicolon.pgn", [[]]),
-        ("old-notation.pgn", [["b7b8q", "h2h1q"]]),
         ("unquoted-tags.pgn", [["h7h6", "h2h3"]]),
     ],
 )
@@ -302,3 +302,10 @@ def test_a_tables_columns_are_found_by_name(saved, separator):
     shuffled = "My puzzles\n" + "".join(separator.join(reversed(row)) + "\n" for row in rows)
     for path in (str(INPUTS / "puzzles-indexed.csv"), saved(shuffled)):
         assert [problem.points for problem in Suite.read(path).problems] == [{"a1a8": 1}]
+
+
+def test_promotions_in_old_notation():
+    """This game ends in mate, so only its first ply makes an opening."""
+    assert read_book(str(INPUTS / "old-notation.pgn"), pairs=1, max_plies=1).openings[0].moves == ("b7b8q",)
+    (game,) = split_games(enumerate((INPUTS / "old-notation.pgn").read_text().splitlines(), 1))
+    assert [move.uci() for move in game.board().move_stack] == ["b7b8q", "h2h1q"]
