@@ -26,9 +26,9 @@ class Budget:
         if self.soft_seconds == self.hard_seconds:
             return seconds >= self.hard_seconds
         rivalry = 1.7 - 1.2 * best_move_share
-        doubt = 1.3 - 0.07 * min(stable_iterations, _MAX_STABLE_ITERATIONS)
+        instability = 1.3 - 0.07 * min(stable_iterations, _MAX_STABLE_ITERATIONS)
         trouble = min(max(1 + 1.5 * pawns_lost, 0.9), 1.5)
-        return seconds >= self.soft_seconds * rivalry * doubt * trouble
+        return seconds >= self.soft_seconds * rivalry * instability * trouble
 
 
 def time_budget(limit: Limit, overhead_ms: float = DEFAULT_OVERHEAD_MS) -> Budget:

@@ -42,13 +42,13 @@ class Tablebases:
         self._tables = chess.syzygy.Tablebase()
         self._complain = complain
         self._complaints: set[str] = set()
-        self.most_men = 0
+        self.most_pieces = 0
         for folder in filter(None, path.split(os.pathsep)):
             try:
                 added = [file for file in Path(folder).expanduser().iterdir() if self._tables.add_file(file)]
                 if not added:
                     raise InputError("it has no .rtbw or .rtbz files")
-                self.most_men = max(self.most_men, *(len(file.stem.replace("v", "")) for file in added))
+                self.most_pieces = max(self.most_pieces, *(len(file.stem.replace("v", "")) for file in added))
             except (OSError, ValueError, RuntimeError, InputError) as error:
                 complain(f"no tablebases in {folder}: {getattr(error, 'strerror', error)}; playing on without them")
 
@@ -87,7 +87,7 @@ class Tablebases:
     def verdict(self, board: chess.Board, only_moves: Sequence[chess.Move] = ()) -> Verdict | None:
         """None where the tables cannot tell. Without .rtbz files, all moves of one result rank the same."""
         moves = list(only_moves or board.legal_moves)
-        if not moves or board.occupied.bit_count() > self.most_men or board.clean_castling_rights():
+        if not moves or board.occupied.bit_count() > self.most_pieces or board.clean_castling_rights():
             return None
         for has_distances in (True, False):
             try:

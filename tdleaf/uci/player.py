@@ -176,7 +176,7 @@ class UciPlayer:
         say("", f"Nodes searched: {total}", "")
 
     def bench(self) -> None:
-        """As OpenBench reads it."""
+        """Prints `N nodes M nps`, as other engines' bench commands do."""
         from tdleaf.matches.bench import bench
 
         self.loaded.wait()

@@ -25,7 +25,7 @@ def _shuffled(generator: np.random.Generator) -> Array:
 
 
 def _at_odds(generator: np.random.Generator) -> Array:
-    """Each side lacks a few men, not the same ones."""
+    """Each side lacks a few pieces, not the same ones."""
     pieces: dict[int, int] = {}
     missing = int(generator.integers(1, 5))
     for colour in (c.WHITE, c.BLACK):
@@ -37,16 +37,16 @@ def _at_odds(generator: np.random.Generator) -> Array:
 
 
 def _ending(generator: np.random.Generator) -> Array:
-    """Kings and a few men anywhere, most of them in equal pairs. A king may be en prise."""
+    """Kings and a few pieces anywhere, most of them in equal pairs. A king may be en prise."""
     pairs = generator.choice(_ENDING_KINDS, generator.integers(5)).tolist()
     odd = generator.choice(_ENDING_KINDS, generator.integers(1, 4)).tolist()
-    men = [2 * kind + colour for kind in [c.KING, *pairs] for colour in (c.WHITE, c.BLACK)]
-    men += [2 * kind + int(generator.integers(2)) for kind in odd]
+    codes = [2 * kind + colour for kind in [c.KING, *pairs] for colour in (c.WHITE, c.BLACK)]
+    codes += [2 * kind + int(generator.integers(2)) for kind in odd]
     free, pieces = generator.permutation(64).tolist(), {}
-    for man in men:
-        square = next(square for square in free if man // 2 != c.PAWN or chess.A2 <= square <= chess.H7)
+    for piece in codes:
+        square = next(square for square in free if piece // 2 != c.PAWN or chess.A2 <= square <= chess.H7)
         free.remove(square)
-        pieces[square] = man
+        pieces[square] = piece
     return pack_pieces(pieces, int(generator.integers(2)))
 
 
