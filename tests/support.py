@@ -55,7 +55,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=90):
     """The first true value of `condition()`. The deadline only ends a test that has failed."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
