@@ -1,7 +1,6 @@
 """Checks on learning that are not comparisons of settings. For those, use `tdleaf compare`."""
 
 import signal
-import statistics
 import subprocess
 import sys
 import time
@@ -49,19 +48,12 @@ def rating(runs_dir: str) -> None:
 
 
 def population(runs_dir: str) -> None:
-    settings = [
-        "--config",
-        Path(__file__).parent.parent / "examples" / "population.toml",
-        "--positions",
-        1_600_000,
-        "--hidden",
-        32,
-    ]
-    for flag in ("--tuning", "--notuning"):
-        run = trained(runs_dir, f"population{flag[1:]}", *settings, flag)
-        members = [f"{run}@{own['name']}@latest" for own in tdleaf_json("status", run)["networks"]]
-        ratings = [report_match(member, "material", "--nodes", 300, "--games", 100)["elo"] for member in members]
-        print(f"{flag}: the members' mean is {statistics.mean(ratings):+.0f} Elo over material")
+    """Does population-based training rescue the networks whose learning rates are far too low and far too high?"""
+    example = Path(__file__).parent.parent / "examples" / "population.toml"
+    settings = ["--config", example, "--positions", 1_600_000, "--hidden", 32]
+    runs = [trained(runs_dir, f"population{flag[1:]}", *settings, flag) for flag in ("--tuning", "--notuning")]
+    for name in ("timid", "wild"):
+        report_match(*(f"{run}@{name}@latest" for run in runs), "--nodes", 1000, "--games", 400)
 
 
 def widening(runs_dir: str) -> None:
