@@ -95,7 +95,8 @@ class OutsideSearcher:
             )
         except _FAILURES as error:
             raise InputError(f"{self._name} does not answer as a UCI engine ({error!r}). Check the command.") from error
-        engine.protocol.loop.set_exception_handler(lambda *_: None)  # a killed engine leaves failed futures behind
+        # After an engine is killed, asyncio would complain of its failed futures and of its missing exit status.
+        logging.getLogger("asyncio").setLevel(logging.CRITICAL)
         try:
             engine.configure(self._options(engine))
         except (*_FAILURES, InputError) as error:
