@@ -7,7 +7,11 @@ import secrets
 from collections.abc import Mapping
 from pathlib import Path
 
+import numpy as np
+
 from tdleaf.errors import InputError
+from tdleaf.matches.elo import Elo
+from tdleaf.matches.players import bundled
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights, encode_weights
 from tdleaf.ratings.bradley_terry import Estimate, Result
@@ -23,6 +27,15 @@ _YOUNG_UPDATES = 100  # until then, a network that started from nothing has good
 _FALL_ELO = 30
 _MAX_SNAPSHOTS, _MIN_SNAPSHOTS_EACH = 400, 8
 _RIVAL_REACH_ELO = 400  # games against a network that is further away tell little
+
+
+def _is_the_bundled_network(weights: Weights) -> bool:
+    """Its rating is known, so the rating and the gain of its fork must agree. A fork's copy has rounding errors."""
+    known = bundled("default").weights
+    assert known is not None
+    return (weights.architecture, weights.shape) == (known.architecture, known.shape) and all(
+        np.allclose(tensor, known.tensors[name], atol=1e-5) for name, tensor in weights.tensors.items()
+    )
 
 
 class RatingKeeper:
@@ -86,7 +99,11 @@ class RatingKeeper:
         self._frozen(snapshot, weights)
         old, resumed = self.ratings, {snapshot.network: snapshot.name} if snapshot.update else {}
         snapshots = {snapshot.name: snapshot} | old.snapshots
-        self._store(dataclasses.replace(old, snapshots=snapshots, resumed_from=old.resumed_from | resumed))
+        estimates = old.estimates
+        if old.anchor == "reference" and snapshot.name not in old.snapshots and _is_the_bundled_network(weights):
+            estimates = [*estimates, Estimate(snapshot.name, "default", Elo(0, 0, 0))]
+        resumed_from = old.resumed_from | resumed
+        self._store(dataclasses.replace(old, snapshots=snapshots, resumed_from=resumed_from, estimates=estimates))
 
     def new_job(self, snapshot: Snapshot, weights: Weights, seconds: float, is_last: bool = False) -> RatingJob:
         files = {rival: self._whole_file(rival) for rival in self._rivals(snapshot)}

@@ -150,3 +150,9 @@ def test_only_a_clearly_weaker_network_with_a_current_rating_copies_a_healthy_on
     copies = dict.fromkeys(keeper.ratings.best, 0)
     assert [population.model_for(network, keeper.ratings, copies) for network in copies] == [None, None, model]
     assert population.model_for("weak", keeper.ratings, copies | {"weak": 1}) is None
+
+
+def test_a_fork_of_the_bundled_network_begins_at_its_rating(chess_keeper):
+    chess_keeper.add_baseline(Snapshot(network="main", update=0), bundled("default").weights)
+    rate(chess_keeper, "main", 10, {"main@0": WINS, "reference": EVEN})
+    assert chess_keeper.ratings.scale.lead("main@0", "default").elo == pytest.approx(0, abs=1)
