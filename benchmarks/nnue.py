@@ -16,8 +16,8 @@ from common import TDLEAF, parser
 THREADS = 4
 
 
-def nodes_per_second(command: list[str]) -> int:
-    return int(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-2])
+def nodes_per_second(command: list[str], typed: str = "") -> int:
+    return int(subprocess.run(command, input=typed, check=True, capture_output=True, text=True).stdout.split()[-2])
 
 
 def megabytes(network: Path, threads: int) -> float:
@@ -28,8 +28,7 @@ def megabytes(network: Path, threads: int) -> float:
 
 
 def bench(network: Path) -> int:
-    answer = subprocess.run([*TDLEAF, "uci", network], input="bench\n", check=True, capture_output=True, text=True)
-    return int(answer.stdout.split()[-2])
+    return nodes_per_second([*TDLEAF, "uci", str(network)], typed="bench\n")
 
 
 def main() -> None:

@@ -196,13 +196,13 @@ class RatingKeeper:
         old = self.ratings
         lost = {name for name, own in old.snapshots.items() if own.update > reached.get(own.network, own.update)}
         if lost:
-            ratings = Ratings(
-                {name: own for name, own in old.snapshots.items() if name not in lost},
-                [result for result in old.results if not {result.first, result.second} & lost],
-                {network: name for network, name in old.best.items() if name not in lost},
-                {network: name for network, name in old.resumed_from.items() if name not in lost},
-                [each for each in old.estimates if not {each.first, each.second} & lost],
-                old.anchor,
+            ratings = dataclasses.replace(
+                old,
+                snapshots={name: own for name, own in old.snapshots.items() if name not in lost},
+                results=[result for result in old.results if not {result.first, result.second} & lost],
+                best={network: name for network, name in old.best.items() if name not in lost},
+                resumed_from={network: name for network, name in old.resumed_from.items() if name not in lost},
+                estimates=[each for each in old.estimates if not {each.first, each.second} & lost],
             )
             for network in reached:
                 ratings = self._with_best(ratings, network)

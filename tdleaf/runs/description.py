@@ -35,9 +35,7 @@ class Description:
     settings: dict[str, Any]
     parent: Parent | None = None
     game_fingerprint: str = ""
-    digests: dict[str, str] = field(
-        default_factory=dict
-    )  # of the files that the settings rule and start_positions name
+    digests: dict[str, str] = field(default_factory=dict)  # of the user's rule and start positions
     changed_at: dict[str, int] = field(default_factory=dict)  # the update at which the user last changed each setting
     writers: list[str] = field(default_factory=list)  # the latest launches on S3, by which copies are compared
 

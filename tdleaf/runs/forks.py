@@ -9,7 +9,7 @@ from tdleaf.agents.schedule import Tuned, for_new_run, grown, may_widen
 from tdleaf.config.settings import DEFAULT_GAME, Config
 from tdleaf.envs.defaults import defaults_of
 from tdleaf.errors import InputError
-from tdleaf.matches.players import checked_game
+from tdleaf.matches.players import BASELINES, checked_game
 from tdleaf.nn.parameters import Parameters
 from tdleaf.nn.training_state import NamedSlots, cold_slots, named_slots
 from tdleaf.nn.weights import Weights
@@ -76,7 +76,7 @@ def _from_run(player: str, runs_dir: str, game: str | None) -> Origin:
 
 
 def find_origin(player: str, runs_dir: str, game: str | None) -> Origin:
-    if player in ("material", "random") or player.startswith("uci:"):
+    if player in BASELINES or player.startswith("uci:"):
         raise InputError(f"A run cannot begin as {player}. Give --init_from a run, a weights file or default.")
     if names_a_run(player, runs_dir):
         return _from_run(player, runs_dir, game)
