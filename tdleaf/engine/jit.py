@@ -160,7 +160,7 @@ class _LinkOnlyCompiler(compiler.Compiler):
 
 def kernel(function: Function) -> Function:
     """A function that only compiled code calls, and that is never inlined."""
-    options = _OPTIONS | {"no_cpython_wrapper": True}
+    options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": False}  # else it inherits its first caller's
     return cast(Function, Kernel(function, targetoptions=options, pipeline_class=_LinkOnlyCompiler))
 
 
