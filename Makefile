@@ -2,9 +2,14 @@ PYTHON ?= python3
 RUN ?= demo
 BIN := .venv/bin
 
-.PHONY: install train test test-kubernetes lint lock
+.PHONY: install install-light train test test-kubernetes lint lock
 
 install: .venv/installed
+
+# Without TensorFlow: for playing, matches and volunteering.
+install-light: | $(BIN)/python
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --requirement requirements-light.txt
+	$(BIN)/pip install --quiet --no-deps --editable .
 
 # Flags go in ARGS: make train RUN=quick ARGS="--minutes 3"
 train: .venv/installed

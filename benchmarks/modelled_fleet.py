@@ -49,7 +49,7 @@ def train(words: list[str], workers: int, factor: float, began: Any, ready: Any)
     def exchange_and_wait(network: NetworkClient, update: Any) -> None:
         exchange(network, update)
         if not began.value and update.vector is not None:
-            while network.cluster.orders.learners < workers:
+            while network.cluster.orders.shares.get("worker", 1) > 1 / workers:
                 time.sleep(0.1)
             ready.release()
             while not began.value:

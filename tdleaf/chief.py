@@ -18,7 +18,7 @@ from tdleaf.cluster.control.population_tuning import copy_one_network
 from tdleaf.cluster.control.progress import Progress
 from tdleaf.cluster.control.rating_scheduler import RatingScheduler
 from tdleaf.cluster.control.run_log import RunLog
-from tdleaf.cluster.protocol import ChiefState, Heartbeat, Layout, Orders, Plan, decode, encode
+from tdleaf.cluster.protocol import PLAYING_ROLES, ChiefState, Heartbeat, Layout, Orders, Plan, decode, encode
 from tdleaf.cluster.ps.hooks import PeriodicHook, Timer
 from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, sweep_sessions
 from tdleaf.cluster.start import Start
@@ -121,6 +121,9 @@ class Chief:
 
     def _finish(self) -> None:
         self._tick()
+        if self._fleet.count("reception"):  # its next heartbeat has the volunteers' last credits
+            self._stop.wait(self._fleet.beat_seconds + _TICK_SECONDS)
+            self._tick()
         self._progress_line.clear()
         self._write_last_checkpoint()
         wait = Wait("the tester's last rating", _LAST_RATINGS_SECONDS, quiet_seconds=4)
@@ -147,7 +150,7 @@ class Chief:
             caller=os.environ.get("TDLEAF_CALLER", ""),
         )
         self._log.record("start", record)
-        state = ChiefState(first_position=total.positions, tuned=dict(saved.tuned))
+        state = ChiefState(first_position=total.positions, tuned=dict(saved.tuned), credits={"": saved.volunteers})
         if self._start.launch.job and self._start.launch.job == saved.job.name:
             _log.info("The job %s has used %.1f minutes of its limit already.", saved.job.name, saved.job.seconds / 60)
             state.elapsed_seconds = saved.job.seconds
@@ -214,11 +217,10 @@ class Chief:
 
     def _control_feeds(self) -> dict[Any, Any]:
         fleet, ops = self._fleet, self._connection.chief
-        learner = "worker" if self._config.mode == "gradients" else "trainer"
-        leases, group = fleet.leases_and_group(learner, self._config, self._progress.lately)
+        leases, group = fleet.leases_and_group(self._config, self._progress.lately)
         orders = Orders(
             size=self._connection.plan.layout.size,
-            learners=max(fleet.count(learner), 1),
+            shares=fleet.shares(),
             leases=leases,
             group=group,
             beat_seconds=fleet.beat_seconds,
@@ -239,9 +241,17 @@ class Chief:
         self._progress.note(checkpointing.named_counters(self._config, table), now)
         self._fleet.hear(heartbeats, now)
         self._ratings.hear(heartbeats)
-        self._state.elapsed_seconds = now
-        self._state.status = self._progress.status(self._fleet, self._ratings.keeper.ratings.current)
-        self._shared.write(self._state)
+        self._share_state(heartbeats, now)
+
+    def _share_state(self, heartbeats: list[Heartbeat], now: float) -> None:
+        state, fleet = self._state, self._fleet
+        state.elapsed_seconds = now
+        state.credits |= {heartbeat.id: heartbeat.credits for heartbeat in heartbeats if heartbeat.credits}
+        state.host_positions = fleet.positions_by_launch()
+        state.rollout_workers = fleet.count("rollout")
+        status = self._progress.status(fleet, self._ratings.keeper.ratings.current)
+        state.status = dataclasses.replace(status, volunteers=state.volunteers)
+        self._shared.write(state)
 
     def _watch(self) -> None:
         """Shows progress, and warns of what holds it up."""
@@ -254,8 +264,8 @@ class Chief:
         if not self._has_its_folder():
             self._failure = f"The folder {self._start.held.place} has been moved or deleted, so training has stopped."
         if (still := progress.now - progress.moved_at) > _STALL_SECONDS:
-            roles = ["worker", "trainer"] if self._config.mode == "replay" else ["worker"]
-            missing = next((role for role in roles if not self._fleet.count(role)), None)
+            lacks_trainer = self._fleet.count("rollout") and not self._fleet.count("trainer")
+            missing = "worker" if not self._fleet.count(*PLAYING_ROLES) else "trainer" if lacks_trainer else None
             cause = (
                 f"no {missing} is connected. Start one with `tdleaf {missing}`" if missing else "see the workers' logs"
             )
@@ -292,13 +302,14 @@ class Chief:
 
     def _summarise(self, table: Any) -> None:
         self._progress.note(checkpointing.named_counters(self._config, table), self._stopwatch.read())
-        self._log.record_progress(self._progress.summary(self._fleet, self._ratings.keeper.ratings.current))
+        summary = self._progress.summary(self._fleet, self._ratings.keeper.ratings.current)
+        self._log.record_progress(dataclasses.replace(summary, volunteers=self._state.volunteers))
 
     def _checkpoint_from(self, fetched: Any) -> Checkpoint:
         job = JobProgress(
             name=self._start.launch.job, seconds=self._progress.now, first_position=self._state.first_position
         )
-        return checkpointing.checkpoint_from_ps(self._config, fetched, self._state.tuned, job)
+        return checkpointing.checkpoint_from_ps(self._config, fetched, self._state, job)
 
     def _read_checkpoint(self) -> Checkpoint:
         return self._checkpoint_from(self._connection.run(self._connection.chief.read_all, seconds=60))

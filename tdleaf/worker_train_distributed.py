@@ -1,6 +1,6 @@
 """A worker copies the global network, plays itself, and pushes what it learns. `agents/loop.py` has the loop.
 
-In replay mode, a worker sends its episodes to a trainer instead. It serves each network of a population in turn.
+It serves each network of a population in turn.
 """
 
 import functools
@@ -11,15 +11,14 @@ import numpy as np
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.learner import ReplayLearner
-from tdleaf.agents.loop import Forwarder, Learner, learn_one_round
+from tdleaf.agents.loop import learn_one_round
 from tdleaf.cluster.client.cluster_client import ClusterClient
-from tdleaf.cluster.client.network_client import NetworkClient, RolloutClient
+from tdleaf.cluster.client.network_client import NetworkClient
 from tdleaf.cluster.protocol import ProcessConfig
 from tdleaf.cluster.ps.environment import release_memory
 from tdleaf.nn.weights import Weights
 from tdleaf.runs.start_positions import decode_start_positions
 
-_MESSAGE_POSITIONS = 1024
 _RELEASE_SECONDS = 60
 _CROWDED_CORES = 0.5  # with less for each worker, memory is scarcer than time
 _START_POSITIONS_SECONDS = 900
@@ -30,8 +29,8 @@ def run_worker(process: ProcessConfig) -> None:
     cluster = ClusterClient(process, "worker")
     config, seeds = cluster.config, cluster.join().spawn(cluster.config.population)
     encoded = cluster.call(lambda ps: ps.run(ps.member.start_positions, seconds=_START_POSITIONS_SECONDS))
-    start_positions, learns = decode_start_positions(encoded), config.mode == "gradients"
-    networks = [(NetworkClient if learns else RolloutClient)(cluster, index) for index in range(len(seeds))]
+    start_positions = decode_start_positions(encoded)
+    networks = [NetworkClient(cluster, index) for index in range(len(seeds))]
 
     def peers_of(network: NetworkClient) -> list[Weights]:
         return [peer.weights for peer in networks if peer is not network and config.opponents == "peers"]
@@ -39,8 +38,7 @@ def run_worker(process: ProcessConfig) -> None:
     rounds = []
     for network, generator in zip(networks, map(np.random.default_rng, seeds), strict=True):
         self_play = kind_of(config.game).self_play(generator, functools.partial(peers_of, network), start_positions)
-        learner: Learner = ReplayLearner(generator) if learns else Forwarder(_MESSAGE_POSITIONS)
-        rounds.append(functools.partial(learn_one_round, self_play, learner, network))
+        rounds.append(functools.partial(learn_one_round, self_play, ReplayLearner(generator), network))
 
     released_at = time.monotonic()
     for one_round in itertools.cycle(rounds):

@@ -51,7 +51,19 @@ def run(start):
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that none is left to run alone at the end."""
-    slow = ["hosts", "faults", "compiling", "train", "object_storage", "docs", "stopping", "trainers", "compare", "api"]
+    slow = [
+        "hosts",
+        "faults",
+        "volunteers",
+        "compiling",
+        "train",
+        "object_storage",
+        "docs",
+        "stopping",
+        "trainers",
+        "compare",
+        "api",
+    ]
     order = {f"test_{name}": place for place, name in enumerate(slow)}
     items.sort(key=lambda item: order.get(item.path.stem, len(slow)))
 

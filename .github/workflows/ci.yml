@@ -21,3 +21,19 @@ jobs:
         with:
           init-shell: none
       - run: .ci/run
+
+  light:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [ubuntu-latest, windows-latest, macos-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - run: pip install --constraint requirements.lock --requirement requirements-light.txt
+      - run: pip install --no-deps .
+      - run: python tests/light_check.py

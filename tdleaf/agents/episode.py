@@ -1,7 +1,8 @@
 """A played game, and the training samples that a rule makes of it."""
 
 import dataclasses
-from collections.abc import Sequence
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -59,37 +60,54 @@ class Episode:
     root_is_quiet: Array
     final: float  # the result, or the last value if the game was cut short
     tree: Samples  # inner nodes, kept only for TreeStrap
+    plies: Array | None = None  # chess: the engine's records of both sides' moves, from which the rest can be made
 
     def __len__(self) -> int:
         return len(self.values)
 
 
-_COLUMNS = [field.name for field in dataclasses.fields(Episode) if field.name not in ("final", "tree")]
+_COLUMNS = [field.name for field in dataclasses.fields(Episode) if field.name not in ("final", "tree", "plies")]
 _TREE_COLUMNS = [field.name for field in dataclasses.fields(Samples)]
 
 
+def as_columns(episodes: Sequence[Episode]) -> dict[str, Array]:
+    """The rows of all episodes, one after another."""
+    columns = {name: np.concatenate([getattr(episode, name) for episode in episodes]) for name in _COLUMNS}
+    columns["lengths"] = np.array([len(episode) for episode in episodes], np.int32)
+    columns["finals"] = np.array([episode.final for episode in episodes], np.float32)
+    return columns | tree_columns(episodes)
+
+
+def tree_columns(episodes: Sequence[Episode]) -> dict[str, Array]:
+    columns = dict(zip(_TREE_COLUMNS, Samples.joined([episode.tree for episode in episodes]).columns(), strict=True))
+    return columns | {"tree_lengths": np.array([len(episode.tree) for episode in episodes], np.int32)}
+
+
+def slices(lengths: Array) -> list[slice]:
+    """Where each episode's rows lie in a column."""
+    return [slice(start, end) for start, end in itertools.pairwise([0, *np.cumsum(lengths).tolist()])]
+
+
+def trees_of(columns: Mapping[str, Array]) -> list[Samples]:
+    nodes = Samples(*(columns[name] for name in _TREE_COLUMNS))
+    return [nodes[rows] for rows in slices(columns["tree_lengths"])]
+
+
+def from_columns(columns: Mapping[str, Array]) -> list[Episode]:
+    parts = zip(slices(columns["lengths"]), columns["finals"].tolist(), trees_of(columns), strict=True)
+    return [
+        Episode(**{name: columns[name][rows] for name in _COLUMNS}, final=final, tree=tree)
+        for rows, final, tree in parts
+    ]
+
+
 def encode_episodes(episodes: Sequence[Episode], update: int, generation: int) -> bytes:
-    """Whole episodes as one message, stamped with the weights that played them."""
-    tensors = {name: np.concatenate([getattr(episode, name) for episode in episodes]) for name in _COLUMNS}
-    tensors |= {name: np.concatenate([getattr(episode.tree, name) for episode in episodes]) for name in _TREE_COLUMNS}
-    tensors["lengths"] = np.array([(len(episode), len(episode.tree)) for episode in episodes], np.int32)
-    tensors["finals"] = np.array([episode.final for episode in episodes], np.float32)
-    return safetensors.numpy.save(tensors | {"stamp": np.array([update, generation], np.int64)})
+    """Whole episodes as one message for a trainer, stamped with the weights that played them."""
+    return safetensors.numpy.save(as_columns(episodes) | {"stamp": np.array([update, generation], np.int64)})
 
 
 def decode_episodes(message: bytes) -> tuple[list[Episode], int, int]:
     """The inverse of `encode_episodes`."""
-    tensors = safetensors.numpy.load(message)
-    row_ends, tree_ends = np.cumsum(tensors["lengths"], axis=0)[:-1].T
-    columns = {name: np.split(tensors[name], row_ends) for name in _COLUMNS}
-    trees = [np.split(tensors[name], tree_ends) for name in _TREE_COLUMNS]
-    episodes = [
-        Episode(
-            **{name: parts[index] for name, parts in columns.items()},
-            final=final,
-            tree=Samples(*(parts[index] for parts in trees)),
-        )
-        for index, final in enumerate(tensors["finals"].tolist())
-    ]
-    update, generation = tensors["stamp"].tolist()
-    return episodes, update, generation
+    columns = safetensors.numpy.load(message)
+    update, generation = columns["stamp"].tolist()
+    return from_columns(columns), update, generation

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tdleaf.config.settings import DEFAULT_GAME
+from tdleaf.config.settings import DEFAULT_GAME, Config
 from tdleaf.engine.memory import Array, new_table
 from tdleaf.envs.chess.game import material_logits
 from tdleaf.envs.game import load_game
@@ -19,6 +19,7 @@ from tdleaf.search.searcher import Limit, Searcher
 
 if TYPE_CHECKING:
     from tdleaf.agents.self_play import SelfPlay
+    from tdleaf.agents.transcripts import Transcripts
 
 Rivals = Callable[[], Sequence[Weights]]
 
@@ -54,6 +55,11 @@ class GameKind:
 
         return PlainSelfPlay(load_game(self.game), generator, rivals)
 
+    def transcripts(self, config: Config) -> "Transcripts":
+        from tdleaf.agents.transcripts import Transcripts
+
+        return Transcripts(config)
+
     def require_chess(self, feature: str) -> None:
         raise InputError(f"{feature} is for chess, not {self.game}.")
 
@@ -85,6 +91,11 @@ class ChessKind(GameKind):
         from tdleaf.agents.self_play import ChessSelfPlay
 
         return ChessSelfPlay(generator, rivals, start_positions)
+
+    def transcripts(self, config: Config) -> "Transcripts":
+        from tdleaf.agents.transcripts import ChessTranscripts
+
+        return ChessTranscripts(config)
 
     def require_chess(self, feature: str) -> None:
         """Chess has every feature."""

@@ -70,7 +70,7 @@ class ReplayLearner:
     def buffer_fill(self) -> float:
         """From 0 to 1: how full the buffer is, compared with one that has been there for the whole run."""
         stage = self._stage
-        expected = min(self._buffer.capacity / _SLACK**2, stage.positions // stage.learners)
+        expected = min(self._buffer.capacity / _SLACK**2, int(stage.positions * stage.share))
         return min(len(self._buffer) / expected, 1) if expected and stage.config.replay else 1
 
     @property

@@ -1,4 +1,4 @@
-"""The one loop of training. Workers, rollout workers and trainers differ only in the three objects that it gets."""
+"""The one loop of training. Workers and trainers differ only in the three objects that it gets."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -82,29 +82,3 @@ def learn_one_round(games: Games, learner: Learner, network: GlobalNetwork) -> N
     while learner.is_due:
         learner.step()
     network.exchange(learner.update())
-
-
-class Forwarder:
-    """The learner of a rollout worker. It makes no step, and passes its episodes on to a trainer."""
-
-    is_due = False
-
-    def __init__(self, positions_per_message: int) -> None:
-        self._positions_per_message = positions_per_message
-        self._episodes: list[Episode] = []
-
-    def follow(self, stage: Stage) -> int:
-        return self._positions_per_message
-
-    def add(self, episodes: Sequence[Episode]) -> None:
-        self._episodes += episodes
-
-    def start_from(self, trained: Trained) -> None:
-        raise AssertionError("no step is ever due")
-
-    def step(self) -> None:
-        raise AssertionError("no step is ever due")
-
-    def update(self) -> Update:
-        episodes, self._episodes = self._episodes, []
-        return Update(episodes=episodes)

@@ -109,7 +109,7 @@ class Stage:
     config: Config
     positions: int = 0  # that the network has learned from
     optimiser_steps: int = 0
-    learners: int = 1
+    share: float = 1  # of the run's games that this learner gets
     gradients_per_update: int = 1
     steps_per_push: int = 1
     copies: int = 0  # how often population-based training has overwritten the network
@@ -120,8 +120,8 @@ class Stage:
         config = self.config
         assert config.buffer_size and config.batch_size
         window = round(defaults_of(config.game).window.at(self.positions))
-        share = max(window // self.learners, round(_MIN_BUFFERED_BATCHES * config.batch_size))
-        return max(min(share, config.buffer_size // (self.learners * config.population)), 1)
+        wanted = max(window * self.share, _MIN_BUFFERED_BATCHES * config.batch_size)
+        return max(round(min(wanted, config.buffer_size * self.share / config.population)), 1)
 
     @property
     def learning_rate(self) -> float:

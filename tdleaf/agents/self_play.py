@@ -25,7 +25,7 @@ from tdleaf.search.score_scale import params_for
 _PLAYED_OUT_SHARE = 1 / 8  # the other games stop once they are decided, or long
 _DECISIVE_CENTIPAWNS = (300, 600)  # each game draws its own margin, so that the data thins out gradually
 _LONG_GAME_PLIES = 120
-_TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so that a buffer holds many games
+TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so that a buffer holds many games
 _HARD_NODES_FACTOR = 50
 _START_ATTEMPTS = 1000
 _TABLE_MEGABYTES = 0.25
@@ -68,11 +68,19 @@ class SelfPlay(abc.ABC):
 
 
 def _thinned(tree: Samples, moves: int, generator: np.random.Generator) -> Samples:
-    return tree[generator.permutation(len(tree))[: _TREE_NODES_PER_MOVE * moves]] if len(tree) else tree
+    return tree[generator.permutation(len(tree))[: TREE_NODES_PER_MOVE * moves]] if len(tree) else tree
 
 
-def chess_episode(plies: Array, result: int | None, tree: Samples = _NO_TREE) -> Episode:
-    """An episode from the engine's `PLY` records. `result` is White's, or None for a game that was cut short."""
+def chess_result(plies: Array, status: int) -> int | None:
+    """For White, or None for a game that was cut short. `status` is the engine's, after the last ply."""
+    if status == c.ONGOING:
+        return None
+    return sign(int(plies["side"][-1])) if status == c.CHECKMATE else 0
+
+
+def chess_episode(all_plies: Array, result: int | None, tree: Samples = _NO_TREE, players: int = 1) -> Episode:
+    """An episode from the engine's `PLY` records. With two `players`, it has only the first one's moves."""
+    plies = all_plies[::players]
     signs = sign(plies["side"]).astype(np.float32)
     values = value_of(signs * plies["score"])
     return Episode(
@@ -86,6 +94,7 @@ def chess_episode(plies: Array, result: int | None, tree: Samples = _NO_TREE) ->
         root_is_quiet=plies["root_quiet"] != 0,
         final=float(values[-1] if result is None else result),
         tree=tree,
+        plies=all_plies,
     )
 
 
@@ -135,20 +144,17 @@ class ChessSelfPlay(SelfPlay):
         own.keep_tree(config.rule == "tree_strap")
         white, black = (own, rival) if int(start[-1]) & 1 == c.WHITE else (rival, own)
         length = min(config.max_plies, most_plies or config.max_plies)
-        plies, status = white.play(black, length, decisive), own.status()
-        if status == c.ONGOING:
-            return plies, None
-        return plies, sign(int(plies["side"][-1])) if status == c.CHECKMATE else 0
+        plies = white.play(black, length, decisive)
+        return plies, chess_result(plies, own.status())
 
     def _episode(self, plies: Array, result: int | None) -> Episode:
-        plies, nodes = plies[:: len(self._engines)], self._engines[0].tree()
+        players, nodes = len(self._engines), self._engines[0].tree()
         tree = _NO_TREE
         if len(nodes):
             targets = value_of(nodes["score"]).astype(np.float32)
-            tree = _thinned(
-                Samples(nodes["position"], targets, nodes["bound"].astype(np.int8)), len(plies), self.generator
-            )
-        return chess_episode(plies, result, tree)
+            tree = Samples(nodes["position"], targets, nodes["bound"].astype(np.int8))
+            tree = _thinned(tree, len(plies[::players]), self.generator)
+        return chess_episode(plies, result, tree, players)
 
     def _play_one(self, config: Config) -> Episode:
         start = self.random_start(config)

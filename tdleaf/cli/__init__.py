@@ -80,6 +80,9 @@ def _exit_after(words: Sequence[str], command: Command | None = None) -> NoRetur
         place = f"{error.filename}: " if error.filename else ""
         _log.error("%s%s. Check the path, its permissions and the disk's space.", place, error.strerror or error)
         status = 1
+    except ModuleNotFoundError as error:
+        _log.error("This needs %s, which is not installed. Run `make install` or `pip install .`.", error.name)
+        status = 1
     except MemoryError:
         _log.error("Out of memory. Close other programs, or ask for less.")
         status = 1

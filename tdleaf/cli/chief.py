@@ -27,8 +27,8 @@ def run(call: Call) -> int:
 
     def open_gate(start: Start) -> GateConfig:
         token = run_token(start.held.path, given_token, renew=bool(call["new_token"]))
-        _invite(start, listener, None if given_token else token)
-        return GateConfig(listener, token)
+        _show_how_to_join(start, listener, None if given_token else token)
+        return GateConfig(listener, token, start.held.path)
 
     return train(call, open_gate)
 
@@ -43,14 +43,14 @@ def run_classic(call: Call) -> int:
     token = classic_token(call, hosts)
     listener = sockets.listen_on(sockets.Address.parse(call.arguments[1]))
 
-    def open_gate(_: Start) -> GateConfig:
+    def open_gate(start: Start) -> GateConfig:
         _log.info("Letting in %s on port %d.", ", ".join(sorted(listed)), listener.getsockname()[1])
-        return GateConfig(listener, token, listed)
+        return GateConfig(listener, token, start.held.path, listed)
 
     return train(call, open_gate, testers=0)
 
 
-def _invite(start: Start, listener: socket.socket, token: str | None) -> None:
+def _show_how_to_join(start: Start, listener: socket.socket, token: str | None) -> None:
     """`token` is None if the user has given it. Only a terminal shows a token, so that no log file holds one."""
     first, *others = sockets.own_addresses(sockets.Address(*listener.getsockname()[:2]))
     config, command, advice = start.run.config, ["tdleaf", "worker", str(first)], ", with the same TDLEAF_TOKEN"

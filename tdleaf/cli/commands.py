@@ -41,7 +41,7 @@ def _games(text: str, default: int | None = None) -> Flag:
 
 
 _CONFIG = Flag("config", str, "A TOML file of settings. Flags overrule it.")
-_TOKEN_FILE = Flag("token_file", str, "A file that holds the run's token. Without it, TDLEAF_TOKEN is used.")
+_TOKEN_FILE = Flag("token_file", str, "A file that holds the token or invitation. Without it, TDLEAF_TOKEN is used.")
 _TOKENS = [_TOKEN_FILE, Flag("token", str, "The token itself. Other users of this host can see it for a moment.")]
 _GAME = Flag("game", str, "The game. It is needed for your own game, and where no player tells it.")
 _RULE = Flag("rule", str, "The run's rule, if that is your own: FILE.py:NAME.")
@@ -174,9 +174,16 @@ _SECTIONS = {
             "worker", "HOST:PORT", "Add this machine's cores to a run.", "192.168.1.20:2222", [*_WORKER, *_TOKENS]
         ),
         _command(
+            "invite",
+            "RUN NAME",
+            "Make a token with which a friend can only play for a run.",
+            "big Ada",
+            [Flag("revoke", bool, "Withdraw this volunteer's token, also from a running chief."), _JSON, _RUNS_DIR],
+        ),
+        _command(
             "trainer",
             "HOST:PORT",
-            "Add a trainer to a run in replay mode.",
+            "Add a trainer, for volunteers or replay mode.",
             "192.168.1.20:2222",
             [SETTINGS["trainers"], *_JOINING, _RULE, *_TOKENS],
         ),

@@ -1,6 +1,7 @@
 """`doctor`: checks this install, or each step of joining a chief."""
 
 import contextlib
+import importlib.util
 import platform
 from collections.abc import Callable
 
@@ -13,6 +14,8 @@ from tdleaf.cluster.gate.sockets import Address
 from tdleaf.cluster.gate.tokens import own_token
 from tdleaf.engine.cache import cache_folder
 from tdleaf.errors import Error, InputError
+from tdleaf.host.isolation import isolate
+from tdleaf.host.loopback_check import check_loopback
 from tdleaf.matches.players import bundled
 from tdleaf.search.outside_engine import EngineCommand
 from tdleaf.search.searcher import Limit
@@ -35,9 +38,8 @@ def _check_engine() -> None:
 
 
 def _check_training() -> None:
-    from tdleaf.host.isolation import isolate
-    from tdleaf.host.loopback_check import check_loopback
-
+    if not importlib.util.find_spec("tensorflow"):
+        return _passed("this is a light install: it plays and volunteers, and `make install` lets it train too")
     with isolate() as isolation:
         check_loopback(isolation)
     _passed("a TensorFlow ps answers another process over loopback")

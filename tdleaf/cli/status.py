@@ -107,6 +107,11 @@ def status_lines(found: RunStatus) -> list[str]:
     if status.queue:
         counts = [f"{count:,} {name.replace('_', ' ')}" for name, count in dataclasses.asdict(status.queue).items()]
         lines += ["", f"Episodes: {', '.join(counts)}"]
+    if status.volunteers:
+        credits = [
+            (name, positions, f"{status.share_of(positions):.1%}") for name, positions in status.volunteers.items()
+        ]
+        lines += ["", *table(["volunteer", "positions", "of the run"], credits)]
     if status.hosts:
         columns = ["host", "workers", "trainers", "testers", "positions/s", "staleness", "last contact (s)"]
         lines += ["", *table(columns, [dataclasses.astuple(host) for host in status.hosts])]

@@ -10,7 +10,7 @@ from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cli.common import settings_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.server import GateConfig
-from tdleaf.cluster.ps.environment import check_cpu
+from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.cluster.start import Start
 from tdleaf.config.settings import DEFAULT_GAME, Launch
 from tdleaf.errors import Error
@@ -35,7 +35,7 @@ def train(call: Call, open_gate: Callable[[Start], GateConfig] | None = None, **
     learned, where = settings_of(call)
     launch = Launch(**defaults | where)
     folder = RunFolder.named(call.arguments[0], launch.runs_dir)
-    check_cpu()
+    check_tensorflow()
     interrupt_on_stop_signals()
     with claim(folder) as claimed:
         start = Start.of(claimed.held, folder, learned, launch, listens=open_gate is not None)

@@ -4,26 +4,37 @@ from tdleaf.cli.common import classic_token, settings_of, token_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
-from tdleaf.cluster.ps.environment import check_cpu
+from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.config.settings import Launch
 from tdleaf.errors import InputError
 from tdleaf.host.join import Offer, join
+from tdleaf.system.processes import lower_priority
 
 
 def offer_of(role: str, call: Call, run_name: str | None = None) -> Offer:
     launch = Launch(**settings_of(call)[1])
-    count = {"worker": launch.worker_count(), "trainer": launch.trainers, "tester": 1}[role]
+    count = {
+        "worker": launch.worker_count(),
+        "trainer": 1 if launch.trainers is None else launch.trainers,
+        "tester": 1,
+    }[role]
     if count == 0:
         raise InputError(f"--{role}s must be at least 1.")
-    check_cpu()
+    if role == "worker":
+        lower_priority()
+    else:
+        check_tensorflow()
     return Offer(role=role, count=count, launch=launch, game=call["game"], rule=call.given.get("rule"), run=run_name)
 
 
 def join_by_token(role: str, call: Call) -> int:
     address, token = Address.parse(call.arguments[0]), token_of(call)
     if token is None:
-        raise InputError("Joining needs the chief's token. Set TDLEAF_TOKEN, or give --token_file.")
-    return join(offer_of(role, call), GateClient(address, token))
+        raise InputError("Joining needs an invitation, or the chief's token. Set TDLEAF_TOKEN, or give --token_file.")
+    gate = GateClient(address, token)
+    if gate.is_volunteer and role != "worker":
+        raise InputError(f"An invitation is for `tdleaf worker` only. A {role} needs the run's own token.")
+    return join(offer_of(role, call), gate)
 
 
 def join_by_address(role: str, call: Call) -> int:

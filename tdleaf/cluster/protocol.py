@@ -1,6 +1,8 @@
 """What the roles tell each other: typed messages, and the outcomes of a step on the ps. No TensorFlow."""
 
+import collections
 import enum
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -16,6 +18,7 @@ from tdleaf.system.user_code import source_digest
 
 PROTOCOL_VERSION = 3
 MAX_LEASES = 256  # for each network
+PLAYING_ROLES, LEARNING_ROLES = ("worker", "rollout"), ("worker", "trainer")
 Message = TypeVar("Message")
 
 
@@ -103,7 +106,7 @@ class Orders:
     """What changes as the run goes. Each heartbeat fetches it."""
 
     size: int = 0  # of the plan's layout; when it changes, the network has been widened
-    learners: int = 1  # processes that hold a share of the replay buffer
+    shares: dict[str, float] = field(default_factory=dict)  # by role: the part of all games that one learner gets
     leases: int = 1  # gradients that may be under way at once, for each network
     group: int = 1  # pushes that make one update
     beat_seconds: float = 1
@@ -123,7 +126,7 @@ class Totals:
 
 @dataclass(frozen=True, kw_only=True)
 class Heartbeat:
-    """A worker's, trainer's or tester's report to the chief. `clock` is the sender's own."""
+    """A process's report to the chief. `clock` is the sender's own."""
 
     id: str
     role: str
@@ -137,6 +140,8 @@ class Heartbeat:
     delay_seconds: float = 0  # its slowest recent call to the ps, by which its next heartbeat may be late
     ticket: str | None = None  # of an idle tester; each earns one rating job
     result: RatingResult | None = None
+    guests: Sequence["Heartbeat"] = ()  # the reception reports for its rollout workers
+    credits: dict[str, int] = field(default_factory=dict)  # by volunteer: the positions that it has accepted so far
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,5 +169,13 @@ class ChiefState:
     first_position: int = 0  # the run's count of positions when the limits began to count
     tuned: dict[str, Tuned] = field(default_factory=dict)
     status: Status | None = None
+    credits: dict[str, dict[str, int]] = field(default_factory=dict)  # from the checkpoint, and from each reception
+    host_positions: dict[str, int] = field(default_factory=dict)  # by launch id
+    rollout_workers: int = 0
     hangs: int = 0  # times that the ps has stopped answering
     finished: bool = False
+
+    @property
+    def volunteers(self) -> dict[str, int]:
+        """The positions that each has played for the run, the most first."""
+        return dict(sum(map(collections.Counter, self.credits.values()), collections.Counter[str]()).most_common())

@@ -223,7 +223,9 @@ class Launch:
     job: str = _setting("", "Launches with the same job share one limit, so a restart gets only the rest.")
     init_from: str = _setting("", "The player that a new run begins as.")
     workers: int | None = _setting(None, "Self-play processes here. Without it, one for each core.", 0, 1024, kind=int)
-    trainers: int = _setting(1, "Trainer processes here, in replay mode.", 0, 256)
+    trainers: int | None = _setting(
+        None, "Trainers here, for volunteers and replay mode. Without it, as many as are needed.", 0, 256, kind=int
+    )
     testers: int = _setting(1, "Tester processes here.", 0, 64)
     suites: tuple[str, ...] = _setting((), "An EPD suite for the tester to score. May be repeated.")
     engines: tuple[str, ...] = _setting((), "A UCI engine's command, for the tester to play. May be repeated.")

@@ -13,7 +13,7 @@ import numpy as np
 from numba.core.registry import cpu_target
 
 from tdleaf.engine import constants as c
-from tdleaf.engine import games, search, stack
+from tdleaf.engine import games, replaying, search, stack
 from tdleaf.engine.cache import cache_folder
 from tdleaf.engine.jit import build_entry_points
 from tdleaf.engine.memory import BUCKET_BYTES, Array
@@ -51,7 +51,7 @@ def prepare() -> None:
         _log.info("Compiling the chess engine for this CPU. This takes about a minute, once.")
     try:
         with filelock.FileLock(cache_folder() / "lock", timeout=_COMPILE_SECONDS):
-            build_entry_points(stack, two_view_screlu, attack_states, dispatch, search, games)
+            build_entry_points(stack, two_view_screlu, attack_states, dispatch, search, games, replaying)
             _compiled_mark().touch()
     except filelock.Timeout as error:
         raise Error(f"Another process is stuck compiling in {cache_folder()}. End it, and try again.") from error
@@ -72,6 +72,12 @@ def list_inputs(kernel: Callable[[Any, Array, Array], None], packed: Array, colu
     inputs = np.empty((len(packed), 2, columns), np.int16)
     kernel(_scratch.state, np.ascontiguousarray(packed), inputs)
     return inputs
+
+
+def are_legal_positions(packed: Array) -> bool:
+    """The one function that is safe to call on any rows of four words."""
+    prepare()
+    return replaying.are_legal_positions(_scratch.state, np.array(packed, order="C"))
 
 
 class Engine:
@@ -205,3 +211,7 @@ class Engine:
         """Plays a game as White from the position that both engines hold. Returns `state.PLY` records."""
         plies = np.empty(max_plies, PLY)
         return plies[: games.play_game(self._state, black._state, black is self, decisive_score, plies)]
+
+    def replay(self, plies: Array) -> bool:
+        """Fills in `state.PLY` records from their lines, from the position held. False if a move is illegal."""
+        return replaying.replay_game(self._state, plies)

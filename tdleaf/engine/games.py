@@ -30,12 +30,12 @@ def describe_search(s: State, ply: Ply) -> None:
     ply.depth = s.depth
     ply.side = root.side
     ply.leaf_side = leaf.side
-    ply.leaf_static = s.pv_static
+    ply.leaf_static = s.pv_static and s.pv_length <= RECORDED_PV
     ply.root_quiet = not root.checkers and not is_noisy(root, s.pv[0])
 
 
 @inline
-def _waiting_side_is_in_check(s: State) -> bool:
+def waiting_side_is_in_check(s: State) -> bool:
     s.frames[1].position = s.frames[0].position
     p = s.frames[1].position
     pass_turn(p)
@@ -45,7 +45,7 @@ def _waiting_side_is_in_check(s: State) -> bool:
 @entry_point
 def wander(s: State, plies: int, seed: int, reached: Words) -> bool:
     """Plays random moves from the root. False if the root is illegal or the game has ended."""
-    if _waiting_side_is_in_check(s):
+    if waiting_side_is_in_check(s):
         return False
     for _ in range(plies):
         if game_status(s) != c.ONGOING:

@@ -7,7 +7,6 @@ gate and the tunnel each hold a socket from the other side, and are the only way
 
 import contextlib
 import ctypes
-import fcntl
 import os
 import socket
 import struct
@@ -91,6 +90,8 @@ def _unshare() -> list[str]:
 
 def _send_namespaces(channel: socket.socket) -> None:
     """Runs in a process of its own. Sends a listener and the namespaces, or else the reason why there are none."""
+    import fcntl  # Windows has none, and volunteers there import this module
+
     try:
         descriptors = [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in _unshare()]
         with socket.socket() as any_socket:

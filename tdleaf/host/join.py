@@ -3,14 +3,18 @@
 import contextlib
 import dataclasses
 import logging
+import math
 import socket
 import time
 from collections.abc import Sequence
 from functools import partial
 
+from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.tunnel import run_tunnel
-from tdleaf.cluster.protocol import ProcessConfig, RunInfo
+from tdleaf.cluster.gate.watcher import watch
+from tdleaf.cluster.protocol import PLAYING_ROLES, ProcessConfig, RunInfo
+from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config, Launch
 from tdleaf.errors import Error, InputError
@@ -37,34 +41,63 @@ class Offer:
     run: str | None = None
 
 
-def _admitted_run(offer: Offer, gate: GateClient) -> RunInfo:
-    """The chief's run, with this host's names for its game and rule. The chief is told why a host cannot take part."""
-    run = gate.ask_patiently(offer.launch.wait_seconds).run
+def _admitted(offer: Offer, gate: GateClient) -> tuple[Offer, RunInfo]:
+    """The role to take, and the chief's run with this host's names for its game and rule.
+
+    The chief is told why a host cannot take part.
+    """
+    welcome = gate.ask_patiently(offer.launch.wait_seconds)
+    run, source = welcome.run, f"The run at {gate.address}"
     if offer.run not in (None, run.name):
         raise InputError(f"The chief at {gate.address} trains {run.name!r}, not {offer.run!r}. Give the same name.")
+    only_plays = offer.role == "worker" and (gate.is_volunteer or run.config.mode == "replay")
+    role = "rollout" if only_plays else offer.role
     try:
-        config = trusted_config(run, offer.role, offer.game, offer.rule, f"The run at {gate.address}")
+        if role == "trainer" and not (run.config.mode == "replay" or welcome.has_volunteers):
+            raise InputError(f"{source} has no use for a trainer. Start its chief with --mode replay.")
+        config = trusted_config(run, role, offer.game, offer.rule, source)
     except InputError as error:
         with contextlib.suppress(Error):
             gate.ask("nothing", because=f"its {offer.role} cannot take part. {error}")
         raise
-    return dataclasses.replace(run, config=config)
+    return dataclasses.replace(offer, role=role), dataclasses.replace(run, config=config)
 
 
 def join(offer: Offer, gate: GateClient) -> int:
-    """Returns the exit status, when the run has ended."""
-    with Supervisor() as supervisor, isolation.isolate(offer.launch.allow_unprotected_ps) as network:
-        with supervisor.interruptible():
-            run = _admitted_run(offer, gate)
-        supervisor.start(
-            Child("tunnel", partial(run_tunnel, gate, network.listener, network.is_guarded), ends_host=True)
-        )
-        _log.info("Joining the run %s at %s with %s.", run.name, gate.address, counted(offer.count, offer.role))
+    """Returns the exit status when the run has ended. A host that waits without end stays for the next launch."""
+    with Supervisor() as supervisor:
+        while True:
+            with supervisor.interruptible():
+                admitted, run = _admitted(offer, gate)
+            _log.info("Joining the run %s at %s with %s.", run.name, gate.address, counted(offer.count, offer.role))
+            take_part = _send_episodes if admitted.role == "rollout" else _use_the_ps
+            status = take_part(supervisor, admitted, run, gate)
+            if status or supervisor.signals or math.isfinite(offer.launch.wait_seconds):
+                return status
+            supervisor.kill_all_but()
+
+
+def _watcher(offer: Offer, gate: GateClient, process: ProcessConfig) -> Child:
+    return Child("watcher", partial(watch, gate, process.launch_id, offer.role in PLAYING_ROLES), ends_host=True)
+
+
+def _send_episodes(supervisor: Supervisor, offer: Offer, run: RunInfo, gate: GateClient) -> int:
+    process = _process_config(offer, run.config, "", str(gate.address))
+    with supervisor.interruptible():
+        kind_of(run.config.game).prepare()
+    supervisor.start(_watcher(offer, gate, process))
+    return _supervise(supervisor, roles.members("rollout", offer.count, process, gate))
+
+
+def _use_the_ps(supervisor: Supervisor, offer: Offer, run: RunInfo, gate: GateClient) -> int:
+    check_tensorflow()
+    with isolation.isolate(offer.launch.allow_unprotected_ps) as network:
+        tunnel_address = f"127.0.0.1:{network.listener.getsockname()[1]}"
+        process = _process_config(offer, run.config, tunnel_address, str(gate.address))
+        supervisor.start(Child("tunnel", partial(run_tunnel, gate, network.listener, network.is_guarded)))
+        supervisor.start(_watcher(offer, gate, process))
         with supervisor.interruptible():
             roles.preload(run, None if offer.role == "tester" else offer.role)
-        process = _process_config(
-            offer, run.config, f"127.0.0.1:{network.listener.getsockname()[1]}", str(gate.address)
-        )
         return _serve(supervisor, offer, process, network.namespaces)
 
 
@@ -100,7 +133,12 @@ def _serve(supervisor: Supervisor, offer: Offer, process: ProcessConfig, namespa
     with supervisor.interruptible():
         arguments = [RatingRunner.for_launch(process.game, offer.launch)] if offer.role == "tester" else []
     enter = partial(isolation.enter, namespaces)
-    for child in roles.members(offer.role, offer.count, process, *arguments, prepare=enter, ends_host=True):
+    children = roles.members(offer.role, offer.count, process, *arguments, prepare=enter, ends_host=True)
+    return _supervise(supervisor, children)
+
+
+def _supervise(supervisor: Supervisor, children: Sequence[Child]) -> int:
+    for child in children:
         supervisor.start(child)
     while (status := supervisor.poll()) is None and not supervisor.signals:
         pass

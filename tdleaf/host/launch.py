@@ -8,9 +8,10 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from tdleaf.cluster.gate.server import GateConfig, run_gate
-from tdleaf.cluster.protocol import ChiefState
+from tdleaf.cluster.protocol import ChiefState, ProcessConfig
 from tdleaf.cluster.start import Start
 from tdleaf.host import roles
+from tdleaf.host.episode_service import EpisodeService
 from tdleaf.host.isolation import Isolation, isolate
 from tdleaf.host.supervisor import Child, Supervisor
 from tdleaf.runs.live import LIVE_FILE, LiveMark
@@ -25,19 +26,26 @@ _GOODBYE_SECONDS = 1.0  # for the gate to tell other hosts that the run is over
 def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: Callable[[], None]) -> int:
     """Returns the exit status, when the run has ended. `report` runs in a process of its own meanwhile."""
     shared = SharedState(ChiefState)
-    with isolate(start.launch.allow_unprotected_ps) as isolation:
+    with isolate(start.launch.allow_unprotected_ps) as isolation, contextlib.ExitStack() as stack:
         ports, fronts, port = isolation.ps_ports(start.launch.ps)
+        process = _process_config(start, port)
+        episodes = EpisodeService(start, process, isolation.enter)
+        if gate or start.run.config.mode == "replay":
+            stack.enter_context(episodes.listening())
         if gate:
-            supervisor.start(Child("gate", partial(run_gate, gate, port, start.run, shared), isolation.enter))
+            body = partial(run_gate, gate, port, episodes.address, start.run, shared)
+            supervisor.start(Child("gate", body, isolation.enter))
         with supervisor.interruptible():
             roles.preload(start.run, "worker" if start.workers else None)
         with _marked_live(start, port, isolation):
-            for child in _children(start, port, partial(roles.run_role, "ps", ports), fronts, shared):
+            serve = partial(roles.run_role, "ps", ports)
+            servers = [Child(f"ps {index}", partial(serve, index, fronts)) for index in range(start.launch.ps)]
+            for child in [*servers, *_clients(start, process, episodes.address, shared)]:
                 child.prepare = isolation.enter
                 supervisor.start(child)
             supervisor.start(Child("reporter", report, vital=False))
             try:
-                status = _oversee(supervisor, shared)
+                status = _oversee(supervisor, shared, episodes)
             finally:
                 last_status = _stop_training(supervisor)
     if gate:
@@ -56,33 +64,39 @@ def _marked_live(start: Start, port: int, isolation: Isolation) -> Iterator[None
         (start.held.path / LIVE_FILE).unlink(missing_ok=True)
 
 
-def _children(
-    start: Start, port: int, serve: Callable[..., None], fronts: list[socket.socket], shared: SharedState[ChiefState]
-) -> list[Child]:
-    launch, address = start.launch, f"127.0.0.1:{port}"
-    process = roles.process_config(
+def _process_config(start: Start, port: int) -> ProcessConfig:
+    address = f"127.0.0.1:{port}"
+    return roles.process_config(
         start.run.config,
         ps_address=address,
         shown_address=address,
-        wait_seconds=launch.wait_seconds + _STOP_SECONDS,  # the chief gives up first, and says why
+        wait_seconds=start.launch.wait_seconds + _STOP_SECONDS,  # the chief gives up first, and says why
         learners=start.workers,
         is_local=True,
     )
+
+
+def _clients(start: Start, process: ProcessConfig, reception: str, shared: SharedState[ChiefState]) -> list[Child]:
+    if start.run.config.mode == "replay":
+        workers = roles.members("rollout", start.workers, process, reception)
+    else:
+        workers = roles.members("worker", start.workers, process)
     return [
-        *(Child(f"ps {index}", partial(serve, index, fronts)) for index in range(launch.ps)),
-        Child("chief", partial(roles.run_role, "chief", start, address, shared), ends_host=True),
-        *roles.members("worker", start.workers, process),
-        *roles.members("trainer", launch.trainers if start.run.config.mode == "replay" else 0, process),
-        *roles.members("tester", launch.testers, process, start.rating_runner, start.tester_duty, vital=False),
+        Child("chief", partial(roles.run_role, "chief", start, process.ps_address, shared), ends_host=True),
+        *workers,
+        *roles.members("tester", start.launch.testers, process, start.rating_runner, start.tester_duty, vital=False),
     ]
 
 
-def _oversee(supervisor: Supervisor, shared: SharedState[ChiefState]) -> int:
+def _oversee(supervisor: Supervisor, shared: SharedState[ChiefState], episodes: EpisodeService) -> int:
     """Returns the exit status when a child ends the run, or 0 on a signal."""
     hangs = 0
     while (status := supervisor.poll()) is None and not supervisor.signals:
-        if hangs < (reported := (shared.read() or ChiefState()).hangs):
-            hangs = reported
+        state = shared.read() or ChiefState()
+        for child in episodes.new_children(state.rollout_workers):
+            supervisor.start(child)
+        if hangs < state.hangs:
+            hangs = state.hangs
             supervisor.replace_hung(*(name for name in supervisor.names if name.startswith("ps ")))
     return status or 0
 

@@ -27,11 +27,14 @@ _ENTRY_POINTS = {
     "worker": "tdleaf.worker_train_distributed:run_worker",
     "trainer": "tdleaf.trainer:run_trainer",
     "tester": "tdleaf.tester:run_tester",
+    "reception": "tdleaf.reception:run_reception",
+    "rollout": "tdleaf.rollout_worker:run_rollout_worker",
 }
 
 
 def _entry_point(role: str) -> Any:
-    load_tensorflow()
+    if role != "rollout":
+        load_tensorflow()
     module, _, function = _ENTRY_POINTS[role].partition(":")
     return getattr(importlib.import_module(module), function)
 
@@ -81,9 +84,11 @@ def process_config(
 
 
 def members(role: str, count: int, process: ProcessConfig, *arguments: Any, **traits: Any) -> list[Child]:
-    """Workers, trainers or testers. Only the first speaks of waits. `traits` are fields of `Child`."""
-    configs = [dataclasses.replace(process, speaks=process.speaks and index == 0) for index in range(count)]
-    return [
-        Child(f"{role} {index}", partial(run_role, role, own, *arguments), **traits)
-        for index, own in enumerate(configs)
-    ]
+    """Processes of one role. Only the first speaks of waits. `traits` are fields of `Child`."""
+    return [member(role, index, process, *arguments, **traits) for index in range(count)]
+
+
+def member(role: str, index: int, process: ProcessConfig, *arguments: Any, **traits: Any) -> Child:
+    own = dataclasses.replace(process, speaks=process.speaks and index == 0)
+    name = "worker" if role == "rollout" else role
+    return Child(f"{name} {index}", partial(run_role, role, own, *arguments), **traits)

@@ -40,6 +40,7 @@ class RunState:
     counters: dict[str, Counters]
     tuned: dict[str, Tuned] = field(default_factory=dict)
     job: JobProgress = field(default_factory=JobProgress)
+    volunteers: dict[str, int] = field(default_factory=dict)  # the positions that each has played
 
     @property
     def total(self) -> Counters:

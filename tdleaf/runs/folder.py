@@ -12,6 +12,7 @@ from tdleaf.errors import InputError, suggest
 from tdleaf.runs.s3.store import Store
 
 Value = TypeVar("Value")
+INVITATIONS_FILE = "invitations.json"
 DESCRIPTION_FILE = "run.json"
 STUDY_FILE = "study.json"
 _MAX_NAME_BYTES = 200

@@ -24,7 +24,7 @@ class Refusals:
 
 @dataclass(frozen=True, kw_only=True)
 class QueueAccount:
-    """Replay mode: each episode that was sent is in just one of the other counts."""
+    """Each episode that a rollout worker has sent is in just one of the other counts."""
 
     sent: int
     dropped_old: int
@@ -74,11 +74,15 @@ class Status(Figures):
 
     networks: list[NetworkStatus]
     queue: QueueAccount | None = None
+    volunteers: dict[str, int] = field(default_factory=dict)  # the positions that each has played for the run
     workers: int = 0
     positions_per_second: int = 0
     seconds_left: float | None = None
     buffer_fill: float = 1  # below 1 while the replay buffers refill, after a resume or a fork
     hosts: list[HostStatus] | None = None
+
+    def share_of(self, positions: int) -> float:
+        return min(positions / max(self.positions, 1), 1)
 
     def as_json(self) -> dict[str, Any]:
         fields = msgspec.to_builtins(self)
@@ -138,12 +142,22 @@ def describe(
     )
 
 
+def _rating_part(status: Status, anchor: str) -> str:
+    rating = status.estimate()
+    estimate = rating and (rating.bound or f"{round(rating.elo):+} ±{rating.margin:.0f}")
+    return f"{estimate} Elo against {anchor}" if estimate else "not rated yet"
+
+
+def contribution_line(status: Status, positions: int, anchor: str) -> str:
+    """For a host that has joined the run."""
+    return f"{positions:,} positions | {status.share_of(positions):.0%} of the run | {_rating_part(status, anchor)}"
+
+
 def progress_line(status: Status, elapsed_seconds: float, anchor: str) -> str:
     """The last parts are left out if the line would not fit 80 columns."""
-    rating, left = status.estimate(), status.seconds_left
-    estimate = rating and (rating.bound or f"{round(rating.elo):+} ±{rating.margin:.0f}")
+    left = status.seconds_left
     parts = [
-        f"{estimate} Elo against {anchor}" if estimate else "not rated yet",
+        _rating_part(status, anchor),
         f"{duration(elapsed_seconds)} so far" if left is None else f"{duration(left)} left",
         *([f"buffer refilling: {status.buffer_fill:.0%}"] if status.buffer_fill < 1 else []),
         f"{status.positions_per_second:,} positions/s",

@@ -1,5 +1,6 @@
 """How a stored run stands."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,7 @@ def stored_status(run: RunFolder) -> RunStatus:
     config, live, checkpoint = read_description(run).config, is_live(run), newest_checkpoint(run)
     counters = checkpoint.state.counters if checkpoint else {name: Counters() for name in config.network_names()}
     status = describe(counters, read_ratings(run).current)
+    status = dataclasses.replace(status, volunteers=checkpoint.state.volunteers if checkpoint else {})
     if live and (progress := last_progress(run)) and progress.updates >= status.updates:
         status = progress
     return RunStatus(run=run.name, game=config.game, live=live, status=status)

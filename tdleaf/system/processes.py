@@ -22,6 +22,7 @@ from tdleaf.system.console import start_logging
 _log = logging.getLogger(__name__)
 # A child's exit status. After the first two, a restart would not help; any other but 0 is worth one.
 GAVE_UP, BAD_INPUT, RESTART = 71, 72, 75
+_NICENESS = 10
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
 # Forked children share their parent's TensorFlow and compiled code. Elsewhere forking is not safe.
 CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -61,6 +62,12 @@ def raise_file_limit() -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 1 << 16)), hard))
 
 
+def lower_priority() -> None:
+    """Lets the machine's other programs come first. Children inherit this."""
+    own = psutil.Process()
+    own.nice(getattr(psutil, "IDLE_PRIORITY_CLASS", None) or max(own.nice(), _NICENESS))
+
+
 def kill_family(pid: int) -> None:
     """Kills a process and all that it has started."""
     with contextlib.suppress(psutil.Error):
@@ -85,7 +92,7 @@ def follow_parent(parent: int) -> None:
     """
 
     def watch() -> None:
-        while os.getppid() == parent:
+        while os.getppid() == parent and psutil.pid_exists(parent):  # Windows keeps a dead parent's id
             time.sleep(0.25)
         os._exit(1)
 

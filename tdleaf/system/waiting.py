@@ -1,11 +1,13 @@
 """Time that leaves out suspension, and waits that are neither silent nor endless."""
 
 import logging
+import math
 import time
 
 _log = logging.getLogger(__name__)
 _REPEAT_SECONDS = 10
 _MAX_REPEAT_SECONDS = 60
+_ENDLESS_REPEAT_SECONDS = 3600
 
 
 class Stopwatch:
@@ -42,8 +44,11 @@ class Wait:
         waited = self._stopwatch.read()
         if self._next_word <= waited < self._seconds and self._speaks:
             why = f" ({reason})" if reason else ""
-            _log.info("Waiting for %s%s, for up to %.0f s more.", self._what, why, self._seconds - waited)
-            self._next_word = waited + min(max(_REPEAT_SECONDS, waited / 2), _MAX_REPEAT_SECONDS)
+            is_endless = math.isinf(self._seconds)
+            how_long = "" if is_endless else f", for up to {self._seconds - waited:.0f} s more"
+            _log.info("Waiting for %s%s%s.", self._what, why, how_long)
+            longest_silence = _ENDLESS_REPEAT_SECONDS if is_endless else _MAX_REPEAT_SECONDS
+            self._next_word = waited + min(max(_REPEAT_SECONDS, waited / 2), longest_silence)
         return waited >= self._seconds
 
     def failure(self) -> str:

@@ -5,7 +5,7 @@ import pytest
 from support import random_boards, self_play_of
 
 from tdleaf.agents.episode import Episode, Samples
-from tdleaf.agents.loop import Forwarder, Trained, learn_one_round
+from tdleaf.agents.loop import Trained, learn_one_round
 from tdleaf.agents.networks import initial_parameters, material_weights, parameters_of
 from tdleaf.agents.optimiser import LocalOptimiser
 from tdleaf.agents.replay import ReplayBuffer
@@ -102,12 +102,6 @@ def test_without_replay_each_game_is_one_step_on_its_own_leaves(learner):
     for update in rounds(learner, stage_of(replay=False, root_targets=False), 5).updates:
         (episode,) = update.episodes
         assert update.samples == episode.leaf_is_static.sum()
-
-
-def test_a_forwarder_passes_episodes_on_and_never_pulls():
-    network = rounds(Forwarder(300), stage_of(), 2)
-    assert network.pulls == 0
-    assert all(update.vector is None and sum(map(len, update.episodes)) >= 300 for update in network.updates)
 
 
 @pytest.mark.parametrize(("positions", "held", "fill"), [(0, 0, 1), (10**6, 0, 0), (10**6, 500, 0.5), (10**6, 1440, 1)])

@@ -159,7 +159,8 @@ def test_episodes_cross_the_wire_whole():
     decoded, *stamp = decode_episodes(encode_episodes(episodes, 12, 34))
     assert stamp == [12, 34]
     np.testing.assert_equal(
-        [dataclasses.astuple(each) for each in decoded], [dataclasses.astuple(each) for each in episodes]
+        [dataclasses.astuple(each) for each in decoded],
+        [dataclasses.astuple(dataclasses.replace(each, plies=None)) for each in episodes],
     )
 
 

@@ -65,7 +65,7 @@ def test_a_cold_optimiser_starts_gently_and_a_mean_of_gradients_steps_further():
     [(0, 2, 50_000), (8 * 10**6, 2, 500_000), (10**9, 2, 4 * 10**6), (0, 70, 5120)],
 )
 def test_the_buffer_grows_with_the_run(positions, learners, share):
-    assert stage(positions=positions, learners=learners).buffer_size == share
+    assert stage(positions=positions, share=1 / learners).buffer_size == share
 
 
 def test_the_average_reaches_back_over_a_share_of_the_run():

@@ -42,7 +42,18 @@ def fleet_of(workers, is_local, cores=1):
 )
 def test_a_fleet_gets_only_the_leases_that_keep_it_busy(workers, cores, is_local, given, leases, group):
     config, lately = Config(gradients_per_update=given), Counters(gradient_us=1, cpu_us=10)
-    assert fleet_of(workers, is_local, cores).leases_and_group("worker", config, lately) == (leases, group)
+    assert fleet_of(workers, is_local, cores).leases_and_group(config, lately) == (leases, group)
+
+
+def test_the_replay_window_is_shared_out_as_the_games_are():
+    def beat(name, role, guests=()):
+        where = {"host": "h", "launch_id": "l", "is_local": True}
+        return Heartbeat(id=name, role=role, clock=0, totals=Totals(), guests=guests, **where)
+
+    fleet, volunteers = Fleet(), [beat(f"v{at}", "rollout") for at in range(6)]
+    learners = [beat(f"{role}{at}", role) for role in ("worker", "trainer") for at in range(2)]
+    fleet.hear([*learners, beat("r", "reception", volunteers)], 0)
+    assert fleet.shares() == {"worker": 1 / 8, "trainer": 3 / 8}
 
 
 def test_a_learner_that_is_kept_waiting_makes_more_steps_for_each_push(monkeypatch):

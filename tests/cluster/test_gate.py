@@ -10,7 +10,7 @@ import threading
 import pytest
 from support import TOKEN, eventually, free_port
 
-from tdleaf.cluster.gate import client, sockets, tokens
+from tdleaf.cluster.gate import client, invitations, sockets, tokens
 from tdleaf.cluster.gate import server as gate
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.protocol import ChiefState, RunInfo
@@ -22,7 +22,7 @@ RUN = RunInfo(name="r", id="id", config=Config(), shards=1)
 
 
 @pytest.fixture
-def open_gate():
+def open_gate(tmp_path):
     """Returns the gate's address, and the list of what has reached the ps."""
     loop, reached = asyncio.new_event_loop(), []
     thread = threading.Thread(target=loop.run_forever)
@@ -38,8 +38,8 @@ def open_gate():
 
     def open_gate(token=TOKEN, listed=()):
         ps = loop.run_until_complete(asyncio.start_server(echo, "127.0.0.1", 0))
-        config = gate.GateConfig(sockets.listen_on(sockets.Address("127.0.0.1", 0)), token, frozenset(listed))
-        server = gate.Gate(config, ps.sockets[0].getsockname()[1], RUN, SharedState(ChiefState))
+        config = gate.GateConfig(sockets.listen_on(sockets.Address("127.0.0.1", 0)), token, tmp_path, frozenset(listed))
+        server = gate.Gate(config, ps.sockets[0].getsockname()[1], "", RUN, SharedState(ChiefState))
         thread.start()
         asyncio.run_coroutine_threadsafe(server.serve(), loop)
         return sockets.Address(*config.listener.getsockname()), reached
@@ -69,11 +69,71 @@ def test_only_the_token_gets_through(open_gate, caplog):
         careless.wrap_socket(socket.create_connection(("127.0.0.1", address.port))) as stranger,
         contextlib.suppress(OSError),
     ):
-        stranger.sendall(b'{"protocol": 3, "version": "%s", "wants": "ps"}\nhello' % gate.__version__.encode())
+        stranger.sendall(b'{"protocol": 3, "version": "%s", "wants": "ps"}\n' % gate.__version__.encode())
         assert stranger.recv(100) == b""
     assert reached == []
     assert echoed(address, TOKEN) == b"hello"
     assert "Refused 127.0.0.1: it does not have the token" in caplog.text
+
+
+def test_an_invitation_gets_the_status_but_never_the_ps_and_ends_when_it_is_withdrawn(open_gate, tmp_path, caplog):
+    address, reached = open_gate()
+    ada, bob = (GateClient(address, invitations.invite(tmp_path, name)) for name in ("Ada", "Bob"))
+    assert ada.ask().run == RUN
+    with pytest.raises(Error, match="does not answer as a tdleaf chief"):
+        echoed(address, ada.token)
+    assert reached == [] and "Refused Ada: an invitation does not lead to the ps" in caplog.text
+
+    async def listen_until_withdrawn():
+        (reader, _), _ = await ada.dial("end")
+        invitations.revoke(tmp_path, "Ada")
+        with contextlib.suppress(OSError):
+            await asyncio.wait_for(reader.read(), 60)
+        return reader.at_eof() or isinstance(reader.exception(), ConnectionError)
+
+    assert asyncio.run(listen_until_withdrawn())
+    with pytest.raises(InputError, match="has been withdrawn"):
+        ada.ask()
+    assert bob.ask().run == RUN
+    assert bob.token[-32:] not in (tmp_path / "invitations.json").read_text()
+    assert (tmp_path / "invitations.json").stat().st_mode & 0o777 == 0o600
+
+
+def test_an_invitation_cannot_pose_as_the_chief_or_as_a_holder_of_the_token(open_gate, tmp_path, caplog):
+    """This gate has all that Ada knows, and invitations of its own."""
+    (real := tmp_path / "real").mkdir()
+    ada, bob = (invitations.invite(real, name) for name in ("Ada", "Bob"))
+    address, reached = open_gate(token=ada)
+    for _ in range(2):
+        with pytest.raises(InputError, match="is not for the run at"):
+            GateClient(address, bob).ask()
+        invitations.invite(tmp_path, f"someone {_}")
+    assert "invitation is unknown" not in caplog.text  # Bob has not told it his secret
+
+    key = tokens.tls_context(invitations.read_invitations(tmp_path).key, server=False)
+    with key.wrap_socket(socket.create_connection(("127.0.0.1", address.port)), server_hostname="volunteer") as thief:
+        thief.sendall(b'{"wants": "ps"}\n')
+        with contextlib.suppress(OSError):
+            assert thief.recv(100) == b""
+    assert reached == []
+    with pytest.raises(InputError, match="cut short"):
+        GateClient(address, bob[:-1]).ask()
+    with pytest.raises(InputError, match="cannot be a chief's token"):
+        tokens.run_token(tmp_path, ada)
+
+
+def test_one_invitation_has_only_so_many_connections(open_gate, tmp_path, monkeypatch):
+    monkeypatch.setattr(gate, "MAX_VOLUNTEER_CONNECTIONS", 3)
+    address, _ = open_gate()
+    ada, bob = (GateClient(address, invitations.invite(tmp_path, name)) for name in ("Ada", "Bob"))
+
+    async def crowd():
+        held = [await ada.dial("end") for _ in range(3)]
+        with pytest.raises(Error, match="does not answer"):
+            await ada.dial("end")
+        return [*held, await bob.dial("end")]
+
+    assert len(asyncio.run(crowd())) == 4
 
 
 def test_a_connection_that_breaks_is_not_said_to_lack_the_token(open_gate, caplog):

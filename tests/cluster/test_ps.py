@@ -157,7 +157,7 @@ def test_a_delayed_pull_gives_the_parameters_of_so_many_updates_ago(address):
 
 def test_the_episode_queue_is_bounded_and_counted(address):
     cluster = Cluster(address)
-    outcomes = [cluster.send("send_episodes", episodes=2) for _ in range(ops.MAX_QUEUED_MESSAGES + 1)]
+    outcomes = [cluster.send("send_episodes", episodes_queued=2) for _ in range(ops.MAX_QUEUED_MESSAGES + 1)]
     assert outcomes == [Outcome.ACCEPTED] * ops.MAX_QUEUED_MESSAGES + [Outcome.FULL]
     messages, table = cluster.worker.run(cluster.worker.networks[0].take_episodes)
     assert [getattr(rows(table)[0], name) for name in ("episodes_queued", "episodes_taken")] == [

@@ -67,7 +67,8 @@ def test_on_the_plainest_cpu_with_bounds_checked(run, start, tmp_path):
     assert "Compiling" in run("match", "material", "random", "--games", 2, "--nodes", 100, env=env).err
     tests = [ROOT / "tests" / "engine" / f"test_{name}.py" for name in ("search", "networks", "rules_of_chess")]
     tests.append(ROOT / "tests" / "test_value_model.py")  # for the kernels of training
-    chosen = "signature or leaf or perft or mates or incremental or numpy or threads or traces"
+    tests.append(ROOT / "tests" / "agents" / "test_transcripts.py")  # for those that strangers' bytes reach
+    chosen = "fuzzed or legal_just or signature or leaf or perft or mates or incremental or numpy or threads or traces"
     done = start(
         "-m",
         "pytest",

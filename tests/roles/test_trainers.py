@@ -12,8 +12,9 @@ def test_replay_holds_its_ratio_and_counts_every_episode(run):
     run("train", "r", *SMALL, "--mode", "replay", "--samples_per_position", 2, "--positions", 150_000, "--testers", 0)
     status = run("status", "r", "--json").json
     queue = status["queue"]
-    assert queue["sent"] == status["episodes"] and queue["dropped_old"] == queue["dropped_at_restart"] == 0
-    assert 1.9 < status["samples"] / (status["positions"] * queue["received"] / status["episodes"]) < 2.05
+    assert queue["received"] == status["episodes"] and queue["dropped_old"] == queue["dropped_at_restart"] == 0
+    assert 150_000 <= status["positions"] < 152_000  # the limit counts only what a trainer has learned from
+    assert 1.9 < status["samples"] / status["positions"] < 2.05
 
 
 def test_replay_accounts_for_episodes_and_outlives_a_trainer(start, run, tmp_path):
@@ -34,7 +35,7 @@ def test_replay_accounts_for_episodes_and_outlives_a_trainer(start, run, tmp_pat
     process.finish()
     status = run("status", "r", "--json").json
     queue = status["queue"]
-    assert queue["sent"] == status["episodes"]
+    assert queue["received"] == status["episodes"]
     assert min(queue.values()) >= 0
     # Only a trainer that is stopped loses episodes, and only those of one take: four messages of about 1,100 positions.
     assert queue["unconfirmed"] < 4 * 4 * 1500 * status["episodes"] / status["positions"] < queue["received"]

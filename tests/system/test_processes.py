@@ -2,7 +2,7 @@ import time
 
 import pytest
 
-from tdleaf.cluster.ps.environment import check_cpu
+from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.errors import Error
 from tdleaf.system.processes import usable_cores
 from tdleaf.system.waiting import Stopwatch
@@ -38,7 +38,7 @@ def test_a_stopwatch_leaves_out_a_suspension(monkeypatch):
 def test_a_cpu_without_avx_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("platform.machine", lambda: "x86_64")
     (tmp_path / "cpuinfo").write_text("flags : fpu sse2 avx avx2\n")
-    check_cpu(tmp_path / "cpuinfo")
+    check_tensorflow(tmp_path / "cpuinfo")
     (tmp_path / "cpuinfo").write_text("flags : fpu sse2\n")
     with pytest.raises(Error, match="needs a CPU with AVX"):
-        check_cpu(tmp_path / "cpuinfo")
+        check_tensorflow(tmp_path / "cpuinfo")

@@ -1,4 +1,4 @@
-"""A worker's, trainer's or tester's lasting tie to the run: it connects, sends heartbeats and reconnects."""
+"""A process's lasting tie to the run: it connects, sends heartbeats and reconnects."""
 
 import collections
 import dataclasses
@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 _RETRY_SECONDS = 0.3
 _SILENT_SECONDS = 4  # past its due time, a missing heartbeat counts as an outage
 _DELAYS_KEPT = 100
-_LEARNING_ROLES = ("worker", "trainer")
+_SEEDED_ROLES = ("worker", "trainer", "reception")
 
 
 def _but_for_size(run: RunInfo) -> RunInfo:
@@ -47,7 +47,9 @@ class ClusterClient:
         self.totals = Totals()
         self.buffer_fill = 1.0
         self.ticket: str | None = None
-        self._role = role
+        self.guests: list[Heartbeat] = []
+        self.credits: dict[str, int] = {}
+        self.role = role
         self._id = secrets.token_hex(6)
         self._connection: Connection | None = None
         self._connected = threading.Event()
@@ -62,7 +64,7 @@ class ClusterClient:
 
     def join(self) -> np.random.SeedSequence:
         """Seeds that no other process of this run has had, or will have."""
-        role = _LEARNING_ROLES.index(self._role)
+        role = _SEEDED_ROLES.index(self.role)
 
         def join(connection: Connection) -> np.random.SeedSequence:
             number = connection.run(connection.member.join, {connection.member.role: role})[role]
@@ -104,7 +106,7 @@ class ClusterClient:
     def _beat(self, connection: Connection, result: RatingResult | None = None) -> bool:
         heartbeat = Heartbeat(
             id=self._id,
-            role=self._role,
+            role=self.role,
             host=self.process.host,
             launch_id=self.process.launch_id,
             is_local=self.process.is_local,
@@ -115,6 +117,8 @@ class ClusterClient:
             delay_seconds=self._delay_seconds,
             ticket=self.ticket,
             result=result,
+            guests=self.guests,
+            credits=self.credits,
         )
         delivered, orders = connection.run(connection.member.beat, {connection.member.heartbeat: encode(heartbeat)})
         self.orders = decode(orders, Orders)
@@ -129,7 +133,7 @@ class ClusterClient:
             leave(RESTART)
         try:
             source = f"The run at {process.shown_address}"
-            self.config = trusted_config(plan.run, self._role, process.game, process.rule, source)
+            self.config = trusted_config(plan.run, self.role, process.game, process.rule, source)
         except InputError as error:
             _log.error("%s", error)
             leave(BAD_INPUT)
@@ -142,7 +146,7 @@ class ClusterClient:
             connection = None
             try:
                 self._follow(fetch_plan(address, is_local))
-                connection = Connection(address, self.plan, self._role, is_local)
+                connection = Connection(address, self.plan, self.role, is_local)
                 connection.open()
                 self._send_heartbeats(connection)
             except Lost as error:

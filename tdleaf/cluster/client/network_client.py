@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tdleaf.agents import schedule
-from tdleaf.agents.episode import Episode, encode_episodes
+from tdleaf.agents.episode import Episode
 from tdleaf.agents.loop import Trained, Update
 from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.rules import td_errors
@@ -57,7 +57,7 @@ class NetworkClient:
             config=config,
             positions=seen.experience,
             optimiser_steps=seen.inherited_updates + max(seen.updates, seen.samples // config.batch_size),
-            learners=orders.learners,
+            share=orders.shares.get(self.cluster.role, 1),
             gradients_per_update=orders.group,
             steps_per_push=config.local_steps or (self._push_size.steps if may_add_steps else 1),
             copies=seen.copies,
@@ -162,7 +162,7 @@ class NetworkClient:
             return Outcome(self.run(connection, step, header=np.array(header, np.int64), **payload)[0])
 
         outcome = self.cluster.call(send)
-        if outcome not in (Outcome.FULL, Outcome.CLOSED):
+        if outcome != Outcome.CLOSED:
             self.cluster.totals.positions += counts.positions
             if self.cluster.plan.verbose and counts.episodes:
                 self._print_episodes(episodes)
@@ -174,19 +174,3 @@ class NetworkClient:
         print_if_heard(
             [f"{prefix}episode {at} update {update} reward {own.final:+.3f}" for at, own in enumerate(episodes, first)]
         )
-
-
-class RolloutClient(NetworkClient):
-    """Puts the episodes of each update into the ps's queue, for a trainer."""
-
-    def _deliver(self, update: Update) -> Outcome:
-        process, counts = self.cluster.process, count_games(update.episodes)
-        message = encode_episodes(update.episodes, self.pulled_at.updates, self.pulled_at.generation)
-        counts.bytes = len(message)
-        what = f"a trainer to take episodes from {process.shown_address}"
-        wait = Wait(what, process.wait_seconds, speaks=process.speaks, quiet_seconds=6)
-        while (outcome := self._send("send_episodes", counts, update.episodes, message=message)) == Outcome.FULL:
-            if wait.is_over():
-                raise Error(f"{wait.failure()} Start one with `tdleaf trainer`.")
-            time.sleep(self.cluster.orders.beat_seconds / 10)
-        return outcome

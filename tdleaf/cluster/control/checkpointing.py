@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tdleaf.agents.schedule import Tuned
+from tdleaf.cluster.protocol import ChiefState
 from tdleaf.cluster.ps.session import Connection, rows
 from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
@@ -29,11 +29,13 @@ def named_counters(config: Config, table: Array) -> dict[str, Counters]:
 
 
 def checkpoint_from_ps(
-    config: Config, fetched: tuple[list[Slots], Array], tuned: dict[str, Tuned], job: JobProgress
+    config: Config, fetched: tuple[list[Slots], Array], chief: ChiefState, job: JobProgress
 ) -> Checkpoint:
     """`fetched` is what `ChiefOps.read_all` gives."""
     slots, table = fetched
-    state = RunState(counters=named_counters(config, table), tuned=dict(tuned), job=job)
+    state = RunState(
+        counters=named_counters(config, table), tuned=dict(chief.tuned), job=job, volunteers=chief.volunteers
+    )
     return checkpoint_of(config, dict(zip(config.network_names(), slots, strict=True)), state)
 
 

@@ -4,9 +4,10 @@ import collections
 import dataclasses
 import logging
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from tdleaf.cluster.protocol import MAX_LEASES, Heartbeat
+from tdleaf.cluster.protocol import LEARNING_ROLES, MAX_LEASES, PLAYING_ROLES, Heartbeat
 from tdleaf.config.settings import Config
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.status import HostStatus
@@ -52,7 +53,7 @@ class Fleet:
 
     @property
     def beat_seconds(self) -> float:
-        return max(1.0, len(self.members) / _BEATS_PER_SECOND)
+        return max(1.0, (len(self.members) - self.count("rollout")) / _BEATS_PER_SECOND)
 
     @property
     def buffer_fill(self) -> float:
@@ -60,18 +61,32 @@ class Fleet:
         fills = [fill for member in self.members.values() if (fill := member.latest.buffer_fill) < _FULL_BUFFER]
         return round(sum(fills) / len(fills), 2) if fills else 1
 
-    def count(self, role: str) -> int:
-        return sum(member.latest.role == role for member in self.members.values())
+    def _in_roles(self, roles: Collection[str]) -> list[Member]:
+        return [member for member in self.members.values() if member.latest.role in roles]
 
-    def leases_and_group(self, role: str, config: Config, lately: Counters) -> tuple[int, int]:
+    def count(self, *roles: str) -> int:
+        return len(self._in_roles(roles))
+
+    def shares(self) -> dict[str, float]:
+        """The part of all games that one worker learns from, and that one trainer does."""
+        players, rollouts = max(self.count(*PLAYING_ROLES), 1), max(self.count("rollout"), 1)
+        return {"worker": 1 / players, "trainer": rollouts / players / max(self.count("trainer"), 1)}
+
+    def positions_by_launch(self) -> dict[str, int]:
+        positions = collections.Counter[str]()
+        for member in self._in_roles(PLAYING_ROLES):
+            positions[member.latest.launch_id] += member.latest.totals.positions
+        return dict(positions)
+
+    def leases_and_group(self, config: Config, lately: Counters) -> tuple[int, int]:
         """For each network: the gradients that may be under way at once, and the pushes that make an update.
 
         Each further lease makes gradients staler, so the learners get only as many as keep them busy. That need is
-        the learners' cores, times the share of their CPU time that has `lately` gone into gradients.
+        the cores that play, times the share of all CPU time that has `lately` gone into gradients.
         """
-        learners = [member for member in self.members.values() if member.latest.role == role]
-        share = min(lately.gradient_us / max(lately.cpu_us, 1), 1) if role == "worker" else 1
-        cores = sum(member.latest.cores for member in learners)
+        learners = self._in_roles(LEARNING_ROLES)
+        share = min(lately.gradient_us / max(lately.cpu_us, 1), 1)
+        cores = sum(member.latest.cores for member in self._in_roles(PLAYING_ROLES))
         gradients_at_once = max(share, _LEAST_GRADIENT_SHARE) * cores / config.population
         remote = sum(not member.latest.is_local for member in learners)
         needed = math.ceil(_LEASES_PER_GRADIENT * gradients_at_once) + min(remote, _LEASES_FOR_LINKS)
@@ -81,7 +96,7 @@ class Fleet:
 
     def hear(self, heartbeats: list[Heartbeat], now: float) -> None:
         joined = []
-        for heartbeat in heartbeats:
+        for heartbeat in [each for sent in heartbeats for each in (sent, *sent.guests)]:
             if heartbeat.launch_id not in self._hosts:
                 self._hosts[heartbeat.launch_id] = _Host(self._free_name(heartbeat.host))
             self._hosts[heartbeat.launch_id].heard_at = now
@@ -89,7 +104,7 @@ class Fleet:
                 self.members[heartbeat.id] = Member()
                 joined.append(heartbeat)
             self.members[heartbeat.id].heard_at = now
-            self.members[heartbeat.id].beats.append(dataclasses.replace(heartbeat, result=None))
+            self.members[heartbeat.id].beats.append(dataclasses.replace(heartbeat, result=None, guests=()))
         self._announce(joined, "joined from")
         self._announce(self._drop_silent_members(now), "left from")
         self._forget_hosts(now)
@@ -103,13 +118,18 @@ class Fleet:
         ]
         for heartbeat in silent:
             del self.members[heartbeat.id]
-        self.abandoned_sessions += len(silent)
+        self.abandoned_sessions += sum(heartbeat.role != "rollout" for heartbeat in silent)
         return silent
 
     def _announce(self, heartbeats: list[Heartbeat], change: str) -> None:
         counts = collections.Counter((each.launch_id, each.role) for each in heartbeats if not each.is_local)
         for (launch_id, role), count in counts.items():
-            _log.info("%s %s %s.", counted(count, role), change, self._hosts[launch_id].name)
+            _log.info(
+                "%s %s %s.",
+                counted(count, "worker" if role == "rollout" else role),
+                change,
+                self._hosts[launch_id].name,
+            )
 
     def _forget_hosts(self, now: float) -> None:
         gone = self._hosts.keys() - {member.latest.launch_id for member in self.members.values()}
@@ -125,14 +145,15 @@ class Fleet:
 
     def _host_status(self, launch_id: str, now: float) -> HostStatus:
         own = [member for member in self.members.values() if member.latest.launch_id == launch_id]
+        players = [member for member in own if member.latest.role in PLAYING_ROLES]
         roles = collections.Counter(member.latest.role for member in own)
         pushes = sum(member.rate("pushes") for member in own)
         return HostStatus(
             host=self._hosts[launch_id].name,
-            workers=roles["worker"],
+            workers=len(players),
             trainers=roles["trainer"],
             testers=roles["tester"],
-            positions_per_second=round(sum(member.rate("positions") for member in own)),
+            positions_per_second=round(sum(member.rate("positions") for member in players)),
             staleness=round(sum(member.rate("staleness") for member in own) / pushes, 2) if pushes else None,
             last_contact_seconds=round(now - self._hosts[launch_id].heard_at, 1),
         )

@@ -6,6 +6,7 @@ import math
 from collections.abc import Mapping
 
 from tdleaf.cluster.control.fleet import Fleet
+from tdleaf.cluster.protocol import PLAYING_ROLES
 from tdleaf.config.settings import Launch
 from tdleaf.ratings.snapshots import Snapshot
 from tdleaf.runs.counters import Counters
@@ -70,12 +71,12 @@ class Progress:
 
     def age_seconds(self, fleet: Fleet) -> float:
         """Of the whole run, had it always had this fleet."""
-        return max(self.now, self.total.cpu_us / 1e6 / max(fleet.count("worker"), 1))
+        return max(self.now, self.total.cpu_us / 1e6 / max(fleet.count(*PLAYING_ROLES), 1))
 
     def _status(self, fleet: Fleet, newest: Mapping[str, Snapshot], before: Mapping[str, Counters]) -> Status:
         return dataclasses.replace(
             describe(self.counters, newest, before),
-            workers=fleet.count("worker"),
+            workers=fleet.count(*PLAYING_ROLES),
             positions_per_second=round(self.lately.positions / max(self.now - self._recent[0][0], 0.1)),
             seconds_left=round(self.budget_seconds - self.now, 1) if self.share_done else None,
             buffer_fill=fleet.buffer_fill,

@@ -3,15 +3,18 @@
 import asyncio
 import contextlib
 import errno
+import math
 import socket
 import ssl
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from tdleaf.cluster.gate import sockets
-from tdleaf.cluster.gate.messages import Hello, Welcome, is_same_version
-from tdleaf.cluster.gate.tokens import tls_context
+from tdleaf.cluster.gate.invitations import digest, split_invitation
+from tdleaf.cluster.gate.messages import VOLUNTEER_SERVER_NAME, Hello, Welcome, is_same_version
+from tdleaf.cluster.gate.tokens import INVITATION_PREFIX, tls_context, volunteer_tls_context
 from tdleaf.errors import Error, InputError
 from tdleaf.system.waiting import Wait
 
@@ -27,6 +30,10 @@ class GateClient:
     address: sockets.Address
     token: str = field(repr=False)
     on_step: Callable[[str], None] | None = None
+
+    @property
+    def is_volunteer(self) -> bool:
+        return self.token.startswith(INVITATION_PREFIX)
 
     def _passed(self, step: str) -> None:
         if self.on_step:
@@ -58,19 +65,25 @@ class GateClient:
             f"{self.address} does not answer: packets are dropped. Open TCP port {self.address.port} in its firewall."
         )
 
-    async def dial(self, wants: str, because: str = "") -> tuple[sockets.Stream, Welcome]:
+    async def _secure(self, connection: socket.socket) -> sockets.Stream:
+        tls = volunteer_tls_context() if self.is_volunteer else tls_context(self.token, server=False)
+        name = VOLUNTEER_SERVER_NAME if self.is_volunteer else ""
+        return await asyncio.open_connection(sock=connection, limit=sockets.BUFFER_BYTES, ssl=tls, server_hostname=name)
+
+    async def dial(self, wants: str, **details: Any) -> tuple[sockets.Stream, Welcome]:
+        """`details` are fields of `Hello`."""
+        chief_hash, secret = split_invitation(self.token) if self.is_volunteer else ("", "")
         connection = await self._connect()
         self._passed(f"port {self.address.port} is open")
-        tls = tls_context(self.token, server=False)
         with contextlib.ExitStack() as closing:
             try:
                 async with asyncio.timeout(_ANSWER_SECONDS):
-                    stream = await asyncio.open_connection(
-                        sock=connection, limit=sockets.BUFFER_BYTES, ssl=tls, server_hostname=""
-                    )
+                    stream = await self._secure(connection)
                     closing.callback(stream[1].transport.abort)
-                    self._passed("the chief has the same token")
-                    await sockets.send(stream, Hello(wants=wants, because=because))
+                    if self.is_volunteer and digest(sockets.peer_certificate(stream)) != chief_hash:
+                        raise InputError(f"The invitation is not for the run at {self.address}. Check the address.")
+                    self._passed("the token is for this chief")
+                    await sockets.send(stream, Hello(wants=wants, invitation=secret, **details))
                     reply = await sockets.receive(stream, Welcome)
             except ssl.SSLCertVerificationError as error:
                 raise InputError(
@@ -89,6 +102,8 @@ class GateClient:
     def _check(self, reply: Welcome) -> None:
         if reply.refused == "address":
             raise InputError(f"The chief does not list this host, {reply.address}. Add it to the chief's arguments.")
+        if reply.refused == "invitation":
+            raise InputError(f"The invitation to {self.address} has been withdrawn. Ask for a new one.")
         ours = Hello()
         if reply.refused or not is_same_version(reply):
             raise InputError(
@@ -99,18 +114,22 @@ class GateClient:
 
     def ask(self, wants: str = "status", because: str = "") -> Welcome:
         async def ask() -> Welcome:
-            stream, reply = await self.dial(wants, because)
+            stream, reply = await self.dial(wants, because=because[:300])
             stream[1].transport.abort()
             return reply
 
         return asyncio.run(ask())
 
     def ask_patiently(self, wait_seconds: float) -> Welcome:
-        """Hosts may start in any order, so a chief that is not there yet is waited for."""
+        """Hosts may start in any order, so a chief that is not there yet is waited for.
+
+        A wait without end also outlasts a chief whose run is over, and returns when it has been started again.
+        """
         wait = Wait(f"the chief at {self.address}", wait_seconds, quiet_seconds=0, step_seconds=_LONGEST_CALL_SECONDS)
         while True:
             try:
-                return self.ask()
+                if not (reply := self.ask()).finished or math.isfinite(wait_seconds):
+                    return reply
             except InputError:
                 raise
             except Error as error:

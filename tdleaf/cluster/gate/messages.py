@@ -1,10 +1,12 @@
 """A client sends the gate one line of JSON, and gets one back. All versions have `protocol` and `version` in both."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from tdleaf.cluster.protocol import PROTOCOL_VERSION, RunInfo
 from tdleaf.runs.status import Status
 from tdleaf.version import __version__
+
+VOLUNTEER_SERVER_NAME = "volunteer"  # a volunteer names this in its TLS handshake
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -12,8 +14,9 @@ class Hello:
     """`wants` is one of these:
 
     - "status": the answer is all.
-    - "ps": the connection then carries TensorFlow's traffic.
-    - "end": a second line comes when the run is over.
+    - "ps": the connection then carries TensorFlow's traffic. No invitation allows this.
+    - "reception": the connection then carries the calls of a rollout worker.
+    - "end": further lines tell of the run's progress, until the run is over.
     - "nothing": the host cannot take part, `because` of this, which the chief logs.
     """
 
@@ -21,11 +24,14 @@ class Hello:
     version: str = __version__
     wants: str = "status"
     because: str = ""
+    invitation: str = field(default="", repr=False)  # its secret half
+    host: str = ""
+    launch_id: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Welcome:
-    """`refused` is "version", or "address" with the client's `address`. Those who get in are told the rest."""
+    """`refused` is "version", "invitation", or "address" with the client's `address`. Others are told the rest."""
 
     protocol: int = PROTOCOL_VERSION
     version: str = __version__
@@ -33,6 +39,8 @@ class Welcome:
     address: str | None = None
     info: RunInfo | None = None
     progress: Status | None = None
+    own_positions: int = 0  # that the volunteer, or the launch, has played for the run
+    has_volunteers: bool = False
     finished: bool = False
 
     @property

@@ -1,4 +1,4 @@
-"""The one port that faces the network. It lets through to the ps only a holder of the token."""
+"""The one port that faces the network. Only the run's token leads to the ps. An invitation leads to the reception."""
 
 import asyncio
 import collections
@@ -8,17 +8,27 @@ import logging
 import socket
 import time
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
 
 from tdleaf.cluster.gate import sockets
-from tdleaf.cluster.gate.messages import Hello, Welcome, is_same_version
-from tdleaf.cluster.gate.tokens import tls_context
+from tdleaf.cluster.gate.invitations import Invitations, digest, read_invitations
+from tdleaf.cluster.gate.messages import VOLUNTEER_SERVER_NAME, Hello, Welcome, is_same_version
+from tdleaf.cluster.gate.tokens import certificate_of, tls_context
 from tdleaf.cluster.protocol import ChiefState, RunInfo
+from tdleaf.cluster.rollouts import calls
+from tdleaf.cluster.rollouts.calls import Guest
+from tdleaf.errors import InputError
+from tdleaf.system.processes import raise_file_limit
 from tdleaf.system.shared_state import SharedState
 from tdleaf.version import __version__
 
 _log = logging.getLogger(__name__)
 MAX_STRANGERS = 200  # connections that have yet to prove themselves
+MAX_VOLUNTEER_CONNECTIONS = 300  # for each invitation
 _GREETING_SECONDS = 8
+_HELLO_BYTES = 4096
+_PROGRESS_SECONDS = 2
 _REFUSAL_LOG_SECONDS = 10
 
 
@@ -28,16 +38,26 @@ class GateConfig:
 
     listener: socket.socket
     token: str = field(repr=False)
+    folder: Path  # of the run, which holds the invitations
     listed: frozenset[str] = frozenset()
 
 
 class Gate:
-    def __init__(self, config: GateConfig, ps_port: int, run: RunInfo, shared: SharedState[ChiefState]) -> None:
+    """`reception` is the path of the reception's socket."""
+
+    def __init__(
+        self, config: GateConfig, ps_port: int, reception: str, run: RunInfo, shared: SharedState[ChiefState]
+    ) -> None:
         self._config = config
         self._ps_port = ps_port
+        self._reception = reception
         self._run = run
         self._shared = shared
         self._tls = tls_context(config.token, server=True)
+        self._tls.sni_callback = self._choose_certificate
+        self._invitations: Invitations | None = None
+        self._volunteers: dict[asyncio.Task[None], str] = {}  # the hash of each connection's invitation
+        self._state = ChiefState()
         self._strangers: dict[asyncio.Task[None], str] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self._last_refusals: dict[tuple[str, str], float] = {}
@@ -46,7 +66,7 @@ class Gate:
     async def serve(self) -> None:
         loop = asyncio.get_running_loop()
         self._config.listener.setblocking(False)
-        self._tasks.add(asyncio.create_task(self._watch_for_the_end()))
+        self._tasks.add(asyncio.create_task(self._watch()))
         while True:
             try:
                 connection, (host, *_) = await loop.sock_accept(self._config.listener)
@@ -59,13 +79,33 @@ class Gate:
             task.add_done_callback(self._tasks.discard)
             await asyncio.sleep(0)
 
-    def _chief_state(self) -> ChiefState:
-        return self._shared.read() or ChiefState()
-
-    async def _watch_for_the_end(self) -> None:
-        while not self._chief_state().finished:
+    async def _watch(self) -> None:
+        while True:
+            self._state = self._shared.read() or self._state
+            if self._state.finished:
+                self._finished.set()
+            self._follow_invitations()
             await asyncio.sleep(0.2)
-        self._finished.set()
+
+    def _follow_invitations(self) -> None:
+        """Ends the connections of those who are no longer invited."""
+        try:
+            self._invitations = read_invitations(self._config.folder)
+        except (InputError, OSError) as error:
+            self._invitations = None
+            self._refuse("all volunteers", str(error).rstrip("."))
+        for task, secret_hash in self._volunteers.items():
+            if not self._invited_name(secret_hash):
+                task.cancel()
+
+    def _invited_name(self, secret_hash: str) -> str | None:
+        return self._invitations.names.get(secret_hash) if self._invitations else None
+
+    def _choose_certificate(self, connection: Any, server_name: str | None, _: Any) -> None:
+        if server_name == VOLUNTEER_SERVER_NAME:
+            self._follow_invitations()
+            if self._invitations:
+                connection.context = tls_context(self._invitations.key, server=True)
 
     def _make_room(self) -> None:
         """The address with the most unproven connections loses its oldest, so a flood crowds out only itself."""
@@ -80,7 +120,7 @@ class Gate:
         recent = {key: at for key, at in self._last_refusals.items() if now - at < _REFUSAL_LOG_SECONDS}
         if (host, reason) not in recent and len(recent) < 20:
             recent[host, reason] = now
-            _log.warning("Refused %s: %s.", host, reason)
+            _log.warning("Refused %s: %s.", host, " ".join(reason.split()))  # a caller's words get no line of their own
         self._last_refusals = recent
 
     async def _admit(self, connection: socket.socket, host: str) -> None:
@@ -98,10 +138,9 @@ class Gate:
                     transport, _ = await loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
                     closing.callback(transport.abort)
                     stream = reader, asyncio.StreamWriter(transport, protocol, reader, loop)
-                    if self._config.listed and host not in self._config.listed:
-                        self._refuse(host, "it is not among the listed addresses")
-                        return await self._last_word(stream, Welcome(refused="address", address=host))
-                    hello = await sockets.receive(stream, Hello)
+                    hello = await sockets.receive(stream, Hello, _HELLO_BYTES)
+                    if not (guest := await self._identify(stream, hello, host)):
+                        return
             except TimeoutError:
                 return self._refuse(host, "it said nothing")
             except ConnectionError:
@@ -110,8 +149,31 @@ class Gate:
                 return self._refuse(host, "it does not have the token")
             finally:
                 self._strangers.pop(task, None)
+            if guest.is_volunteer:
+                if list(self._volunteers.values()).count(guest.id) >= MAX_VOLUNTEER_CONNECTIONS:
+                    return self._refuse(guest.host, f"it has {MAX_VOLUNTEER_CONNECTIONS} connections already")
+                self._volunteers[task] = guest.id
+                closing.callback(self._volunteers.pop, task)
             with contextlib.suppress(OSError):
-                await self._answer(stream, hello, host)
+                await self._answer(stream, hello, guest, guest.host if guest.is_volunteer else host)
+
+    async def _identify(self, stream: sockets.Stream, hello: Hello, host: str) -> Guest | None:
+        """None after a refusal. Raises ValueError for a stranger, who gets no word at all."""
+        if sockets.peer_certificate(stream) == certificate_of(self._config.token):
+            guest = Guest(hello.launch_id, hello.host)
+        elif not hello.invitation:
+            raise ValueError("no token")
+        elif name := self._invited_name(secret_hash := digest(hello.invitation.encode())):
+            guest = Guest(secret_hash, name, is_volunteer=True)
+        else:
+            self._refuse(host, "its invitation is unknown or withdrawn")
+            await self._last_word(stream, Welcome(refused="invitation"))
+            return None
+        if self._config.listed and host not in self._config.listed:
+            self._refuse(host, "it is not among the listed addresses")
+            await self._last_word(stream, Welcome(refused="address", address=host))
+            return None
+        return guest
 
     async def _last_word(self, stream: sockets.Stream, message: Welcome) -> None:
         """The client closes first, as closing here could lose the message."""
@@ -120,35 +182,50 @@ class Gate:
             while await stream[0].read(4096):
                 pass
 
-    async def _tell_of_the_end(self, stream: sockets.Stream) -> None:
-        waits = [asyncio.create_task(self._finished.wait()), asyncio.create_task(stream[0].read(1))]
-        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
-        for wait in waits:
-            wait.cancel()
-        await asyncio.gather(*waits, return_exceptions=True)
-        if self._finished.is_set():
-            await self._last_word(stream, Welcome(finished=True))
+    def _progress_for(self, guest: Guest) -> Welcome:
+        """Without the lists of hosts and networks, which grow with the fleet."""
+        state = self._state
+        brief = state.status and dataclasses.replace(state.status, hosts=None, networks=[], volunteers={})
+        own = state.volunteers.get(guest.host, 0) if guest.is_volunteer else state.host_positions.get(guest.id, 0)
+        return Welcome(progress=brief, own_positions=own)
 
-    async def _answer(self, stream: sockets.Stream, hello: Hello, host: str) -> None:
-        welcome = Welcome(info=self._run, finished=self._finished.is_set())
+    async def _tell_until_the_end(self, stream: sockets.Stream, guest: Guest) -> None:
+        while not self._finished.is_set():
+            await sockets.send(stream, self._progress_for(guest))
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._finished.wait(), _PROGRESS_SECONDS)
+        await self._last_word(stream, Welcome(finished=True))
+
+    async def _answer(self, stream: sockets.Stream, hello: Hello, guest: Guest, caller: str) -> None:
+        has_volunteers = bool(self._invitations and self._invitations.names)
+        welcome = Welcome(info=self._run, has_volunteers=has_volunteers, finished=self._finished.is_set())
         if not is_same_version(hello):
-            self._refuse(host, f"it runs tdleaf {hello.version[:20]}, and this is {__version__}")
+            self._refuse(caller, f"it runs tdleaf {hello.version[:20]}, and this is {__version__}")
             await self._last_word(stream, Welcome(refused="version"))
+        elif hello.wants == "ps" and guest.is_volunteer:
+            self._refuse(caller, "an invitation does not lead to the ps")
         elif hello.wants == "ps":
             ps = await asyncio.open_connection("127.0.0.1", self._ps_port, limit=sockets.BUFFER_BYTES)
             with contextlib.closing(ps[1]):
                 await sockets.send(stream, welcome)
                 await sockets.splice(stream, ps)
+        elif hello.wants == "reception":
+            reception = await asyncio.open_unix_connection(self._reception)
+            with contextlib.closing(reception[1]):
+                await calls.write(reception, guest)
+                await sockets.send(stream, welcome)
+                await sockets.splice(stream, reception)
         elif hello.wants == "end":
             await sockets.send(stream, welcome)
-            await self._tell_of_the_end(stream)
+            await self._tell_until_the_end(stream, guest)
         elif hello.wants == "nothing":
-            self._refuse(host, hello.because[:300].rstrip("."))
+            self._refuse(caller, hello.because[:300].rstrip("."))
             await self._last_word(stream, welcome)
         else:
-            await self._last_word(stream, dataclasses.replace(welcome, progress=self._chief_state().status))
+            await self._last_word(stream, dataclasses.replace(welcome, progress=self._state.status))
 
 
-def run_gate(config: GateConfig, ps_port: int, run: RunInfo, shared: SharedState[ChiefState]) -> None:
+def run_gate(config: GateConfig, ps_port: int, reception: str, run: RunInfo, shared: SharedState[ChiefState]) -> None:
+    raise_file_limit()
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each write to a peer that has gone
-    asyncio.run(Gate(config, ps_port, run, shared).serve())
+    asyncio.run(Gate(config, ps_port, reception, run, shared).serve())

@@ -109,15 +109,25 @@ def notice_dead_peer(connection: Any) -> None:
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
+def peer_certificate(stream: Stream) -> bytes:
+    """Empty if the other end has shown none."""
+    return stream[1].get_extra_info("ssl_object").getpeercert(binary_form=True) or b""
+
+
 async def send(stream: Stream, message: Any) -> None:
     stream[1].write(msgspec.json.encode(message) + b"\n")
     await stream[1].drain()
 
 
-async def receive(stream: Stream, kind: type[Message]) -> Message:
-    """One line of JSON. Raises ValueError for anything but a message of this kind."""
+async def receive(stream: Stream, kind: type[Message], most_bytes: int = 0) -> Message:
+    """One line of JSON. Raises ValueError for anything but a message of this kind.
+
+    With `most_bytes`, the line must come in one piece, as a short line does over TLS.
+    """
     try:
-        return msgspec.json.decode(await stream[0].readline(), type=kind)
+        return msgspec.json.decode(
+            await (stream[0].read(most_bytes) if most_bytes else stream[0].readline()), type=kind
+        )
     except (msgspec.MsgspecError, RecursionError) as error:
         raise ValueError(str(error)) from error
 

@@ -23,6 +23,7 @@ from tdleaf.system.processes import state_folder
 from tdleaf.system.text_files import decoded
 
 TOKEN_FILE = "token"
+INVITATION_PREFIX = "invitation-"
 MIN_TOKEN_CHARACTERS = 16  # anyone may fetch the certificate, and then test guesses at leisure
 
 
@@ -47,6 +48,8 @@ def run_token(folder: Path, given: str | None, renew: bool = False) -> str:
     """The given token, or the one that the run had before, or a new one."""
     path = folder / TOKEN_FILE
     token = checked_token(given or (read_token(path) if path.exists() and not renew else secrets.token_hex(16)))
+    if token.startswith(INVITATION_PREFIX):
+        raise InputError("An invitation cannot be a chief's token. Unset TDLEAF_TOKEN, or give another.")
     write_whole(path, f"{token}\n".encode(errors="surrogateescape"), mode=0o600)
     return token
 
@@ -58,6 +61,7 @@ def own_token() -> str:
         return run_token(state_folder(), None)
 
 
+@functools.cache
 def _credentials(token: str) -> tuple[bytes, bytes]:
     seed = Scrypt(salt=b"tdleaf gate", length=32, n=2**15, r=8, p=1).derive(token.encode(errors="surrogateescape"))
     key, name = Ed25519PrivateKey.from_private_bytes(seed), x509.Name.from_rfc4514_string("CN=tdleaf")
@@ -68,12 +72,27 @@ def _credentials(token: str) -> tuple[bytes, bytes]:
     return certificate.public_bytes(pem), private
 
 
+def certificate_of(token: str) -> bytes:
+    """As TLS carries it."""
+    return ssl.PEM_cert_to_DER_cert(_credentials(token)[0].decode())
+
+
+@functools.cache
+def volunteer_tls_context() -> ssl.SSLContext:
+    """It accepts any certificate, so the caller must compare the one that it gets with the invitation."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.minimum_version, context.check_hostname = ssl.TLSVersion.TLSv1_3, False
+    context.verify_mode = ssl.CERT_NONE
+    return context
+
+
 @functools.cache
 def tls_context(token: str, server: bool) -> ssl.SSLContext:
+    """A server's context also admits clients without a certificate. The gate then asks for their invitation."""
     certificate, key = _credentials(token)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
     context.minimum_version, context.check_hostname = ssl.TLSVersion.TLSv1_3, False
-    context.verify_mode = ssl.CERT_REQUIRED
+    context.verify_mode = ssl.CERT_OPTIONAL if server else ssl.CERT_REQUIRED
     context.load_verify_locations(cadata=certificate.decode())
     with tempfile.TemporaryDirectory() as private:  # the standard library loads a key only from a file
         Path(private, "key").write_bytes(certificate + key)

@@ -7,28 +7,11 @@ import socket
 
 from tdleaf.cluster.gate import guard, sockets
 from tdleaf.cluster.gate.client import GateClient
-from tdleaf.cluster.gate.messages import Welcome
-from tdleaf.errors import Error, InputError
-
-_log = logging.getLogger(__name__)
-
-
-async def _wait_for_the_end(gate: GateClient) -> None:
-    while True:
-        try:
-            stream, _ = await gate.dial("end")
-            with contextlib.closing(stream[1]):
-                if (await sockets.receive(stream, Welcome)).finished:
-                    return
-        except InputError:
-            raise
-        except (Error, OSError, ValueError) as error:  # the roles say so, and keep the deadline
-            _log.debug("No gate: %s", error)
-        await asyncio.sleep(0.4)
+from tdleaf.errors import Error
 
 
 def run_tunnel(gate: GateClient, listener: socket.socket, checks_user: bool) -> None:
-    """Returns when the run is over. Outside a network namespace it `checks_user`, because any user can connect."""
+    """Never returns. Outside a network namespace it `checks_user`, because any user can connect."""
 
     async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(Error, asyncio.CancelledError):
@@ -38,8 +21,8 @@ def run_tunnel(gate: GateClient, listener: socket.socket, checks_user: bool) -> 
             await sockets.splice((reader, writer), remote)
 
     async def serve() -> None:
-        await asyncio.start_server(carry, sock=listener, limit=sockets.BUFFER_BYTES, backlog=1024)
-        await _wait_for_the_end(gate)
+        server = await asyncio.start_server(carry, sock=listener, limit=sockets.BUFFER_BYTES, backlog=1024)
+        await server.serve_forever()
 
     logging.getLogger("asyncio").setLevel(logging.ERROR)
-    asyncio.new_event_loop().run_until_complete(serve())
+    asyncio.run(serve())

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import gc
 import importlib
+import importlib.util
 import os
 import platform
 import re
@@ -28,12 +29,17 @@ def release_memory() -> None:
         ctypes.CDLL(None).malloc_trim(0)
 
 
-def check_cpu(cpu_info: Path = Path("/proc/cpuinfo")) -> None:
-    """Without AVX, importing TensorFlow ends the process with a bare "Illegal instruction"."""
+def check_tensorflow(cpu_info: Path = Path("/proc/cpuinfo")) -> None:
+    """A light install has no TensorFlow. Without AVX, importing it ends the process with "Illegal instruction"."""
+    if "tensorflow" not in sys.modules and not importlib.util.find_spec("tensorflow"):
+        raise Error(
+            "This needs TensorFlow, which a light install leaves out. To get it, run `make install` or "
+            "`pip install .` in tdleaf's folder. Playing, matches and joining by invitation work without it."
+        )
     if platform.machine() == "x86_64" and cpu_info.exists() and not re.search(r"\bavx\b", cpu_info.read_text()):
         raise Error(
             "Training needs TensorFlow, which needs a CPU with AVX, and this one has none. In a virtual machine, "
-            "choose the CPU type `host`. Playing and matches work without it."
+            "choose the CPU type `host`. Playing, matches and joining by invitation work without it."
         )
 
 
@@ -52,7 +58,7 @@ def _import_quickly() -> ModuleType:
 def load_tensorflow() -> None:
     if "tensorflow" in sys.modules:
         return
-    check_cpu()
+    check_tensorflow()
     os.environ["TF_GRPC_DEFAULT_OPTIONS"] = _GRPC_OPTIONS
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")

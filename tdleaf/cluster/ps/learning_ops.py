@@ -71,6 +71,7 @@ class LearningOps:
         self.vector = _v1.placeholder(tf.float32, [layout.size])  # a gradient, or a sum of local steps
         self.rates = _v1.placeholder(tf.float32, [3])  # learning rate, weight decay, step of the EMA
         self.message = _v1.placeholder(tf.string, [])
+        self.read_counters = (shared.counters.read_value(),)
         self.pull_average = shared.atomically(lambda: (network.read("average"), shared.counters.read_value()))
         with tf.control_dependencies([network.turns.dequeue()]):
             self.take_turn = shared.atomically(self._take_turn)
@@ -220,11 +221,10 @@ class LearningOps:
         return parameters.assign(tf.concat([front * tf.maximum(1 - rate * decay, 0), back], 0), read_value=False)
 
     def _send_episodes(self) -> Any:
-        queue, episodes = self._network.episodes, self._amounts[COLUMN["episodes"]]
+        queue, episodes = self._network.episodes, self._amounts[COLUMN["episodes_queued"]]
 
         def enqueue(row: Any) -> tuple[Any, Any, list[Any]]:
-            amounts = self._amounts + counts(episodes_queued=episodes)
-            return tf.constant(Outcome.ACCEPTED), amounts, [queue.enqueue([self.message, episodes])]
+            return tf.constant(Outcome.ACCEPTED), self._amounts, [queue.enqueue([self.message, episodes])]
 
         def refuse() -> Any:
             return tf.constant(Outcome.FULL), self._shared.counters.read_value()

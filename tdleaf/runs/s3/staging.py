@@ -9,7 +9,7 @@ from pathlib import Path
 from tdleaf.errors import InputError
 from tdleaf.runs.checkpoints import MANIFEST, newest_checkpoint, stored_updates
 from tdleaf.runs.description import Description, read_description
-from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged, RunFolder
+from tdleaf.runs.folder import DESCRIPTION_FILE, INVITATIONS_FILE, Damaged, RunFolder
 from tdleaf.runs.live import LIVE_FILE
 from tdleaf.runs.lock import LOCK_FILE, HeldFolder
 from tdleaf.runs.s3.lease import LEASE_FILE
@@ -19,7 +19,7 @@ from tdleaf.system.processes import state_folder
 
 _log = logging.getLogger(__name__)
 UPLOADED_MARK = "uploaded"  # the store has all that this folder has
-_STAYS = (LOCK_FILE, f"{LOCK_FILE}.lease", "token")
+_STAYS = (LOCK_FILE, f"{LOCK_FILE}.lease", "token", INVITATIONS_FILE)
 LOCAL_ONLY = (*_STAYS, LIVE_FILE, LEASE_FILE, UPLOADED_MARK)
 
 

@@ -1,0 +1,52 @@
+"""The processes that a run needs only when it has rollout workers: the reception, and the trainers."""
+
+import contextlib
+import math
+import select
+import socket
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from tdleaf.cluster.protocol import ProcessConfig
+from tdleaf.cluster.start import Start
+from tdleaf.host import roles
+from tdleaf.host.supervisor import Child
+from tdleaf.system.processes import usable_cores
+
+_WORKERS_PER_TRAINER = 6
+
+
+class EpisodeService:
+    """The reception starts when the first rollout worker knocks at its socket. Trainers follow as workers join."""
+
+    def __init__(self, start: Start, process: ProcessConfig, prepare: Callable[[], None]) -> None:
+        self.address = ""
+        self._start = start
+        self._process = process
+        self._prepare = prepare
+        self._has_reception = False
+        self._trainers = 0
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        """Opens the reception's socket, in a folder that no other user can enter."""
+        with tempfile.TemporaryDirectory(prefix="tdleaf-") as private:
+            self.address = str(Path(private, "reception"))
+            with socket.create_server(self.address, family=socket.AF_UNIX, backlog=1024) as self._listener:
+                yield
+
+    def new_children(self, rollout_workers: int) -> Iterator[Child]:
+        start, prepare = self._start, self._prepare
+        vital = start.run.config.mode == "replay"  # otherwise the run can go on without its volunteers
+        if not self._has_reception:
+            if not (self.address and select.select([self._listener], [], [], 0)[0]):
+                return
+            self._has_reception = True
+            body = partial(roles.run_role, "reception", self._process, self._listener, start.start_positions)
+            yield Child("reception", body, prepare, vital=vital)
+        needed = max(min(math.ceil(rollout_workers / _WORKERS_PER_TRAINER), usable_cores() // 2), 1)
+        while self._trainers < (needed if start.launch.trainers is None else start.launch.trainers):
+            yield roles.member("trainer", self._trainers, self._process, prepare=prepare, vital=vital)
+            self._trainers += 1
