@@ -264,7 +264,7 @@ class Chief:
         if not self._has_its_folder():
             self._failure = f"The folder {self._start.held.place} has been moved or deleted, so training has stopped."
         if (still := progress.now - progress.moved_at) > _STALL_SECONDS:
-            lacks_trainer = self._fleet.count("rollout") and not self._fleet.count("trainer")
+            lacks_trainer = self._fleet.count("rollout") and not self._fleet.count("trainer", "gpu")
             missing = "worker" if not self._fleet.count(*PLAYING_ROLES) else "trainer" if lacks_trainer else None
             cause = (
                 f"no {missing} is connected. Start one with `tdleaf {missing}`" if missing else "see the workers' logs"

@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 
+from tdleaf.agents.descent import CpuDescent
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.learner import ReplayLearner
 from tdleaf.agents.loop import learn_one_round
@@ -17,19 +18,16 @@ from tdleaf.cluster.client.network_client import NetworkClient
 from tdleaf.cluster.protocol import ProcessConfig
 from tdleaf.cluster.ps.environment import release_memory
 from tdleaf.nn.weights import Weights
-from tdleaf.runs.start_positions import decode_start_positions
 
 _RELEASE_SECONDS = 60
 _CROWDED_CORES = 0.5  # with less for each worker, memory is scarcer than time
-_START_POSITIONS_SECONDS = 900
 
 
 def run_worker(process: ProcessConfig) -> None:
     """Never returns: the `ClusterClient` ends the process."""
     cluster = ClusterClient(process, "worker")
     config, seeds = cluster.config, cluster.join().spawn(cluster.config.population)
-    encoded = cluster.call(lambda ps: ps.run(ps.member.start_positions, seconds=_START_POSITIONS_SECONDS))
-    start_positions = decode_start_positions(encoded)
+    start_positions = cluster.start_positions()
     networks = [NetworkClient(cluster, index) for index in range(len(seeds))]
 
     def peers_of(network: NetworkClient) -> list[Weights]:
@@ -38,7 +36,7 @@ def run_worker(process: ProcessConfig) -> None:
     rounds = []
     for network, generator in zip(networks, map(np.random.default_rng, seeds), strict=True):
         self_play = kind_of(config.game).self_play(generator, functools.partial(peers_of, network), start_positions)
-        rounds.append(functools.partial(learn_one_round, self_play, ReplayLearner(generator), network))
+        rounds.append(functools.partial(learn_one_round, self_play, ReplayLearner(CpuDescent(generator)), network))
 
     released_at = time.monotonic()
     for one_round in itertools.cycle(rounds):

@@ -55,6 +55,8 @@ def pytest_collection_modifyitems(items):
         "hosts",
         "faults",
         "volunteers",
+        "gpu_workers",
+        "kernels",
         "compiling",
         "train",
         "object_storage",

@@ -1,7 +1,7 @@
-"""The one loop of training. Workers and trainers differ only in the three objects that it gets."""
+"""The one loop of training. Workers, GPU workers and trainers differ only in the three objects that it gets."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from tdleaf.agents.episode import Episode
@@ -21,6 +21,15 @@ class Trained:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Tally:
+    """Counts of games that were played on a card, and never left it."""
+
+    episodes: int = 0
+    positions: int = 0
+    td_error_ppm: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
 class Update:
     """What one round has to tell the global network.
 
@@ -29,12 +38,13 @@ class Update:
     """
 
     episodes: Sequence[Episode]
+    tally: Tally = field(default_factory=Tally)
     vector: Array | None = None
     is_sum_of_steps: bool = False
     rates: tuple[float, float, float] = (0, 0, 0)
     samples: int = 0
     summed_loss: float = 0
-    cpu_seconds: float = 0
+    seconds: float = 0
     buffer_fill: float = 1
 
 

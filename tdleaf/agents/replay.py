@@ -3,6 +3,7 @@
 import numpy as np
 
 from tdleaf.agents.episode import Samples
+from tdleaf.agents.loop import Tally
 
 
 class ReplayBuffer:
@@ -46,6 +47,10 @@ class ReplayBuffer:
             column[slots] = new
         self._next = (self._next + len(samples)) % self.capacity
         self._size = min(self._size + len(samples), self.capacity)
+
+    def take_tally(self) -> Tally:
+        """On the CPU, every game comes in through `add`."""
+        return Tally()
 
     def draw(self, generator: np.random.Generator, count: int) -> Samples:
         """The buffer must not be empty."""

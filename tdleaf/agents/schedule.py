@@ -60,10 +60,10 @@ def may_widen(game: str, given: Mapping[str, Any]) -> bool:
 
 def grown(config: Config, positions: int) -> Config:
     """With the network that suits so many positions, if the run widens and that is larger than its own."""
-    if not config.widen:
+    if not config.widen or config.mode == "gpu":
         return config
     architecture, hidden = _size_for(config.game, positions)
-    order = [each for each, _ in defaults_of(config.game).sizes.values()]
+    order = [each for each, _ in defaults_of(config.game, config.mode).sizes.values()]
     is_earlier = config.architecture in order[: order.index(architecture)]
     return config.changed(
         {"architecture": architecture if is_earlier else config.architecture, "hidden": max(hidden, config.hidden or 0)}
@@ -72,12 +72,15 @@ def grown(config: Config, positions: int) -> Config:
 
 def for_new_run(config: Config) -> Config:
     """Fills in what a run stores."""
-    architecture, hidden = _size_for(config.game, 0)
-    defaults = defaults_of(config.game)
+    defaults = defaults_of(config.game, config.mode)
+    architecture, hidden = defaults.sizes[0]
     chosen = {
         "architecture": architecture,
         "hidden": hidden,
-        "widen": may_widen(config.game, vars(config)),
+        "widen": config.mode != "gpu" and may_widen(config.game, vars(config)),
+        "king_buckets": None
+        if config.king_layout or config.architecture not in (None, "nnue")
+        else defaults.king_buckets,
         "buckets": defaults.buckets,
         "buffer_size": defaults.buffer_size,
         "learning_rate": defaults.learning_rate,
@@ -87,12 +90,13 @@ def for_new_run(config: Config) -> Config:
 
 def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Config:
     """Fills in the rest, for a network that has learned from `positions`."""
-    defaults, tuned = defaults_of(config.game), tuned or Tuned()
+    defaults, tuned = defaults_of(config.game, config.mode), tuned or Tuned()
     config = config.changed(tuned.settings())
     chosen: dict[str, Any] = {
         "samples_per_position": round(defaults.samples_per_position.at(positions), 2),
         "batch_size": round(defaults.batch_size.at(positions)),
         "weight_decay": defaults.weight_decay.at(positions),
+        "local_steps": defaults.local_steps and round(defaults.local_steps.at(positions)),
     }
     if not (config.nodes or config.depth):
         if defaults.nodes:
@@ -119,7 +123,7 @@ class Stage:
         """One learner's share of the replay window. Old samples go, because a weaker network made their targets."""
         config = self.config
         assert config.buffer_size and config.batch_size
-        window = round(defaults_of(config.game).window.at(self.positions))
+        window = round(defaults_of(config.game, config.mode).window.at(self.positions))
         wanted = max(window * self.share, _MIN_BUFFERED_BATCHES * config.batch_size)
         return max(round(min(wanted, config.buffer_size * self.share / config.population)), 1)
 
@@ -132,7 +136,12 @@ class Stage:
             return config.learning_rate
         warm_up = min((self.optimiser_steps + 1) / _WARM_UP_STEPS, 1)
         boost = min(math.sqrt(self.gradients_per_update), _MAX_BATCH_BOOST)
-        return config.learning_rate * defaults_of(config.game).rate_factor.at(self.positions) * warm_up * boost
+        return (
+            config.learning_rate
+            * defaults_of(config.game, config.mode).rate_factor.at(self.positions)
+            * warm_up
+            * boost
+        )
 
     def ema_step(self, steps: int) -> float:
         """How far the EMA moves toward the trained network, in an update whose pushes each hold `steps` steps.
@@ -143,4 +152,4 @@ class Stage:
         assert config.samples_per_position and config.batch_size
         samples_per_update = config.batch_size * steps * self.gradients_per_update
         updates = self.positions * config.samples_per_position / samples_per_update
-        return 1 / min(1 + updates * defaults_of(config.game).average_share, config.average_updates)
+        return 1 / min(1 + updates * defaults_of(config.game, config.mode).average_share, config.average_updates)

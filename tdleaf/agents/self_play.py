@@ -22,15 +22,15 @@ from tdleaf.nn.weights import Weights
 from tdleaf.search.plain_search import Line, PlainSearcher, network_evaluator
 from tdleaf.search.score_scale import params_for
 
-_PLAYED_OUT_SHARE = 1 / 8  # the other games stop once they are decided, or long
-_DECISIVE_CENTIPAWNS = (300, 600)  # each game draws its own margin, so that the data thins out gradually
-_LONG_GAME_PLIES = 120
+PLAYED_OUT_SHARE = 1 / 8  # the other games stop once they are decided, or long
+DECISIVE_CENTIPAWNS = (300, 600)  # each game draws its own margin, so that the data thins out gradually
+LONG_GAME_PLIES = 120
 TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so that a buffer holds many games
-_HARD_NODES_FACTOR = 50
+HARD_NODES_FACTOR = 50
 _START_ATTEMPTS = 1000
 _TABLE_MEGABYTES = 0.25
 _NO_TREE = Samples(np.zeros((0, c.PACKED_WORDS), np.int64), np.zeros(0, np.float32), np.zeros(0, np.int8))
-_MAX_BATCH_SECONDS = 3  # so that the run hears of slow games in good time
+MAX_BATCH_SECONDS = 3  # so that the run hears of slow games in good time
 
 
 class SelfPlay(abc.ABC):
@@ -50,7 +50,7 @@ class SelfPlay(abc.ABC):
         networks = [weights, rivals[int(self.generator.integers(len(rivals)))]] if rivals else [weights]
         if networks != self._networks:
             self.set_networks(*networks)
-        episodes, deadline = [], time.monotonic() + _MAX_BATCH_SECONDS
+        episodes, deadline = [], time.monotonic() + MAX_BATCH_SECONDS
         while positions > 0 and time.monotonic() < deadline:
             episodes.append(self._play_one(config))
             positions -= len(episodes[-1])
@@ -140,7 +140,7 @@ class ChessSelfPlay(SelfPlay):
         own, rival = self._engines[0], self._engines[-1]
         for engine in self._engines:
             engine.set_position(start)
-            engine.set_limits(config.nodes, config.nodes and _HARD_NODES_FACTOR * config.nodes, config.depth)
+            engine.set_limits(config.nodes, config.nodes and HARD_NODES_FACTOR * config.nodes, config.depth)
         own.keep_tree(config.rule == "tree_strap")
         white, black = (own, rival) if int(start[-1]) & 1 == c.WHITE else (rival, own)
         length = min(config.max_plies, most_plies or config.max_plies)
@@ -158,10 +158,10 @@ class ChessSelfPlay(SelfPlay):
 
     def _play_one(self, config: Config) -> Episode:
         start = self.random_start(config)
-        if not config.adjudicate or self.generator.random() < _PLAYED_OUT_SHARE:
+        if not config.adjudicate or self.generator.random() < PLAYED_OUT_SHARE:
             return self._episode(*self.play_plies(start, config))
-        decisive = int(self.generator.integers(*_DECISIVE_CENTIPAWNS))
-        return self._episode(*self.play_plies(start, config, decisive, _LONG_GAME_PLIES))
+        decisive = int(self.generator.integers(*DECISIVE_CENTIPAWNS))
+        return self._episode(*self.play_plies(start, config, decisive, LONG_GAME_PLIES))
 
     def play_from(self, state: Any, config: Config) -> tuple[Episode, list[Any]]:
         plies, result = self.play_plies(pack(state), config)

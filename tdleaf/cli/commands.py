@@ -17,7 +17,7 @@ def _settings(names: str) -> list[Flag]:
 def _training(*first: Flag, but: str = "") -> dict[str, list[Flag]]:
     """The flags of a command that trains, with its own `first`."""
     groups = {
-        "Common": [*first, *_settings("minutes positions init_from workers game runs_dir"), _CONFIG],
+        "Common": [*first, *_settings("minutes positions init_from workers gpus game runs_dir"), _CONFIG],
         "The network": _settings(
             "architecture hidden widen buckets king_buckets king_layout patterns piece_values factoriser"
         ),
@@ -68,7 +68,7 @@ _MATCHES = {
     ],
     "Other": [Flag("pgn", str, "Add the games to this file."), _JSON, _CONCURRENCY, *_PLAYERS],
 }
-_WORKER = [SETTINGS["workers"], *_JOINING, _RULE]
+_WORKER = [*_settings("workers gpus"), *_JOINING, _RULE]
 _TESTER = [*_settings("suites engines engine_movetime_ms"), *_JOINING]
 
 

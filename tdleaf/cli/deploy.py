@@ -1,5 +1,6 @@
 """`deploy`."""
 
+from tdleaf.agents.schedule import for_new_run
 from tdleaf.cli.common import settings_of
 from tdleaf.cli.flags import Call
 from tdleaf.config.settings import Config, Launch
@@ -8,6 +9,7 @@ from tdleaf.deploy.kubernetes import manifests
 from tdleaf.deploy.slurm import batch_script
 from tdleaf.envs.game import load_game
 from tdleaf.errors import InputError, suggest
+from tdleaf.gpu.requirements import check_settings
 from tdleaf.matches.players import RESERVED_NAMES
 from tdleaf.runs.folder import check_name
 from tdleaf.system.user_code import is_user_code
@@ -26,6 +28,7 @@ def run(call: Call) -> None:
     config = Config(**learned)  # a mistake is better found here than in the queue
     if not is_user_code(config.game):
         load_game(config.game)
-    Launch(**where)
+    if Launch(**where).gpus and not where.get("init_from"):
+        check_settings(for_new_run(config.changed({"mode": "gpu"} | learned)))
     fleet = Fleet(run=name, settings=learned | where, hosts=call["hosts"], cores=call["cores"])
     print(manifests(fleet, call["image"]) if scheduler == "kubernetes" else batch_script(fleet), end="")

@@ -3,6 +3,7 @@
 import contextlib
 import importlib.util
 import platform
+import shutil
 from collections.abc import Callable
 
 import chess
@@ -14,6 +15,7 @@ from tdleaf.cluster.gate.sockets import Address
 from tdleaf.cluster.gate.tokens import own_token
 from tdleaf.engine.cache import cache_folder
 from tdleaf.errors import Error, InputError
+from tdleaf.gpu.requirements import check_card, find_cards
 from tdleaf.host.isolation import isolate
 from tdleaf.host.loopback_check import check_loopback
 from tdleaf.matches.players import bundled
@@ -46,6 +48,18 @@ def _check_training() -> None:
     _passed(isolation.summary)
 
 
+def _report_cards() -> None:
+    """A card is optional, so one that cannot be used is no failure."""
+    try:
+        for index, card in enumerate(find_cards()):
+            check_card(card)
+            free = f"{card.free_bytes / 2**30:.1f} GB free"
+            _passed(f"card {index} is an {card.name}, with {free}; to train on it, add --gpus {index + 1}")
+    except InputError as error:
+        if shutil.which("nvidia-smi") or importlib.util.find_spec("cupy"):
+            print_lines([f"note    {error}"])
+
+
 def _check_joining(gate: GateClient) -> None:
     reply = gate.ask()
     if reply.finished:
@@ -62,7 +76,7 @@ def run(call: Call) -> None:
     with contextlib.suppress(InputError):
         _passed(f"Stockfish, which is optional, is at {EngineCommand.parse('stockfish').arguments[0]}")
     failures = []
-    checks: list[Callable[[], None]] = [_check_engine, _check_training]
+    checks: list[Callable[[], None]] = [_check_engine, _check_training, _report_cards]
     for check in checks:
         try:
             check()

@@ -16,7 +16,7 @@ from tdleaf.ratings.verdict import gain_lines, standing_lines
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
 from tdleaf.runs.status import Figures
 from tdleaf.runs.stored_status import RunStatus, stored_status
-from tdleaf.system.console import cpu_time, print_lines, table
+from tdleaf.system.console import print_lines, table
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
@@ -73,7 +73,7 @@ def _run_row(found: RunStatus) -> list[Any]:
         found.run,
         found.game,
         _state(found),
-        cpu_time(found.status.core_seconds),
+        found.status.effort_text,
         found.status.positions,
         _rating(found.status, found.game),
     ]
@@ -84,7 +84,7 @@ def status_lines(found: RunStatus) -> list[str]:
     rated_at = f", at update {status.rated_update:,}" if status.rated_update not in (None, status.updates) else ""
     lines = [
         f"{found.run}: {_rating(status, found.game)}{rated_at if len(status.networks) == 1 else ''}",
-        f"{found.game}, {_state(found)}, {cpu_time(status.core_seconds)}",
+        f"{found.game}, {_state(found)}, {status.effort_text}",
         *gain_lines(status),
         *standing_lines(status, found.game),
         *([f"The replay buffer is refilling: {status.buffer_fill:.0%} full."] if status.buffer_fill < 1 else []),

@@ -14,13 +14,15 @@ from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.cluster.start import Start
 from tdleaf.config.settings import DEFAULT_GAME, Launch
 from tdleaf.errors import Error
+from tdleaf.gpu.requirements import check_cards
 from tdleaf.host.claim import claim
 from tdleaf.host.launch import lead
+from tdleaf.host.roles import workers_text
 from tdleaf.ratings.verdict import gain_lines, standing_lines
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.status import Status
 from tdleaf.runs.stored_status import stored_status
-from tdleaf.system.console import counted, cpu_time, print_if_heard
+from tdleaf.system.console import counted, print_if_heard
 from tdleaf.system.processes import interrupt_on_stop_signals, usable_cores
 
 _log = logging.getLogger(__name__)
@@ -36,13 +38,12 @@ def train(call: Call, open_gate: Callable[[Start], GateConfig] | None = None, **
     launch = Launch(**defaults | where)
     folder = RunFolder.named(call.arguments[0], launch.runs_dir)
     check_tensorflow()
+    check_cards(launch.gpus)
     interrupt_on_stop_signals()
     with claim(folder) as claimed:
         start = Start.of(claimed.held, folder, learned, launch, listens=open_gate is not None)
         gate = open_gate(start) if open_gate else None
-        _log.info(
-            "Training %s in %s, with %s here.", start.run.config.game, folder.place, counted(start.workers, "worker")
-        )
+        _log.info("Training %s in %s, with %s here.", start.run.config.game, folder.place, workers_text(launch))
         with claimed.supervised(launch.wait_seconds) as supervisor:
             if status := lead(start, supervisor, gate, partial(_keep_reporting, start)):
                 return status
@@ -94,7 +95,7 @@ def _farewell(start: Start, folder: RunFolder, has_report: bool) -> list[str]:
         suggestions["Load it in a GUI:"] = shlex.join(["tdleaf-uci", folder.place if folder.is_remote else folder.root])
     trained = f"{counted(status.updates, 'update')} from {counted(status.positions, 'position')}"
     return [
-        f"{folder.name}: {trained}, in {cpu_time(status.core_seconds)}.",
+        f"{folder.name}: {trained}, in {status.effort_text}.",
         *_verdict(start, status),
         "",
         *(f"{what:<21}{how}" for what, how in suggestions.items()),

@@ -7,6 +7,7 @@ from tdleaf.cluster.gate.sockets import Address
 from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.config.settings import Launch
 from tdleaf.errors import InputError
+from tdleaf.gpu.requirements import check_cards
 from tdleaf.host.join import Offer, join
 from tdleaf.system.processes import lower_priority
 
@@ -18,8 +19,9 @@ def offer_of(role: str, call: Call, run_name: str | None = None) -> Offer:
         "trainer": 1 if launch.trainers is None else launch.trainers,
         "tester": 1,
     }[role]
-    if count == 0:
+    if count + launch.gpus == 0:
         raise InputError(f"--{role}s must be at least 1.")
+    check_cards(launch.gpus)
     if role == "worker":
         lower_priority()
     else:
@@ -32,8 +34,8 @@ def join_by_token(role: str, call: Call) -> int:
     if token is None:
         raise InputError("Joining needs an invitation, or the chief's token. Set TDLEAF_TOKEN, or give --token_file.")
     gate = GateClient(address, token)
-    if gate.is_volunteer and role != "worker":
-        raise InputError(f"An invitation is for `tdleaf worker` only. A {role} needs the run's own token.")
+    if gate.is_volunteer and (role != "worker" or call.given.get("gpus")):
+        raise InputError("An invitation is for `tdleaf worker` only, on CPUs. This needs the run's own token.")
     return join(offer_of(role, call), gate)
 
 

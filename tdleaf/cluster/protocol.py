@@ -18,7 +18,8 @@ from tdleaf.system.user_code import source_digest
 
 PROTOCOL_VERSION = 3
 MAX_LEASES = 256  # for each network
-PLAYING_ROLES, LEARNING_ROLES = ("worker", "rollout"), ("worker", "trainer")
+PLAYING_ROLES, LEARNING_ROLES = ("worker", "rollout", "gpu"), ("worker", "trainer", "gpu")
+ROLE_NAMES = {"rollout": "worker", "gpu": "GPU worker"}  # where users know a role by another name
 Message = TypeVar("Message")
 
 

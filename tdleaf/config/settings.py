@@ -143,7 +143,11 @@ class Config:
     gradient_delay: int = _setting(0, "For experiments: compute gradients on weights this many updates old.", high=256)
     local_steps: int | None = _setting(None, "Optimiser steps that a learner makes for each push.", 1, 4096, kind=int)
     max_staleness: int = _setting(8, "Refuse a push that is more updates old than this.", high=10_000)
-    mode: str = _setting("gradients", "What workers send.", choices=("gradients", "replay"))
+    mode: str = _setting(
+        "gradients",
+        "Who learns: the workers, trainers, or cards. --gpus chooses gpu.",
+        choices=("gradients", "replay", "gpu"),
+    )
     population: int = _setting(1, "Networks trained side by side.", 1, MAX_POPULATION, scope="run")
     networks: tuple[Mapping[str, Any], ...] = _setting((), "One table of settings for each network of a population.")
     opponents: str = _setting("self", "Whom a network plays in training.", choices=("self", "peers"))
@@ -222,7 +226,10 @@ class Launch:
     positions: int | None = _setting(None, "Stop after this many more positions of self-play.", 1, kind=int)
     job: str = _setting("", "Launches with the same job share one limit, so a restart gets only the rest.")
     init_from: str = _setting("", "The player that a new run begins as.")
-    workers: int | None = _setting(None, "Self-play processes here. Without it, one for each core.", 0, 1024, kind=int)
+    workers: int | None = _setting(
+        None, "Self-play processes here. Without it, one for each free core.", 0, 1024, kind=int
+    )
+    gpus: int = _setting(0, "NVIDIA cards to train on here, with one GPU worker each.", 0, 64)
     trainers: int | None = _setting(
         None, "Trainers here, for volunteers and replay mode. Without it, as many as are needed.", 0, 256, kind=int
     )
@@ -247,7 +254,9 @@ class Launch:
             object.__setattr__(self, "minutes", float(DEFAULT_MINUTES))
 
     def worker_count(self) -> int:
-        return usable_cores() if self.workers is None else self.workers
+        """A card takes a core to drive it, and the reception and the ps then need another."""
+        free_cores = max(usable_cores() - self.gpus - 1, 0) if self.gpus else usable_cores()
+        return free_cores if self.workers is None else self.workers
 
 
 def overruled(settings: Mapping[str, Any], by: Mapping[str, Any]) -> dict[str, Any]:

@@ -14,6 +14,16 @@ class Fleet:
     hosts: int
     cores: int
 
+    @property
+    def gpus(self) -> int:
+        """On each host."""
+        return int(self.settings.get("gpus", 0))
+
+    @property
+    def workers(self) -> int:
+        """On each host. As in `tdleaf train`, cards and the reception take cores of their own."""
+        return max(self.cores - self.gpus - 1, 0) if self.gpus else self.cores
+
     def flags(self, *names: str) -> list[str]:
         """Those of these settings that are given, as another role's command line takes them."""
         return [f"--{name}={self.settings[name]}" for name in names if name in self.settings]

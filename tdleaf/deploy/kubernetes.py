@@ -113,8 +113,9 @@ class _Manifests:
         With `job`, a chief that is replaced gets only the rest of its limit.
         """
         usual = {"workers": 0, "testers": 0, "wait_seconds": _WAIT_SECONDS, "job": self._job, "runs_dir": _RUNS_FOLDER}
+        usual |= {"mode": "gpu"} if self._fleet.gpus else {}  # the cards are in the workers' pods
         settings: dict[str, Any] = usual | {
-            name: value for name, value in self._fleet.settings.items() if name not in _TESTER_SETTINGS
+            name: value for name, value in self._fleet.settings.items() if name not in (*_TESTER_SETTINGS, "gpus")
         }
         pod = self._pod(
             "chief",
@@ -148,7 +149,10 @@ class _Manifests:
         ]
 
     def workers(self) -> list[Manifest]:
-        pod = self._joining_pod("worker", self._fleet.cores, self._fleet.flags("game", "rule", "allow_unprotected_ps"))
+        flags = self._fleet.flags("gpus", "game", "rule", "allow_unprotected_ps")
+        pod = self._joining_pod("worker", self._fleet.cores, flags)
+        if self._fleet.gpus:
+            pod["spec"]["containers"][0]["resources"]["limits"]["nvidia.com/gpu"] = str(self._fleet.gpus)
         return [self._object("apps/v1", "Deployment", "worker", spec=self._replicas("worker", self._fleet.hosts, pod))]
 
     def tester(self) -> list[Manifest]:

@@ -17,7 +17,7 @@ _SCRIPT = """\
 #SBATCH --nodes={hosts}
 #SBATCH --ntasks-per-node=1
 #SBATCH --cpus-per-task={cores}
-#SBATCH --mem={megabytes}M
+#SBATCH --mem={megabytes}M{gpus}
 #SBATCH --time={minutes}
 #SBATCH --signal=B:TERM@60
 #SBATCH --requeue
@@ -54,14 +54,17 @@ def _minutes(fleet: Fleet) -> int:
 
 
 def batch_script(fleet: Fleet) -> str:
-    settings = {"workers": fleet.cores, **fleet.settings}
+    settings = {"workers": fleet.workers, **fleet.settings}
     return _SCRIPT.format(
         label=re.sub(r"[^\w.-]", "-", fleet.run, flags=re.ASCII),
         hosts=fleet.hosts,
         cores=fleet.cores,
         megabytes=memory_megabytes(max(fleet.cores, settings["workers"])),
+        gpus=f"\n#SBATCH --gres=gpu:{fleet.gpus}" if fleet.gpus else "",
         minutes=_minutes(fleet),
         settings=shlex.quote(settings_text(settings)),
         run=shlex.quote(fleet.run),
-        worker_flags=shlex.join(["--workers", str(fleet.cores), *fleet.flags("game", "rule", "allow_unprotected_ps")]),
+        worker_flags=shlex.join(
+            ["--workers", str(fleet.workers), *fleet.flags("gpus", "game", "rule", "allow_unprotected_ps")]
+        ),
     )

@@ -32,7 +32,7 @@ def is_improving(s: State, ply: int) -> bool:
 def is_far_ahead(s: State, frame: Frame, estimate: int, beta: int, depth: int, improving: bool) -> bool:
     """Reverse futility pruning."""
     margin = s.params.reverse_futility_margin * depth - s.params.reverse_futility_improving * improving
-    margin += abs(frame.correction) * s.params.reverse_futility_doubt >> 8
+    margin += abs(frame.correction) * s.params.reverse_futility_correction >> 8
     return depth <= _SHALLOW and estimate - margin >= beta and abs(estimate) < c.MATE_BOUND
 
 

@@ -27,7 +27,7 @@ from tdleaf.engine.transposition import (
 
 _FIRST_ITERATION_NODES = 2000
 _HURRIED_LAST_PLY = 2
-_FEW_MEN = 7  # with no more, one capture can turn a known win into a known draw
+_FEW_PIECES = 7  # with no more, one capture can turn a known win into a known draw
 
 
 @kernel
@@ -111,7 +111,7 @@ def quiesce(s: State, ply: int, alpha: int, beta: int, on_pv: bool) -> int:
             frame.skip_quiets = True  # one evasion has shown that this is no mate
             if frame.stage == BAD_NOISY:
                 break
-            if not p.checkers and not is_promotion(move) and popcount(occupancy(p)) > _FEW_MEN:
+            if not p.checkers and not is_promotion(move) and popcount(occupancy(p)) > _FEW_PIECES:
                 if searched >= s.params.quiescence_moves and not _is_recapture(frame, move):
                     continue
                 ceiling = _capture_ceiling(s, frame, move, alpha)

@@ -47,7 +47,7 @@ def late_move_reduction(s: State, ply: int, move: int, depth: int, seen: int, no
     parts -= params.reduction_former_pv * frame.was_pv
     parts -= params.reduction_check * (child.position.checkers != 0)
     parts -= params.reduction_killer * (move == frame.killer)
-    parts -= params.reduction_doubt * abs(frame.correction) >> 4
+    parts -= params.reduction_correction * abs(frame.correction) >> 4
     return max(0, min(parts // ONE_PLY, depth - 2))
 
 

@@ -45,7 +45,7 @@ class SearchParams:
     # Pruning a node.
     reverse_futility_margin: int = _margin(70)
     reverse_futility_improving: int = _margin(65)
-    reverse_futility_doubt: int = 80  # in 1/256 of the correction
+    reverse_futility_correction: int = 80  # in 1/256 of the correction
     razor_margin: int = _margin(300)
     null_move_base: int = 4000
     null_move_per_depth: int = 300
@@ -92,7 +92,7 @@ class SearchParams:
     reduction_killer: int = 700
     reduction_noisy_table_move: int = 800
     reduction_cutoffs: int = 800
-    reduction_doubt: int = 60  # in 1/16 for each centipawn of correction
+    reduction_correction: int = 60  # in 1/16 for each centipawn of correction
     reduction_history: int = 9000  # the history that is worth a ply
 
     # Move ordering.
@@ -123,7 +123,7 @@ PLAY = SearchParams(
     correction_rate=45,
     reverse_futility_margin=48,
     reverse_futility_improving=53,
-    reverse_futility_doubt=93,
+    reverse_futility_correction=93,
     razor_margin=273,
     null_move_base=4950,
     null_move_per_depth=439,
@@ -160,7 +160,7 @@ PLAY = SearchParams(
     reduction_killer=440,
     reduction_noisy_table_move=725,
     reduction_cutoffs=695,
-    reduction_doubt=72,
+    reduction_correction=72,
     reduction_history=11684,
     bonus_per_depth=319,
     bonus_offset=123,

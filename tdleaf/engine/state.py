@@ -57,8 +57,8 @@ FRAME = _record(
     # For each view: whether the accumulator is up to date, and its linear term.
     ("fresh", "i8", 2),
     ("linear", "i8", 2),
-    # The network's score in two parts, of which the second may be a guess that is off by about `pattern_doubt`.
-    *("score_begun", "piece_score", "pattern_score", "pattern_doubt"),
+    # The network's score in two parts, of which the second may be a guess that is off by about `pattern_error`.
+    *("score_begun", "piece_score", "pattern_score", "pattern_error"),
     # The network's exact score, or NO_SCORE; and the score that the search goes by, with its correction.
     *("network_score", "static", "correction"),
     *("was_pv", "reduction", "cutoffs", "killer", "excluded"),

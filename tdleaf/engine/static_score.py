@@ -20,9 +20,11 @@ def static_score(s: State, ply: int, entry: int, depth: int, beta: int, on_pv: b
     frame, params = s.frames[ply], s.params
     p = frame.position
     frame.correction = 0 if params.exact_leaf and depth == 0 else correction(s, frame)
-    known = c.NO_SCORE if params.exact_leaf and on_pv else entry_network_score(entry)
-    caution = EXACTLY if on_pv or depth > _LAZY_DEPTH or not params.selective else depth + 2
-    score = finish_score(s, ply, known, beta - frame.correction, caution)
+    known = entry_network_score(entry)
+    if params.exact_leaf and on_pv:  # keys can collide, so a score that the table gave to the scout search is not used
+        known, frame.pattern_error = c.NO_SCORE, c.INFINITE
+    margin_factor = EXACTLY if on_pv or depth > _LAZY_DEPTH or not params.selective else depth + 2
+    score = finish_score(s, ply, known, beta - frame.correction, margin_factor)
     if not params.exact_leaf:
         score = with_ending_knowledge(p, score)
         score -= score * min(p.halfmoves, c.FIFTY_MOVES) * params.fifty_move_fade // (256 * c.FIFTY_MOVES)

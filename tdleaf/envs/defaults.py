@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tdleaf.config.settings import DEFAULT_GAME
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -34,6 +36,8 @@ class GameDefaults:
     weight_decay: Curve
     window: Curve  # samples kept for replay, if `buffer_size` allows
     average_share: float  # of the updates so far, over which the playing network is averaged
+    king_buckets: int | None = None
+    local_steps: Curve | None = None  # None: as many as keep the learner busy
 
 
 CHESS = GameDefaults(
@@ -48,6 +52,23 @@ CHESS = GameDefaults(
     weight_decay=Curve({5e5: 3, 5e6: 0.75, 1.5e8: 0.03}),
     window=Curve({8e5: 1e5, 8e9: 1e9}),
     average_share=1 / 16,
+)
+
+# No card has tested these values. They follow the CPU's, and what other engines report for billions of positions.
+CHESS_ON_CARDS = GameDefaults(
+    sizes={0: ("nnue", 512)},
+    buckets=8,
+    king_buckets=4,
+    buffer_size=2_000_000_000,
+    learning_rate=1.6e-3,
+    rate_factor=Curve({1e7: 1, 1e9: 0.2, 1e10: 0.08}),
+    nodes=Curve({5e8: 50, 1e11: 500}),
+    samples_per_position=Curve.level(3),
+    batch_size=Curve.level(16384),
+    weight_decay=Curve({5e6: 1.5, 1.5e8: 0.06, 1e10: 0.02}),
+    window=Curve({8e6: 1e6, 8e10: 1e10}),
+    average_share=1 / 16,
+    local_steps=Curve({1e6: 6, 9e7: 512}),  # a push for each 3% by which a young run grows
 )
 
 # In plain Python a position costs far more than a sample, so other games train harder on each.
@@ -65,9 +86,9 @@ PLAIN = GameDefaults(
     average_share=1 / 16,
 )
 
-_BY_GAME = {"chess": CHESS}
 
-
-def defaults_of(game: str) -> GameDefaults:
+def defaults_of(game: str, mode: str = "") -> GameDefaults:
     """By name, so that no user's game is imported for it."""
-    return _BY_GAME.get(game, PLAIN)
+    if game != DEFAULT_GAME:
+        return PLAIN
+    return CHESS_ON_CARDS if mode == "gpu" else CHESS

@@ -21,11 +21,12 @@ _WORKERS_PER_TRAINER = 6
 class EpisodeService:
     """The reception starts when the first rollout worker knocks at its socket. Trainers follow as workers join."""
 
-    def __init__(self, start: Start, process: ProcessConfig, prepare: Callable[[], None]) -> None:
+    def __init__(self, start: Start, process: ProcessConfig, prepare: Callable[[], None], listens: bool) -> None:
         self.address = ""
         self._start = start
         self._process = process
         self._prepare = prepare
+        self._expects_cards = start.run.config.mode == "gpu" and (listens or start.launch.gpus > 0)
         self._has_reception = False
         self._trainers = 0
 
@@ -39,7 +40,7 @@ class EpisodeService:
 
     def new_children(self, rollout_workers: int) -> Iterator[Child]:
         start, prepare = self._start, self._prepare
-        vital = start.run.config.mode == "replay"  # otherwise the run can go on without its volunteers
+        vital = start.run.config.mode != "gradients"  # otherwise the run can go on without its volunteers
         if not self._has_reception:
             if not (self.address and select.select([self._listener], [], [], 0)[0]):
                 return
@@ -47,6 +48,8 @@ class EpisodeService:
             body = partial(roles.run_role, "reception", self._process, self._listener, start.start_positions)
             yield Child("reception", body, prepare, vital=vital)
         needed = max(min(math.ceil(rollout_workers / _WORKERS_PER_TRAINER), usable_cores() // 2), 1)
+        if self._expects_cards:  # they learn from the episodes, and a CPU's gradients would only be stale
+            needed = 0
         while self._trainers < (needed if start.launch.trainers is None else start.launch.trainers):
             yield roles.member("trainer", self._trainers, self._process, prepare=prepare, vital=vital)
             self._trainers += 1

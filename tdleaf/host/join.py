@@ -13,11 +13,12 @@ from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.tunnel import run_tunnel
 from tdleaf.cluster.gate.watcher import watch
-from tdleaf.cluster.protocol import PLAYING_ROLES, ProcessConfig, RunInfo
+from tdleaf.cluster.protocol import LEARNING_ROLES, PLAYING_ROLES, ProcessConfig, RunInfo
 from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config, Launch
 from tdleaf.errors import Error, InputError
+from tdleaf.gpu.requirements import check_settings
 from tdleaf.host import isolation, roles
 from tdleaf.host.supervisor import Child, Supervisor
 from tdleaf.ratings.jobs import RatingRunner
@@ -50,11 +51,13 @@ def _admitted(offer: Offer, gate: GateClient) -> tuple[Offer, RunInfo]:
     run, source = welcome.run, f"The run at {gate.address}"
     if offer.run not in (None, run.name):
         raise InputError(f"The chief at {gate.address} trains {run.name!r}, not {offer.run!r}. Give the same name.")
-    only_plays = offer.role == "worker" and (gate.is_volunteer or run.config.mode == "replay")
+    only_plays = offer.role == "worker" and (gate.is_volunteer or run.config.mode != "gradients")
     role = "rollout" if only_plays else offer.role
     try:
-        if role == "trainer" and not (run.config.mode == "replay" or welcome.has_volunteers):
+        if role == "trainer" and not (run.config.mode != "gradients" or welcome.has_volunteers):
             raise InputError(f"{source} has no use for a trainer. Start its chief with --mode replay.")
+        if offer.launch.gpus:
+            check_settings(run.config)
         config = trusted_config(run, role, offer.game, offer.rule, source)
     except InputError as error:
         with contextlib.suppress(Error):
@@ -69,8 +72,9 @@ def join(offer: Offer, gate: GateClient) -> int:
         while True:
             with supervisor.interruptible():
                 admitted, run = _admitted(offer, gate)
-            _log.info("Joining the run %s at %s with %s.", run.name, gate.address, counted(offer.count, offer.role))
-            take_part = _send_episodes if admitted.role == "rollout" else _use_the_ps
+            brought = roles.workers_text(offer.launch) if offer.role == "worker" else counted(offer.count, offer.role)
+            _log.info("Joining the run %s at %s with %s.", run.name, gate.address, brought)
+            take_part = _send_episodes if admitted.role == "rollout" and not offer.launch.gpus else _use_the_ps
             status = take_part(supervisor, admitted, run, gate)
             if status or supervisor.signals or math.isfinite(offer.launch.wait_seconds):
                 return status
@@ -97,7 +101,10 @@ def _use_the_ps(supervisor: Supervisor, offer: Offer, run: RunInfo, gate: GateCl
         supervisor.start(Child("tunnel", partial(run_tunnel, gate, network.listener, network.is_guarded)))
         supervisor.start(_watcher(offer, gate, process))
         with supervisor.interruptible():
-            roles.preload(run, None if offer.role == "tester" else offer.role)
+            roles.preload(run, offer.role if offer.role in LEARNING_ROLES else None)
+        if offer.launch.gpus:
+            cards = roles.gpu_workers(offer.launch.gpus, process, prepare=partial(isolation.enter, network.namespaces))
+            return _supervise(supervisor, [*cards, *roles.members("rollout", offer.count, process, gate)])
         return _serve(supervisor, offer, process, network.namespaces)
 
 

@@ -29,8 +29,8 @@ def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: 
     with isolate(start.launch.allow_unprotected_ps) as isolation, contextlib.ExitStack() as stack:
         ports, fronts, port = isolation.ps_ports(start.launch.ps)
         process = _process_config(start, port)
-        episodes = EpisodeService(start, process, isolation.enter)
-        if gate or start.run.config.mode == "replay":
+        episodes = EpisodeService(start, process, isolation.enter, listens=gate is not None)
+        if gate or start.run.config.mode != "gradients":
             stack.enter_context(episodes.listening())
         if gate:
             body = partial(run_gate, gate, port, episodes.address, start.run, shared)
@@ -77,13 +77,14 @@ def _process_config(start: Start, port: int) -> ProcessConfig:
 
 
 def _clients(start: Start, process: ProcessConfig, reception: str, shared: SharedState[ChiefState]) -> list[Child]:
-    if start.run.config.mode == "replay":
-        workers = roles.members("rollout", start.workers, process, reception)
-    else:
+    if start.run.config.mode == "gradients":
         workers = roles.members("worker", start.workers, process)
+    else:
+        workers = roles.members("rollout", start.workers, process, reception)
     return [
         Child("chief", partial(roles.run_role, "chief", start, process.ps_address, shared), ends_host=True),
         *workers,
+        *roles.gpu_workers(start.launch.gpus, process),
         *roles.members("tester", start.launch.testers, process, start.rating_runner, start.tester_duty, vital=False),
     ]
 

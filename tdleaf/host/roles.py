@@ -14,10 +14,11 @@ from typing import Any
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.networks import parameters_of
-from tdleaf.cluster.protocol import Layout, ProcessConfig, RunInfo
+from tdleaf.cluster.protocol import ROLE_NAMES, Layout, ProcessConfig, RunInfo
 from tdleaf.cluster.ps.environment import load_tensorflow, release_memory
-from tdleaf.config.settings import Config
+from tdleaf.config.settings import Config, Launch
 from tdleaf.host.supervisor import Child
+from tdleaf.system.console import counted
 from tdleaf.system.processes import raise_file_limit, usable_cores
 from tdleaf.system.user_code import is_user_code
 
@@ -25,6 +26,7 @@ _ENTRY_POINTS = {
     "ps": "tdleaf.cluster.ps.server:serve",
     "chief": "tdleaf.chief:run_chief",
     "worker": "tdleaf.worker_train_distributed:run_worker",
+    "gpu": "tdleaf.gpu_worker:run_gpu_worker",
     "trainer": "tdleaf.trainer:run_trainer",
     "tester": "tdleaf.tester:run_tester",
     "reception": "tdleaf.reception:run_reception",
@@ -88,7 +90,15 @@ def members(role: str, count: int, process: ProcessConfig, *arguments: Any, **tr
     return [member(role, index, process, *arguments, **traits) for index in range(count)]
 
 
+def gpu_workers(count: int, process: ProcessConfig, **traits: Any) -> list[Child]:
+    return [member("gpu", index, dataclasses.replace(process, cores=1), index, **traits) for index in range(count)]
+
+
 def member(role: str, index: int, process: ProcessConfig, *arguments: Any, **traits: Any) -> Child:
     own = dataclasses.replace(process, speaks=process.speaks and index == 0)
-    name = "worker" if role == "rollout" else role
-    return Child(f"{name} {index}", partial(run_role, role, own, *arguments), **traits)
+    return Child(f"{ROLE_NAMES.get(role, role)} {index}", partial(run_role, role, own, *arguments), **traits)
+
+
+def workers_text(launch: Launch) -> str:
+    cards = f"{counted(launch.gpus, ROLE_NAMES['gpu'])} and " if launch.gpus else ""
+    return cards + counted(launch.worker_count(), "worker")

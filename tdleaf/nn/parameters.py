@@ -29,11 +29,11 @@ def _regions() -> Array:
     return np.array(lines + patches, np.float32)
 
 
-_REGIONS = _regions()
-_REGION_FIT = np.linalg.solve(_REGIONS @ _REGIONS.T + _RIDGE * np.eye(len(_REGIONS)), _REGIONS)
+REGIONS = _regions()
+_REGION_FIT = np.linalg.solve(REGIONS @ REGIONS.T + _RIDGE * np.eye(len(REGIONS)), REGIONS)
 
 
-def _grouped(block: Block, tensor: Array) -> Array:
+def grouped_view(block: Block, tensor: Array) -> Array:
     """A view of a tensor as [king buckets, groups, weights that share, units]."""
     rows = len(tensor) // block.king_buckets
     if block.sharing == Sharing.OWN:
@@ -45,13 +45,13 @@ def _grouped(block: Block, tensor: Array) -> Array:
 
 
 def block_size(block: Block, tensor: Array) -> tuple[int, int, int]:
-    _, groups, _, units = _grouped(block, tensor).shape
-    return groups, len(_REGIONS) if block.sharing == Sharing.REGION else 1, units
+    _, groups, _, units = grouped_view(block, tensor).shape
+    return groups, len(REGIONS) if block.sharing == Sharing.REGION else 1, units
 
 
 def _add_block(block: Block, parameters: Array, tensor: Array) -> None:
     scaled = parameters * np.float32(block.rate_factor)
-    _grouped(block, tensor)[:] += _REGIONS.T @ scaled if block.sharing == Sharing.REGION else scaled
+    grouped_view(block, tensor)[:] += REGIONS.T @ scaled if block.sharing == Sharing.REGION else scaled
 
 
 def _unshared(blocks: list[Block]) -> list[Block]:
@@ -129,7 +129,7 @@ class Parameters:
         rest = {name: tensor.copy() for name, tensor in tensors.items()}
         views = self.split(flat)
         for block in sorted(views, key=lambda block: (-block.sharing.value, -block.king_buckets)):
-            grouped = _grouped(block, rest[block.tensor]).mean(axis=0)
+            grouped = grouped_view(block, rest[block.tensor]).mean(axis=0)
             fit = _REGION_FIT @ grouped if block.sharing == Sharing.REGION else grouped.mean(axis=1, keepdims=True)
             views[block][:] = fit / block.rate_factor
             _add_block(block, -views[block], rest[block.tensor])
@@ -156,10 +156,10 @@ class Parameters:
         """The chain rule through `weights`, times `factor`: a shared parameter gets the sum over those sharing it."""
         flat = np.empty(self.size, np.float32)
         for block, view in self.split(flat).items():
-            by_king = _grouped(block, gradients[block.tensor])
+            by_king = grouped_view(block, gradients[block.tensor])
             grouped = by_king.sum(axis=0) if block.king_buckets > 1 else by_king[0]
             if block.sharing == Sharing.REGION:
-                grouped = _REGIONS @ grouped
+                grouped = REGIONS @ grouped
             elif block.sharing != Sharing.OWN:
                 grouped = grouped.sum(axis=1, keepdims=True)
             np.multiply(grouped, np.float32(block.rate_factor * factor), out=view)

@@ -22,6 +22,7 @@ class Counters:
     refused_superseded: int = 0
     repeated_messages: int = 0
     cpu_us: int = 0
+    gpu_us: int = 0
     gradient_us: int = 0
     td_error_ppm: int = 0
     loss_ppm: int = 0

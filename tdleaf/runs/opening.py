@@ -21,6 +21,7 @@ from tdleaf.config.settings import Config, Launch, names_in_scope
 from tdleaf.envs.checks import check_game
 from tdleaf.envs.game import check_fingerprint, fingerprint, load_game
 from tdleaf.errors import InputError
+from tdleaf.gpu.requirements import check_settings
 from tdleaf.matches.players import RESERVED_NAMES
 from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs import forks
@@ -137,7 +138,10 @@ def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Op
 
 def _check_can_learn(opened: Opened, launch: Launch, listens: bool) -> None:
     config = opened.description.config
-    if not listens and (launch.worker_count() == 0 or (config.mode == "replay" and launch.trainers == 0)):
+    lacks_trainer = config.mode != "gradients" and launch.trainers == 0
+    if launch.gpus:
+        check_settings(config)
+    elif not listens and (launch.worker_count() == 0 or lacks_trainer):
         raise InputError(
             "Nothing would be learned without workers and trainers. To let others join, use `tdleaf chief`."
         )
@@ -162,9 +166,13 @@ def _with_inputs(opened: Opened, folder: Path, given: Mapping[str, Any]) -> Open
     return dataclasses.replace(opened, description=description, start_positions=starts)
 
 
+def _with_mode(given: Mapping[str, Any], launch: Launch) -> Mapping[str, Any]:
+    return {"mode": "gpu", **given} if launch.gpus else given
+
+
 def check_new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Description:
     """Raises what `tdleaf train` would for a new run, and stores nothing."""
-    opened = _with_inputs(_new_run(name, given, launch), Path(), given)
+    opened = _with_inputs(_new_run(name, _with_mode(given, launch), launch), Path(), given)
     _check_can_learn(opened, launch, listens=False)
     RatingRunner.for_launch(opened.description.config.game, launch)
     return opened.description
@@ -176,7 +184,7 @@ def open_run(held: HeldFolder, run: RunFolder, given: Mapping[str, Any], launch:
     `given` are the settings of `Config` that the user gave. A run that `listens` lets other hosts join.
     """
     local = held.run
-    given = {key: value for key, value in given.items() if value is not None}
+    given = _with_mode({key: value for key, value in given.items() if value is not None}, launch)
     if local.exists(STUDY_FILE):
         raise InputError(f"{run.place} is a study. Give the run another name, or go on with `tdleaf compare`.")
     if local.exists(DESCRIPTION_FILE):

@@ -9,7 +9,7 @@ import msgspec
 
 from tdleaf.ratings.snapshots import EngineScore, Rated, Snapshot
 from tdleaf.runs.counters import Counters
-from tdleaf.system.console import counted, duration
+from tdleaf.system.console import counted, cpu_time, duration
 
 _FLEET_FIELDS = ("workers", "positions_per_second", "seconds_left", "buffer_fill", "hosts")
 _LINE_CHARACTERS = 79
@@ -74,12 +74,19 @@ class Status(Figures):
 
     networks: list[NetworkStatus]
     queue: QueueAccount | None = None
+    gpu_seconds: float = 0
     volunteers: dict[str, int] = field(default_factory=dict)  # the positions that each has played for the run
     workers: int = 0
     positions_per_second: int = 0
     seconds_left: float | None = None
     buffer_fill: float = 1  # below 1 while the replay buffers refill, after a resume or a fork
     hosts: list[HostStatus] | None = None
+
+    @property
+    def effort_text(self) -> str:
+        return cpu_time(self.core_seconds) + (
+            f" and {self.gpu_seconds / 3600:,.2f} GPU-hours" if self.gpu_seconds else ""
+        )
 
     def share_of(self, positions: int) -> float:
         return min(positions / max(self.positions, 1), 1)
@@ -137,6 +144,7 @@ def describe(
     strongest = max(newest.values(), key=lambda snapshot: snapshot.rating or 0, default=None)
     return Status(
         networks=networks,
+        gpu_seconds=round(total.gpu_us / 1e6, 2),
         queue=_queue_account(total) if total.episodes_queued else None,
         **_figures(total, Counters.total(before.values()), strongest),
     )

@@ -25,9 +25,10 @@ def stage_of(steps_per_push=1, positions=0, **settings):
 
 @pytest.fixture
 def learner(tensorflow):
+    from tdleaf.agents.descent import CpuDescent
     from tdleaf.agents.learner import ReplayLearner
 
-    return ReplayLearner(np.random.default_rng(0))
+    return ReplayLearner(CpuDescent(np.random.default_rng(0)))
 
 
 class LocalNetwork:
@@ -87,13 +88,16 @@ def test_each_round_pulls_once_and_the_replay_ratio_holds(learner, steps):
 
 
 def test_a_gradient_points_uphill_and_a_sum_of_steps_downhill(tensorflow):
+    from tdleaf.agents.descent import CpuDescent
     from tdleaf.agents.learner import ReplayLearner
 
     same_games = (
         stage_of(batch_size=4096, optimizer="sgd", weight_decay=0),
         stage_of(4, batch_size=1024, optimizer="sgd", weight_decay=0),
     )
-    gradient, steps = (rounds(ReplayLearner(np.random.default_rng(0)), each, 1).updates[0] for each in same_games)
+    gradient, steps = (
+        rounds(ReplayLearner(CpuDescent(np.random.default_rng(0))), each, 1).updates[0] for each in same_games
+    )
     expected = -4 * steps.rates[0] * gradient.vector
     assert np.linalg.norm(steps.vector - expected) < 0.5 * np.linalg.norm(expected)
 

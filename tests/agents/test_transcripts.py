@@ -14,6 +14,7 @@ from tdleaf.agents.networks import initial_parameters, parameters_of
 from tdleaf.agents.transcripts import BadTranscript
 from tdleaf.config.settings import Config
 from tdleaf.engine.facade import are_legal_positions
+from tdleaf.engine.search_params import TRAINING
 from tdleaf.envs.chess import codec
 from tdleaf.errors import InputError
 
@@ -56,6 +57,19 @@ def test_a_transcript_gives_back_the_episodes(settings):
     read = as_columns(transcripts.read(transcripts.write(episodes), weights))
     for name, column in as_columns(episodes).items():
         assert read[name].dtype == column.dtype and np.array_equal(read[name], column), name
+
+
+def test_a_wrong_entry_in_the_table_cannot_make_an_honest_worker_fail():
+    """Keys collide about once in a million leaves. Here, the whole table has another network's scores."""
+    config, weights = schedule.scheduled(schedule.for_new_run(Config(nodes=300, max_plies=3)), 0), random_weights()
+    self_play, episodes = self_play_of("chess", weights), []
+    for board in random_boards(30):
+        for network in (random_weights(seed=1), weights):
+            self_play._engines[0].set_network(network, TRAINING)
+            episode = self_play.play_from(board, config)[0]
+        episodes.append(episode)
+    transcripts = kind_of("chess").transcripts(config)
+    assert len(transcripts.read(transcripts.write(episodes), weights)) == 30
 
 
 def test_chess_takes_under_a_tenth_of_the_bytes_of_its_positions():

@@ -15,17 +15,22 @@ from tdleaf.cluster.protocol import Heartbeat, Orders, Plan, ProcessConfig, RunI
 from tdleaf.cluster.ps.session import Connection, Lost, fetch_plan
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
+from tdleaf.engine.memory import Array
 from tdleaf.errors import InputError
 from tdleaf.ratings.jobs import RatingResult
+from tdleaf.runs.counters import Counters
+from tdleaf.runs.start_positions import decode_start_positions
 from tdleaf.system.processes import BAD_INPUT, GAVE_UP, RESTART, leave
-from tdleaf.system.waiting import Wait
+from tdleaf.system.waiting import Stopwatch, Wait
 
 _log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 _RETRY_SECONDS = 0.3
 _SILENT_SECONDS = 4  # past its due time, a missing heartbeat counts as an outage
 _DELAYS_KEPT = 100
-_SEEDED_ROLES = ("worker", "trainer", "reception")
+_START_POSITIONS_SECONDS = 900
+_LONGEST_ROUND_SECONDS = 60
+_SEEDED_ROLES = ("worker", "trainer", "reception", "gpu")
 
 
 def _but_for_size(run: RunInfo) -> RunInfo:
@@ -56,7 +61,8 @@ class ClusterClient:
         self._broken = threading.Event()
         self._heard_at = time.monotonic()
         self._delays = collections.deque([0.0], maxlen=_DELAYS_KEPT)
-        self._cpu_seconds = 0.0
+        self._times = Counters()
+        self._stopwatch = Stopwatch(step_seconds=_LONGEST_ROUND_SECONDS)
         self._first_run: RunInfo | None = None
         threading.Thread(target=self._keep_connected, daemon=True).start()
         threading.Thread(target=self._watch, daemon=True).start()
@@ -72,11 +78,17 @@ class ClusterClient:
 
         return self.call(join)
 
-    def cpu_since_last_asked(self) -> int:
-        """This process's, in microseconds."""
-        before = self._cpu_seconds
-        self._cpu_seconds = time.process_time()
-        return round(1e6 * (self._cpu_seconds - before))
+    def start_positions(self) -> Array | None:
+        encoded = self.call(lambda ps: ps.run(ps.member.start_positions, seconds=_START_POSITIONS_SECONDS))
+        return decode_start_positions(encoded)
+
+    def time_since_last_asked(self) -> Counters:
+        """What this process has used of the CPU, and of its card if it has one."""
+        before = self._times
+        self._times = Counters(
+            cpu_us=round(1e6 * time.process_time()), gpu_us=round(1e6 * self._stopwatch.read()) * (self.role == "gpu")
+        )
+        return self._times.since(before)
 
     def is_current(self, connection: Connection) -> bool:
         return connection is self._connection

@@ -126,14 +126,14 @@ class NetworkClient:
         return (has_moved or now.generation != then.generation) and time.monotonic() >= self._next_pull
 
     def _count(self, update: Update) -> Counters:
-        return count_games(update.episodes)
+        return Counters.total([count_games(update.episodes), Counters(**vars(update.tally))])
 
     def _deliver(self, update: Update) -> Outcome:
         counts, totals = self._count(update), self.cluster.totals
         if update.vector is None:
             return self._send("count", counts, update.episodes)
         counts.samples = update.samples
-        counts.gradient_us = round(1e6 * update.cpu_seconds)
+        counts.gradient_us = round(1e6 * update.seconds)
         counts.bytes = 2 * update.vector.nbytes
         if math.isfinite(update.summed_loss):
             counts.loss_ppm = round(1e6 * min(update.summed_loss, _MAX_LOSS * update.samples))
@@ -151,7 +151,7 @@ class NetworkClient:
         self, step: str, counts: Counters, episodes: Sequence[Episode], is_sum_of_steps: bool = False, **payload: Any
     ) -> Outcome:
         """A message keeps its id when it is sent again after an outage, so the ps applies it only once."""
-        counts.cpu_us += self.cluster.cpu_since_last_asked()
+        counts = Counters.total([counts, self.cluster.time_since_last_asked()])
         message_id, seen = secrets.randbits(62) + 1, self.counters
         header = [message_id, seen.updates, seen.generation, self._lease, is_sum_of_steps, *counts.row()]
 
@@ -164,7 +164,7 @@ class NetworkClient:
         outcome = self.cluster.call(send)
         if outcome != Outcome.CLOSED:
             self.cluster.totals.positions += counts.positions
-            if self.cluster.plan.verbose and counts.episodes:
+            if self.cluster.plan.verbose and episodes:
                 self._print_episodes(episodes)
         return outcome
 

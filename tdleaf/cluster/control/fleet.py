@@ -7,7 +7,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from tdleaf.cluster.protocol import LEARNING_ROLES, MAX_LEASES, PLAYING_ROLES, Heartbeat
+from tdleaf.cluster.protocol import LEARNING_ROLES, MAX_LEASES, PLAYING_ROLES, ROLE_NAMES, Heartbeat
 from tdleaf.config.settings import Config
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.status import HostStatus
@@ -68,9 +68,10 @@ class Fleet:
         return len(self._in_roles(roles))
 
     def shares(self) -> dict[str, float]:
-        """The part of all games that one worker learns from, and that one trainer does."""
+        """The part of all games that one learner of each role gets."""
         players, rollouts = max(self.count(*PLAYING_ROLES), 1), max(self.count("rollout"), 1)
-        return {"worker": 1 / players, "trainer": rollouts / players / max(self.count("trainer"), 1)}
+        trainers, cards = max(self.count("trainer"), 1), max(self.count("gpu"), 1)
+        return {"worker": 1 / players, "trainer": rollouts / players / trainers, "gpu": 1 / cards}
 
     def positions_by_launch(self) -> dict[str, int]:
         positions = collections.Counter[str]()
@@ -126,7 +127,7 @@ class Fleet:
         for (launch_id, role), count in counts.items():
             _log.info(
                 "%s %s %s.",
-                counted(count, "worker" if role == "rollout" else role),
+                counted(count, ROLE_NAMES.get(role, role)),
                 change,
                 self._hosts[launch_id].name,
             )

@@ -101,7 +101,7 @@ class RoleGraph:
             shared = Variables(layout)
             self.chief = ChiefOps(layout, shared) if role == "chief" else None
             self.member = MemberOps(shared)
-            learns = role in ("worker", "trainer", "reception")
+            learns = role in ("worker", "trainer", "reception", "gpu")
             self.networks = [LearningOps(layout, shared, network) for network in shared.networks if learns]
             self.missing = _v1.report_uninitialized_variables()
             self.scaffold = _v1.train.Scaffold(

@@ -74,7 +74,7 @@ class Variables:
         self.limit = _variable("limit", [], tf.int64)
         self.leases = _variable("leases", [], tf.int64)  # that each network may have out at once
         self.group = _variable("group", [], tf.int64)  # pushes that make one update
-        self.joins = _variable("joins", [3], tf.int64)  # of workers, trainers and rollout workers
+        self.joins = _variable("joins", [4], tf.int64)  # of each role that needs seeds
         self.receipts = _variable("receipts", [RECEIPTS], tf.int64)  # a ring of the latest messages' ids
         self.next_receipt = _variable("next_receipt", [], tf.int64)
         self.heartbeats = _queue("heartbeats", tf.string)

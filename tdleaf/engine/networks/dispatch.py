@@ -12,7 +12,7 @@ from tdleaf.engine.networks import attack_states, two_view_screlu
 from tdleaf.engine.networks.accumulators import hidden_score
 from tdleaf.engine.state import Network, State, network_at
 
-EXACTLY = 1 << 20  # a `caution` that allows no guess
+EXACTLY = 1 << 20  # a `margin_factor` that allows no guess
 
 
 @kernel
@@ -30,18 +30,18 @@ def _pattern_score(s: State, ply: int) -> int:
 
 @inline
 def _guess_patterns(s: State, ply: int) -> None:
-    """From the last position that was scored. Each move since adds to the doubt."""
+    """From the last position that was scored. Each move since adds to the error."""
     frame = s.frames[ply]
     frame.pattern_score = 0
-    frame.pattern_doubt = c.INFINITE
-    doubt = 0
+    frame.pattern_error = c.INFINITE
+    error = 0
     for back in range(1, min(ply, 2) + 1):
         captures = s.frames[ply - back + 1].captured != c.EMPTY
-        doubt += max(s.params.lazy_capture_margin if captures else s.params.lazy_margin, 1)
+        error += max(s.params.lazy_capture_margin if captures else s.params.lazy_margin, 1)
         earlier = s.frames[ply - back]
         if earlier.score_begun:
             frame.pattern_score = s.pattern_tempo - earlier.pattern_score if back == 1 else earlier.pattern_score
-            frame.pattern_doubt = earlier.pattern_doubt + doubt
+            frame.pattern_error = earlier.pattern_error + error
             return
 
 
@@ -62,10 +62,10 @@ def _centipawns(fine: int) -> int:
 
 
 @inline
-def finish_score(s: State, ply: int, known: int, threshold: int, caution: int) -> int:
+def finish_score(s: State, ply: int, known: int, threshold: int, margin_factor: int) -> int:
     """The score in centipawns, for the side to move. `known` is that score from the table, or NO_SCORE.
 
-    It is a guess where the score is far from `threshold`; the greater `caution`, the further. The frame's
+    It is a guess where the score is far from `threshold`; the greater `margin_factor`, the further. The frame's
     `network_score` is set if it is no guess.
     """
     frame = s.frames[ply]
@@ -76,12 +76,14 @@ def finish_score(s: State, ply: int, known: int, threshold: int, caution: int) -
         return frame.network_score
     if known != c.NO_SCORE:
         frame.pattern_score = (known << LINEAR_SHIFT) - frame.piece_score
-        frame.pattern_doubt = 0
-    elif 2 * abs(_centipawns(frame.piece_score + frame.pattern_score) - threshold) < frame.pattern_doubt * caution:
+        frame.pattern_error = 0
+    elif (
+        2 * abs(_centipawns(frame.piece_score + frame.pattern_score) - threshold) < frame.pattern_error * margin_factor
+    ):
         frame.pattern_score = _pattern_score(s, ply)
-        frame.pattern_doubt = 0
+        frame.pattern_error = 0
     score = _centipawns(frame.piece_score + frame.pattern_score)
-    frame.network_score = c.NO_SCORE if frame.pattern_doubt else score
+    frame.network_score = c.NO_SCORE if frame.pattern_error else score
     return score
 
 
