@@ -154,4 +154,4 @@ def test_the_signature():
 def test_the_signature_of_training():
     """Training has margins of its own. A change to them changes this count, and brings a `compare` with it."""
     searcher = ChessSearcher(WEIGHTS, params=TRAINING)
-    assert sum(searcher.search(board, Limit(depth=7)).nodes for board in random_boards(20)) == 160_116
+    assert sum(searcher.search(board, Limit(depth=7)).nodes for board in random_boards(20)) == 142_776

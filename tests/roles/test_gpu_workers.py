@@ -37,7 +37,7 @@ def test_a_card_trains_with_a_cpu_worker_and_a_lost_card_loses_nothing(start, ru
     training.says("agrees with the CPU")
 
     def has_both_kinds_of_games():
-        last = ([{}] + records(tmp_path / "log" / "r", "progress"))[-1]
+        last = [{}, *records(tmp_path / "log" / "r", "progress")][-1]
         return "queue" in last and last["episodes"] > last["queue"]["received"] > 0 and last["updates"]
 
     seen = eventually(has_both_kinds_of_games)
