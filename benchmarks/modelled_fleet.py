@@ -54,7 +54,7 @@ def train(words: list[str], workers: int, factor: float, began: Any, ready: Any)
             ready.release()
             while not began.value:
                 time.sleep(0.02)
-            network._push_size = type(network._push_size)()
+            network._push_size.reset()
 
     NetworkClient.exchange = exchange_and_wait
     slow_down_clocks(factor, began)

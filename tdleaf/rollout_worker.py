@@ -123,6 +123,8 @@ def run_rollout_worker(process: ProcessConfig, way_in: GateClient | str) -> None
                     await _Session(process, stream).work()
                 except (EOFError, OSError) as error:
                     _log.debug("Lost the reception: %s", error)
+                except (ValueError, zlib.error) as error:
+                    raise Error(f"{process.shown_address} has sent what no chief would. Check the address.") from error
             await asyncio.sleep(0.3)
 
     logging.getLogger("asyncio").setLevel(logging.ERROR)

@@ -136,5 +136,5 @@ class ReplayLearner:
         self._episodes, self._tally, self._steps = [], Tally(), 0
         if not count:
             return games
-        rates = stage.learning_rate, stage.config.weight_decay or 0, stage.ema_step(count)
+        rates = stage.learning_rate, stage.weight_decay, stage.ema_step(count)
         return dataclasses.replace(games, rates=rates, samples=count * self._batch_size, **vars(self._descent.finish()))

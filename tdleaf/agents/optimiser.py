@@ -1,11 +1,24 @@
 """The optimiser of a learner that makes several steps for each push. A single gradient goes to the ps's optimiser."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 
 from tdleaf.agents.schedule import Stage
 from tdleaf.engine.memory import Array
 
-BETA_1, BETA_2, EPSILON = 0.9, 0.999, 1e-8
+BETA_1, EPSILON = 0.9, 1e-8
+MEMORY_SHARE, LEAST_MEMORY_STEPS, MOST_MEMORY_STEPS = 1 / 32, 10, 1000
+
+
+def beta_2(steps: Any, smaller: Callable[..., Any] = min, larger: Callable[..., Any] = max) -> Any:
+    """Adam's second moment reaches back over a fixed share of the steps so far, and at first is their plain mean.
+
+    A run's first gradients are its largest. With a fixed long memory, they would shorten the steps long afterwards.
+    """
+    memory = larger(MEMORY_SHARE * steps, smaller(steps, LEAST_MEMORY_STEPS))
+    return 1 - 1 / smaller(memory, MOST_MEMORY_STEPS)
 
 
 class LocalOptimiser:
@@ -28,8 +41,8 @@ class LocalOptimiser:
         self._steps += 1
         self._steps_since_pull += 1
         self._first_moment = BETA_1 * self._first_moment + (1 - BETA_1) * gradient
-        self._second_moment += (1 - BETA_2) * (gradient * gradient - self._second_moment)
-        spread = np.sqrt(self._second_moment / (1 - BETA_2**self._steps)) + EPSILON
+        self._second_moment += (1 - beta_2(self._steps)) * (gradient * gradient - self._second_moment)
+        spread = np.sqrt(self._second_moment) + EPSILON
         return self._first_moment / (1 - BETA_1**self._steps_since_pull) / spread
 
     def step(self, flat: Array, gradient: Array, decayed: int, stage: Stage) -> Array:

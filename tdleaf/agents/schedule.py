@@ -135,13 +135,17 @@ class Stage:
         if not config.rate_schedule:
             return config.learning_rate
         warm_up = min((self.optimiser_steps + 1) / _WARM_UP_STEPS, 1)
-        boost = min(math.sqrt(self.gradients_per_update), _MAX_BATCH_BOOST)
-        return (
-            config.learning_rate
-            * defaults_of(config.game, config.mode).rate_factor.at(self.positions)
-            * warm_up
-            * boost
-        )
+        for_age = defaults_of(config.game, config.mode).rate_factor.at(self.positions)
+        return config.learning_rate * for_age * warm_up * self._boost
+
+    @property
+    def _boost(self) -> float:
+        return min(math.sqrt(self.gradients_per_update), _MAX_BATCH_BOOST) if self.config.rate_schedule else 1
+
+    @property
+    def weight_decay(self) -> float:
+        """For the ps's optimiser. Adam follows a mean of several gradients faster, so the decay must keep up."""
+        return (self.config.weight_decay or 0) * self._boost
 
     def ema_step(self, steps: int) -> float:
         """How far the EMA moves toward the trained network, in an update whose pushes each hold `steps` steps.

@@ -84,10 +84,13 @@ def _verdict(start: Start, status: Status) -> list[str]:
 def _farewell(start: Start, folder: RunFolder, has_report: bool) -> list[str]:
     status, launch = stored_status(start.held.run).status, start.launch
     elsewhere = [] if launch.runs_dir == Launch.runs_dir else ["--runs_dir", launch.runs_dir]
-    minutes = max(round(status.core_seconds / 60 / max(start.workers, 1)), 1)
+    cards = ["--gpus", str(launch.gpus)] if launch.gpus else []
+    minutes = max(round(status.core_seconds / 60 / max(start.workers + launch.gpus, 1)), 1)
     suggestions = {
         "Play it:": shlex.join(["tdleaf", "play", start.player]),
-        "Train twice as long:": shlex.join(["tdleaf", "train", folder.name, *elsewhere, "--minutes", str(minutes)]),
+        "Train twice as long:": shlex.join(
+            ["tdleaf", "train", folder.name, *elsewhere, *cards, "--minutes", str(minutes)]
+        ),
     }
     if has_report:
         suggestions["Open the report:"] = f"{folder.place}/report.html"

@@ -6,6 +6,7 @@ import numpy as np
 
 from tdleaf.agents.learner import Steps
 from tdleaf.agents.loop import Trained
+from tdleaf.agents.optimiser import beta_2
 from tdleaf.agents.schedule import Stage
 from tdleaf.engine import constants as c
 from tdleaf.gpu.buffer import CardBuffer
@@ -60,11 +61,11 @@ class CardDescent:
 
     def step(self, stage: Stage, batch_size: int) -> None:
         self._steps_so_far += 1
-        size, rate = self._parameters.size, float(stage.learning_rate)
+        steps, size, rate = self._steps_so_far, self._parameters.size, float(stage.learning_rate)
         decay = max(1 - rate * (stage.config.weight_decay or 0), 0.0)
         vectors = self._flat, self.gradient(batch_size), *self._moments
         self._card.launch(
-            "adam_step", size, size, *vectors, float(self._steps_so_far), rate, self._parameters.decayed, decay
+            "adam_step", size, size, *vectors, float(steps), float(beta_2(steps)), rate, self._parameters.decayed, decay
         )
 
     def finish(self) -> Steps:

@@ -38,7 +38,7 @@ def kernel_source(shape: NnueShape, max_plies: int) -> str:
     }
     lines = [
         *(f"constexpr int {name} = {value};" for name, value in integers.items()),
-        *(f"constexpr float {name} = {getattr(optimiser, name)}f;" for name in ("BETA_1", "BETA_2", "EPSILON")),
+        *(f"constexpr float {name} = {getattr(optimiser, name)}f;" for name in ("BETA_1", "EPSILON")),
         *(f"__device__ const char {name}[] = {{{', '.join(map(str, table))}}};" for name, table in tables.items()),
     ]
     for name in _FILES:

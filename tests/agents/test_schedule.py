@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tdleaf.agents import schedule
+from tdleaf.agents.optimiser import beta_2
 from tdleaf.config.settings import Config
 from tdleaf.envs.defaults import Curve
 from tdleaf.ratings.population import perturbed
@@ -82,3 +83,10 @@ def test_a_copy_is_perturbed_and_still_follows_the_node_schedule():
     for age in (0, 10**9):
         factors = {schedule.scheduled(given, age, each).nodes / schedule.scheduled(given, age).nodes for each in tried}
         assert sorted(factors) == pytest.approx([1 / 1.3, 1.3], rel=0.02)
+
+
+def test_adams_memory_and_the_weight_decay_follow_the_data_and_not_the_updates():
+    assert [1 / (1 - beta_2(steps)) for steps in (1, 4, 100, 3200, 10**6)] == pytest.approx([1, 4, 10, 100, 1000])
+    stages = [stage(optimiser_steps=99, gradients_per_update=count) for count in (1, 4, 9)]
+    per_gradient = [each.learning_rate * each.weight_decay / each.gradients_per_update for each in stages]
+    assert per_gradient == pytest.approx([per_gradient[0]] * 3)

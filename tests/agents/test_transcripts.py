@@ -119,6 +119,12 @@ def test_a_score_without_a_leaf_is_not_believed():
     assert np.array_equal(as_columns(transcripts.read(forged, weights))["values"], as_columns(episodes)["values"])
 
 
+def test_episodes_of_another_game_may_have_no_leaf_to_check():
+    transcripts, episodes, weights = played(10, game="tictactoe")
+    transcript = edited(transcripts, transcripts.write(episodes), "leaf_is_static", np.zeros_like)
+    assert len(transcripts.read(transcript, weights)) == len(episodes)
+
+
 @pytest.mark.parametrize("game", ["chess", "tictactoe"])
 def test_fuzzed_transcripts_are_refused_or_hold_sound_episodes(game):
     transcripts, episodes, weights = played(40, game=game, rule="tree_strap", depth=2, max_plies=12)

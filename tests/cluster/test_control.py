@@ -45,6 +45,10 @@ def test_a_fleet_gets_only_the_leases_that_keep_it_busy(workers, cores, is_local
     assert fleet_of(workers, is_local, cores).leases_and_group(config, lately) == (leases, group)
 
 
+def test_cards_take_turns_to_learn():
+    assert fleet_of(8, False).leases_and_group(Config(mode="gpu"), Counters(gradient_us=3, cpu_us=10)) == (1, 1)
+
+
 def test_the_replay_window_is_shared_out_as_the_games_are():
     def beat(name, role, guests=()):
         where = {"host": "h", "launch_id": "l", "is_local": True}

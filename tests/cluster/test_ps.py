@@ -74,11 +74,11 @@ def test_pulls_are_never_torn_and_no_push_is_lost(address):
 def test_adam_decay_and_the_average_follow_their_formulas(address):
     cluster, generator = Cluster(address, optimizer="adam"), np.random.default_rng(0)
     weights, average, first, second = np.zeros((4, SIZE))
-    for step in (1, 2, 3):
-        cluster.send(gradient=(gradient := generator.normal(size=SIZE)), rates=(0.1, 0.5, 0.25))
-        first, second = 0.9 * first + 0.1 * gradient, 0.999 * second + 0.001 * gradient**2
+    for step in range(1, 14):
+        cluster.send(update=step - 1, gradient=(gradient := generator.normal(size=SIZE)), rates=(0.1, 0.5, 0.25))
+        first, second = 0.9 * first + 0.1 * gradient, second + (gradient**2 - second) / min(step, 10)
         ahead = 0.9 * first + 0.1 * gradient
-        weights -= 0.1 * np.sqrt(1 - 0.999**step) / (1 - 0.9**step) * ahead / (np.sqrt(second) + 1e-8)
+        weights -= 0.1 / (1 - 0.9**step) * ahead / (np.sqrt(second) + 1e-8)
         weights[: SIZE // 4] *= 1 - 0.1 * 0.5
         average += 0.25 * (weights - average)
     np.testing.assert_allclose(cluster.state()[0]["average"], average, atol=1e-4)

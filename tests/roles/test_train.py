@@ -24,6 +24,7 @@ from support import (
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from tdleaf.agents.optimiser import beta_2
 from tdleaf.envs.chess.codec import pack_all
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.counters import Counters
@@ -85,7 +86,8 @@ def test_a_killed_run_resumes_past_a_damaged_checkpoint(start, run, tmp_path):
     assert after.state.total.episodes > before.state.total.episodes
     was, now = (slots_of(each, read_description(folder).config)["main"] for each in (before, after))
     np.testing.assert_allclose(now["parameters"], was["parameters"], atol=1e-6)  # the tiny rate was used
-    assert (now["second_moment"] >= 0.999 ** (after.state.total.updates - whole + 1) * was["second_moment"]).all()
+    kept = np.prod([beta_2(step) for step in range(whole + 1, after.state.total.updates + 1)])
+    assert kept > 0 and (now["second_moment"] >= 0.999 * kept * was["second_moment"]).all()
     assert was["second_moment"].any()
 
 

@@ -13,10 +13,11 @@ from support import ROOT, SMALL, eventually, free_port, self_play_of, updates_se
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate.client import GateClient
-from tdleaf.cluster.gate.invitations import invite
+from tdleaf.cluster.gate.invitations import checked_name, invite
 from tdleaf.cluster.gate.sockets import Address
 from tdleaf.cluster.protocol import encode
 from tdleaf.cluster.rollouts import calls
+from tdleaf.errors import InputError
 from tdleaf.nn.weights_file import decode_weights
 
 FIELDS = list(calls.SendEpisodes.__struct_fields__)
@@ -93,10 +94,9 @@ def test_a_light_install_leaves_out_only_what_training_and_reports_need():
 
 
 @pytest.mark.parametrize("name", ["", " ", "a" * 41, "two\nlines", "\x1b[2J"])
-def test_a_name_is_short_and_printable(run, tmp_path, name):
-    (tmp_path / "log" / "r").mkdir(parents=True)
-    (tmp_path / "log" / "r" / "run.json").write_text("{}")
-    assert "printable characters" in run("invite", "r", name, status=2).err
+def test_a_name_is_short_and_printable(name):
+    with pytest.raises(InputError, match="printable characters"):
+        checked_name(name)
 
 
 async def honest_call(gate):

@@ -14,6 +14,9 @@ class PushSize:
     """A learner that is kept waiting by a busy ps or a slow link makes more steps, and so pushes less often."""
 
     def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
         self._size = 1.0
         self._idle_seconds = 0.0
         self._round_began = time.monotonic()

@@ -42,6 +42,8 @@ class QueuedNetwork(NetworkClient):
         (messages,) = self.cluster.call(lambda connection: self.run(connection, "take_episodes"))
         for episodes, update, generation in map(decode_episodes, messages):
             self._taken.extend((episode, update, generation) for episode in episodes)
+        if not len(messages):  # this learner keeps up with the games, so local steps would only cost strength
+            self._push_size.reset()
         return len(messages) > 0
 
     def exchange(self, update: Update) -> None:

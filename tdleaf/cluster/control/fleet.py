@@ -92,6 +92,8 @@ class Fleet:
         remote = sum(not member.latest.is_local for member in learners)
         needed = math.ceil(_LEASES_PER_GRADIENT * gradients_at_once) + min(remote, _LEASES_FOR_LINKS)
         leases = max(min(needed, len(learners), MAX_LEASES), 1)
+        if config.mode == "gpu":  # cards take turns, because a mean of long sums of steps learns less than one sum
+            leases = 1
         group = config.gradients_per_update or leases - leases // 4  # an update does not wait for the slowest quarter
         return max(leases, group), group
 

@@ -28,6 +28,7 @@ MAX_STRANGERS = 200  # connections that have yet to prove themselves
 MAX_VOLUNTEER_CONNECTIONS = 300  # for each invitation
 _GREETING_SECONDS = 8
 _HELLO_BYTES = 4096
+_READ_AHEAD_BYTES = 1 << 17  # with the limits on connections, this bounds the memory that callers can take
 _PROGRESS_SECONDS = 2
 _REFUSAL_LOG_SECONDS = 10
 
@@ -91,9 +92,8 @@ class Gate:
         """Ends the connections of those who are no longer invited."""
         try:
             self._invitations = read_invitations(self._config.folder)
-        except (InputError, OSError) as error:
-            self._invitations = None
-            self._refuse("all volunteers", str(error).rstrip("."))
+        except (InputError, OSError) as error:  # the invitations that were last read still hold
+            self._refuse("new invitations", str(error).rstrip("."))
         for task, secret_hash in self._volunteers.items():
             if not self._invited_name(secret_hash):
                 task.cancel()
@@ -126,7 +126,7 @@ class Gate:
     async def _admit(self, connection: socket.socket, host: str) -> None:
         task = asyncio.current_task()
         loop = asyncio.get_running_loop()
-        reader = asyncio.StreamReader(sockets.BUFFER_BYTES)
+        reader = asyncio.StreamReader(_READ_AHEAD_BYTES)
         assert task is not None
         self._make_room()
         self._strangers[task] = host

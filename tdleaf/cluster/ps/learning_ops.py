@@ -10,7 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tdleaf.agents.optimiser import BETA_1, BETA_2, EPSILON
+from tdleaf.agents.optimiser import BETA_1, EPSILON, beta_2
 from tdleaf.cluster.protocol import Layout, Outcome
 from tdleaf.cluster.ps.variables import COLUMN, RECEIPTS, NetworkVariables, Variables
 from tdleaf.runs.counters import COUNTER_NAMES
@@ -206,10 +206,10 @@ class LearningOps:
                 m=shard["first_moment"].handle,
                 v=shard["second_moment"].handle,
                 beta1_power=BETA_1**step,
-                beta2_power=BETA_2**step,
+                beta2_power=0.0,  # a mean needs no correction for its start
                 lr=rate,
                 beta1=BETA_1,
-                beta2=BETA_2,
+                beta2=beta_2(step, tf.minimum, tf.maximum),
                 epsilon=EPSILON,
                 grad=gradient,
                 use_nesterov=True,  # plain momentum swings when gradients are late

@@ -96,7 +96,10 @@ class Desk:
                 while visit.guest.id not in self._set_aside:
                     await self._answer(visit, await self._next_call(visit))
             except BadTranscript as fault:
-                if self._set_aside.setdefault(visit.guest.id, text := str(fault)) is text:
+                if visit.guest.is_local:  # the worker connects again, so one slip does not end the run
+                    return _log.warning("A worker here sent %s. Those episodes are dropped.", fault)
+                if visit.guest.id not in self._set_aside:
+                    self._set_aside[visit.guest.id] = str(fault)
                     _log.warning("Set %s aside, because it sent %s.", visit.guest.host, fault)
             finally:
                 self._visits.discard(visit)

@@ -97,12 +97,12 @@ KERNEL sum_rows(i64 rows, i64 width, const int* offsets, const int* starts, cons
 
 // AdamW, as `agents/optimiser.py` has it. `steps` counts this one. The first `decayed` parameters shrink by `decay`.
 KERNEL adam_step(i64 size, float* parameters, const float* gradient, float* first_moments, float* second_moments,
-                 float steps, float rate, i64 decayed, float decay) {
+                 float steps, float beta_2, float rate, i64 decayed, float decay) {
     const i64 at = thread_index();
     if (at >= size) return;
     first_moments[at] += (1 - BETA_1) * (gradient[at] - first_moments[at]);
-    second_moments[at] += (1 - BETA_2) * (gradient[at] * gradient[at] - second_moments[at]);
-    float spread = sqrtf(second_moments[at] / (1 - powf(BETA_2, steps))) + EPSILON;
+    second_moments[at] += (1 - beta_2) * (gradient[at] * gradient[at] - second_moments[at]);
+    float spread = sqrtf(second_moments[at]) + EPSILON;
     parameters[at] -= rate * first_moments[at] / (1 - powf(BETA_1, steps)) / spread;
     if (at < decayed) parameters[at] *= decay;
 }
