@@ -57,11 +57,10 @@ def population(runs_dir: str) -> None:
 
 
 def widening(runs_dir: str) -> None:
-    """Does a run gain by growing its network at 20 million positions?"""
-    runs = [
-        trained(runs_dir, flag[2:], "--positions", 40_000_000, "--testers", 0, flag)
-        for flag in ("--widen", "--nowiden")
-    ]
+    """Does a run gain by growing its network at 20 million positions? Both forks train equally long."""
+    narrow = trained(runs_dir, "narrow", "--positions", POSITIONS, "--testers", 0, "--nowiden")
+    fork = ["--init_from", f"{narrow}@latest", "--minutes", 7, "--testers", 0]
+    runs = [trained(runs_dir, flag[2:], *fork, flag) for flag in ("--widen", "--nowiden")]
     report_match(*(f"{run}@latest" for run in runs), *GAMES)
 
 

@@ -12,6 +12,7 @@ from tdleaf.config.settings import Launch
 from tdleaf.uci.options import OPTIONS
 
 # CHANGELOG.md has the upgrade step for each of these.
+NOW_AUTOMATIC = {"trainers"}
 WITHDRAWN = {"endings_first"}
 
 
@@ -38,11 +39,11 @@ def test_the_defaults_are_those_of_the_last_release():
     defaults = json.loads(json.dumps(dataclasses.asdict(tdleaf.Config()) | dataclasses.asdict(Launch())))
     assert {
         name for name, value in (last["settings"] | last["launch"]).items() if defaults.get(name, ()) != value
-    } == WITHDRAWN
+    } == WITHDRAWN | NOW_AUTOMATIC
 
 
 def test_the_changelog_names_what_is_withdrawn():
-    assert all(name in (ROOT / "CHANGELOG.md").read_text() for name in WITHDRAWN)
+    assert all(name in (ROOT / "CHANGELOG.md").read_text() for name in WITHDRAWN | NOW_AUTOMATIC)
 
 
 @pytest.mark.parametrize(("commands", "kind"), [(COMMANDS, "flags"), (CLASSIC, "classic_flags")])

@@ -1,6 +1,7 @@
 """A real card, through CuPy and NVRTC. Import this only in a process that will not fork: CUDA does not survive that."""
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -35,8 +36,9 @@ def list_cards() -> list[CardInfo]:
 class CudaCard:
     def __init__(self, index: int, source: str) -> None:
         cupy.cuda.Device(index).use()
-        self._module = cupy.RawModule(code=source, options=COMPILE_OPTIONS)
-        self._module.compile()
+        module = cupy.RawModule(code=source, options=COMPILE_OPTIONS)
+        module.compile()
+        self._kernel_named = functools.cache(module.get_function)
         self.info = _describe(index)
 
     def zeros(self, count: int, dtype: Any) -> CardArray:
@@ -53,7 +55,7 @@ class CudaCard:
             np.int64(each) if isinstance(each, int) else np.float32(each) if isinstance(each, float) else each
             for each in arguments
         ]
-        self._module.get_function(kernel)((-(-threads // _BLOCK_THREADS),), (_BLOCK_THREADS,), tuple(typed))
+        self._kernel_named(kernel)((-(-threads // _BLOCK_THREADS),), (_BLOCK_THREADS,), tuple(typed))
 
 
 @contextlib.contextmanager
@@ -63,5 +65,7 @@ def opened(index: int, source: str) -> Iterator[CudaCard]:
         yield CudaCard(index, source)
     except cupy.cuda.memory.OutOfMemoryError as error:
         raise Error(f"Card {index} is out of memory. Close other programs that use it, or lower batch_size.") from error
+    except cupy.cuda.compiler.CompileException as error:
+        raise Error(f"The kernels do not compile for card {index}. Install the extra `gpu` again.\n{error}") from error
     except _CUDA_ERRORS as error:
         raise Error(f"Card {index} has failed ({error}). Check it with `nvidia-smi`, and start again.") from error

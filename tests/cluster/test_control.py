@@ -57,7 +57,7 @@ def test_the_replay_window_is_shared_out_as_the_games_are():
     fleet, volunteers = Fleet(), [beat(f"v{at}", "rollout") for at in range(6)]
     learners = [beat(f"{role}{at}", role) for role in ("worker", "trainer") for at in range(2)]
     fleet.hear([*learners, beat("r", "reception", volunteers)], 0)
-    assert fleet.shares() == {"worker": 1 / 8, "trainer": 3 / 8}
+    assert fleet.shares() == {"worker": 1 / 8, "trainer": 3 / 8, "gpu": 1}
 
 
 def test_a_learner_that_is_kept_waiting_makes_more_steps_for_each_push(monkeypatch):
