@@ -43,7 +43,10 @@ static inline unsigned long long __brevll(uint64_t bits) {
 }
 
 template <class Type>
-constexpr char kind = std::is_pointer_v<Type> ? 'p' : std::is_same_v<Type, float> ? 'f' : std::is_same_v<Type, long long> ? 'i' : '?';
+constexpr char kind = std::is_pointer_v<Type>           ? 'p'
+                      : std::is_same_v<Type, float>     ? 'f'
+                      : std::is_same_v<Type, long long> ? 'i'
+                                                        : '?';
 
 template <class... Types, size_t... AT>
 void run_threads(void (*kernel)(Types...), long long threads, void** values, std::index_sequence<AT...>) {

@@ -103,7 +103,9 @@ struct Position {
     u8 halfmoves;
     u8 colour;  // of the side to move; only the caches need it
 
-    DEVICE Position turned() const { return {board.turned(), enemy_castling, own_castling, 0, halfmoves, (u8)(colour ^ 1)}; }
+    DEVICE Position turned() const {
+        return {board.turned(), enemy_castling, own_castling, 0, halfmoves, (u8)(colour ^ 1)};
+    }
 };
 
 // The CPU engine's four words. `engine/constants.py` describes them.

@@ -84,7 +84,8 @@ DEVICE bool advance(Game& game, int static_score, i64 soft_nodes) {
     if (++game.nodes > SPARE_NODES + HARD_NODES_FACTOR * soft_nodes) return cut_short(game);
     if (!resume(search, static_score, score)) return true;
     if (search.frames[0].best_move == NO_MOVE) return end_game(game, search.frames[0].in_check ? -1 : 0);
-    if (game.nodes >= soft_nodes || search.root_depth == MAX_DEPTH || abs(score) > MATE_BOUND) return make_best_move(game, score);
+    if (game.nodes >= soft_nodes || search.root_depth == MAX_DEPTH || abs(score) > MATE_BOUND)
+        return make_best_move(game, score);
     begin_iteration(search, search.root_depth + 1);
     return true;
 }
@@ -107,7 +108,8 @@ KERNEL search_on(i64 games, Game* all_games, Query* queries, i64 soft_nodes) {
 // TD-Leaf(lambda), as `agents/rules.py` has it. Each leaf learns its lambda-return, and a quiet root may learn too.
 DEVICE void store_samples(const Record& record, float td_lambda, bool root_targets, const Buffer& buffer, u64* counts) {
     u64 samples = 0;
-    for (int at = 0; at < record.length; at++) samples += (record.plies[at].leaf_sign != 0) + (root_targets && record.plies[at].root_is_quiet);
+    for (int at = 0; at < record.length; at++)
+        samples += (record.plies[at].leaf_sign != 0) + (root_targets && record.plies[at].root_is_quiet);
     u64 serial = atomicAdd(counts + SAMPLES, samples);
     float next_value = record.final, next_target = record.final, td_errors = 0;  // for the side that moves next
     for (int at = record.length - 1; at >= 0; at--) {
@@ -149,9 +151,9 @@ DEVICE void begin_game(Game& game, const Setup& setup, bool adjudicates) {
 }
 
 // Stores each finished game, and begins a new one in its place. Memory that is all zeros counts as a finished game.
-KERNEL replace_finished_games(i64 games, Game* all_games, Query* queries, const Setup* setups, i64 setup_count, i64 seed,
-                              i64 adjudicates, float td_lambda, i64 root_targets, Board* boards, float* targets,
-                              i64 capacity, u64* counts) {
+KERNEL replace_finished_games(i64 games, Game* all_games, Query* queries, const Setup* setups, i64 setup_count,
+                              i64 seed, i64 adjudicates, float td_lambda, i64 root_targets, Board* boards,
+                              float* targets, i64 capacity, u64* counts) {
     if (thread_index() >= games || queries[thread_index()].is_wanted) return;
     Game& game = all_games[thread_index()];
     store_samples(game.record, td_lambda, root_targets, {boards, targets, (u64)capacity}, counts);
@@ -163,7 +165,8 @@ KERNEL replace_finished_games(i64 games, Game* all_games, Query* queries, const 
 }
 
 // For samples that were made on the CPU.
-KERNEL add_samples(i64 samples, const Packed* packed, const float* values, Board* boards, float* targets, i64 capacity, u64* counts) {
+KERNEL add_samples(i64 samples, const Packed* packed, const float* values, Board* boards, float* targets, i64 capacity,
+                   u64* counts) {
     if (thread_index() >= samples) return;
     Buffer buffer = {boards, targets, (u64)capacity};
     buffer.put(atomicAdd(counts + SAMPLES, 1ull), unpacked(packed[thread_index()]).board, values[thread_index()]);

@@ -18,7 +18,8 @@ struct Sample {
 };
 
 // Draws from the newest `window` samples of the ring.
-KERNEL draw_batch(i64 batch_size, Sample* batch, const Board* boards, const float* targets, i64 capacity, const u64* counts, i64 window, i64 seed) {
+KERNEL draw_batch(i64 batch_size, Sample* batch, const Board* boards, const float* targets, i64 capacity,
+                  const u64* counts, i64 window, i64 seed) {
     if (thread_index() >= batch_size) return;
     Random random = {mixed(seed + thread_index())};
     u64 slot = (counts[SAMPLES] - 1 - random.below(window)) % capacity;
@@ -30,7 +31,8 @@ KERNEL draw_batch(i64 batch_size, Sample* batch, const Board* boards, const floa
     for (int side = 0; side < 2; side++) {
         const Board view = view_of(board, side);
         int listed = 0, first_row = FEATURES * king_bucket(view);
-        for (u64 squares = view.occupied(); squares; squares &= squares - 1) sample.rows[side][listed++] = first_row + feature(view, lowest(squares));
+        for (u64 squares = view.occupied(); squares; squares &= squares - 1)
+            sample.rows[side][listed++] = first_row + feature(view, lowest(squares));
     }
 }
 
@@ -75,7 +77,8 @@ KERNEL backward(i64 batch_size, const Sample* batch, const Tensors* weights, Ten
             if (sum > 1) continue;
             float slope = sample.slope * weights->output[bucket][side][unit] * 2 * sum;
             atomicAdd(&gradients->hidden_bias[unit], slope);
-            for (int piece = 0; piece < pieces; piece++) atomicAdd(&gradients->input[sample.rows[side][piece]][unit], slope);
+            for (int piece = 0; piece < pieces; piece++)
+                atomicAdd(&gradients->input[sample.rows[side][piece]][unit], slope);
         }
     }
 }
@@ -87,7 +90,8 @@ struct Term {
 
 // The factoriser, in either direction. Each row of `result` is a weighted sum of rows of `source`, clipped to `limit`.
 // Row `r` begins at `offsets[r]`, and its terms are those from `starts[r]` to `starts[r + 1]`.
-KERNEL sum_rows(i64 rows, i64 width, const int* offsets, const int* starts, const Term* terms, const float* source, float* result, float limit) {
+KERNEL sum_rows(i64 rows, i64 width, const int* offsets, const int* starts, const Term* terms, const float* source,
+                float* result, float limit) {
     if (thread_index() >= rows * width) return;
     int row = (int)thread_index() / (int)width, column = (int)thread_index() % (int)width;
     float sum = 0;

@@ -47,7 +47,8 @@ DEVICE u64 pawn_targets(const Position& position, int square, u64 answers, bool 
 DEVICE u64 piece_attacks(int kind, int square, u64 occupied) {
     if (kind == KNIGHT) return knight_attacks(square);
     if (kind == KING) return king_attacks(square);
-    return (kind == ROOK ? 0 : bishop_attacks(square, occupied)) | (kind == BISHOP ? 0 : rook_attacks(square, occupied));
+    return (kind == ROOK ? 0 : bishop_attacks(square, occupied)) |
+           (kind == BISHOP ? 0 : rook_attacks(square, occupied));
 }
 
 // Calls `take(move, kind)` for each pseudo-legal move. Pawns promote to `least_promotion` and all above it.
@@ -57,14 +58,15 @@ DEVICE void for_each_move(const Position& position, u64 checks, bool only_noisy,
     u64 answers = answers_to(board, checks), open = only_noisy ? board.enemy() : ~board.own;
     for (u64 pieces = board.own; pieces; pieces &= pieces - 1) {
         int from = lowest(pieces), kind = board.kind_at(from);
-        u64 targets = kind == PAWN ? pawn_targets(position, from, answers, only_noisy)
-                                   : piece_attacks(kind, from, board.occupied()) & open & (kind == KING ? ~0ull : answers);
+        u64 targets = kind == PAWN
+                          ? pawn_targets(position, from, answers, only_noisy)
+                          : piece_attacks(kind, from, board.occupied()) & open & (kind == KING ? ~0ull : answers);
         for (; targets; targets &= targets - 1) {
             int to = lowest(targets);
             if (kind == PAWN && bit(to) & RANK_8)
-                for (int promotion = QUEEN; promotion >= least_promotion; promotion--) take(new_move(from, to, promotion), kind);
-            else
-                take(new_move(from, to, kind == PAWN && to == position.en_passant ? (int)EN_PASSANT : PLAIN), kind);
+                for (int promotion = QUEEN; promotion >= least_promotion; promotion--)
+                    take(new_move(from, to, promotion), kind);
+            else take(new_move(from, to, kind == PAWN && to == position.en_passant ? (int)EN_PASSANT : PLAIN), kind);
         }
     }
     for (u64 rooks = only_noisy || checks ? 0 : position.own_castling; rooks; rooks &= rooks - 1)

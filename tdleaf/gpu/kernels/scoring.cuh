@@ -70,7 +70,8 @@ struct Share {
             Share piece;
             piece.read(rows[feature(view, lowest(squares))]);
             for (int at = 0; at < LOADS; at++)
-                for (int word = 0; word < WORDS_PER_LOAD; word++) loads[at].words[word] += SIGN * piece.loads[at].words[word];
+                for (int word = 0; word < WORDS_PER_LOAD; word++)
+                    loads[at].words[word] += (u32)SIGN * piece.loads[at].words[word];
         }
     }
 
@@ -82,7 +83,8 @@ struct Share {
         for (int at = 0; at < LOADS; at++) {
             for (int word = 0; word < WORDS_PER_LOAD; word++) {
                 u32 sums = loads[at].words[word], weight = weights.loads[at].words[word];
-                int low = max(0, min(low_unit(sums), ACTIVATION_ONE)), high = max(0, min(high_unit(sums), ACTIVATION_ONE));
+                int low = max(0, min(low_unit(sums), ACTIVATION_ONE)),
+                    high = max(0, min(high_unit(sums), ACTIVATION_ONE));
                 total += low * low * low_unit(weight) + high * high * high_unit(weight);
             }
         }

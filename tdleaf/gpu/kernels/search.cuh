@@ -12,7 +12,14 @@ constexpr int REVERSE_FUTILITY_PER_PLY = 90, FUTILITY_BASE = 100, FUTILITY_PER_P
 constexpr int DELTA_MARGIN = 200, TROUBLE_MARGIN = 120;
 
 // Moves are tried in falling order of these numbers, to which histories and victims are added.
-enum Order { POOR_QUIET = 20000, QUIET = 22000, LOSING_CAPTURE = 30000, KILLER = 45000, CAPTURE = 50000, TABLE_MOVE = 65000 };
+enum Order {
+    POOR_QUIET = 20000,
+    QUIET = 22000,
+    LOSING_CAPTURE = 30000,
+    KILLER = 45000,
+    CAPTURE = 50000,
+    TABLE_MOVE = 65000
+};
 constexpr int MAX_HISTORY = 8192, PAWN_THREAT_ORDER = 8000;
 
 enum Bound { UPPER = 1, LOWER, EXACT };
@@ -21,8 +28,8 @@ enum Next { PICK, RETURN, DESCEND };                    // what the search does 
 
 struct Frame {
     Position position;
-    Board leaf;              // of the best line, on the principal variation
-    signed char leaf_sign;   // 1 if this frame's side is to move at the leaf, -1 if not, and 0 for a mate or a draw
+    Board leaf;             // of the best line, on the principal variation
+    signed char leaf_sign;  // 1 if this frame's side is to move at the leaf, -1 if not, and 0 for a mate or a draw
     signed char depth;
     bool on_pv, in_check;
     u8 phase, moves_left, moves_seen;
@@ -82,7 +89,8 @@ DEVICE void list_moves(Search& search, Frame& frame, const Position& position, u
             order = KILLER;
         } else {
             int escape = (int)(threatened >> origin(move) & 1) - (int)(threatened >> target(move) & 1);
-            order = QUIET + search.history[position.colour][kind][target(move)] + (kind != PAWN) * escape * PAWN_THREAT_ORDER;
+            order = QUIET + search.history[position.colour][kind][target(move)] +
+                    (kind != PAWN) * escape * PAWN_THREAT_ORDER;
         }
         if (listed < MAX_MOVES) frame.moves[listed++] = (u32)order << 16 | move;
     });
@@ -115,7 +123,8 @@ DEVICE Next enter(Search& search, int ply, int static_score, int& score) {
             frame.leaf_sign = 1;
         }
         if (static_score >= beta || ply == MAX_PLY - 1) return RETURN;
-        frame.alpha = max((int)frame.alpha, best = static_score);
+        best = static_score;
+        frame.alpha = max((int)frame.alpha, best);
     } else if (depth > 0) {
         const Entry entry = entry_of(search, key);
         if (entry.check == check_of(key)) {
@@ -213,8 +222,10 @@ DEVICE Next pick(Search& search, int ply, int& score) {
             if (prunes && is_quiet && are_quiet_moves_hopeless(frame)) break;
             if (prunes && is_capture_hopeless(frame, position.board, move)) continue;
             bool is_new_capture = order >= CAPTURE;
-            if ((prunes || is_new_capture) && !exchange_gains(position.board, move, is_new_capture ? 0 : -EXCHANGE_PER_PLY * depth)) {
-                if (is_new_capture && (depth > 0 || frame.in_check)) frame.moves[frame.moves_left++] = (u32)LOSING_CAPTURE << 16 | move;
+            int threshold = is_new_capture ? 0 : -EXCHANGE_PER_PLY * depth;
+            if ((prunes || is_new_capture) && !exchange_gains(position.board, move, threshold)) {
+                bool is_tried_later = is_new_capture && (depth > 0 || frame.in_check);
+                if (is_tried_later) frame.moves[frame.moves_left++] = (u32)LOSING_CAPTURE << 16 | move;
                 continue;
             }
         }
@@ -225,7 +236,8 @@ DEVICE Next pick(Search& search, int ply, int& score) {
         bool is_full = frame.on_pv && (frame.moves_seen == 0 || depth <= 1);
         int reduction = is_quiet ? late_move_reduction(frame, order) : 0;
         frame.phase = is_full ? FULL_WINDOW : reduction > 0 ? REDUCED : SCOUT;
-        aim(child, child_depth(search, ply) - reduction, is_full ? -frame.beta : -frame.alpha - 1, -frame.alpha, is_full);
+        aim(child, child_depth(search, ply) - reduction, is_full ? -frame.beta : -frame.alpha - 1, -frame.alpha,
+            is_full);
         return DESCEND;
     }
     return conclude(search, ply, score);
@@ -270,7 +282,10 @@ DEVICE Next absorb(Search& search, int ply, int& score) {
 DEVICE bool resume(Search& search, int static_score, int& score) {
     int ply = search.ply;
     Next next = enter(search, ply, static_score, score);
-    while (next == PICK || (next == RETURN && ply > 0)) next = next == PICK ? pick(search, ply, score) : absorb(search, --ply, score);
+    while (next == PICK || (next == RETURN && ply > 0)) {
+        if (next == RETURN) next = absorb(search, --ply, score);
+        if (next == PICK) next = pick(search, ply, score);
+    }
     search.ply = next == DESCEND ? ply + 1 : 0;
     return next == RETURN;
 }
