@@ -122,7 +122,7 @@ class Chief:
     def _finish(self) -> None:
         self._tick()
         if self._fleet.count("reception"):  # its next heartbeat has the volunteers' last credits
-            self._stop.wait(self._fleet.beat_seconds + _TICK_SECONDS)
+            self._stop.wait(2 * self._fleet.beat_seconds)
             self._tick()
         self._progress_line.clear()
         self._write_last_checkpoint()

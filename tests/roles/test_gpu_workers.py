@@ -36,11 +36,14 @@ def test_a_card_trains_with_a_cpu_worker_and_a_lost_card_loses_nothing(start, ru
     training = start("train", "r", "--gpus", 1, "--workers", 1, *TINY_ON_CARDS, command=WITH_CARDS, env=env)
     training.says("agrees with the CPU")
 
-    def has_both_kinds_of_games():
+    def received_and_own():
         last = [{}, *records(tmp_path / "log" / "r", "progress")][-1]
-        return "queue" in last and last["episodes"] > last["queue"]["received"] > 0 and last["updates"]
+        return (last["queue"]["received"], last["episodes"] - last["queue"]["received"]) if "queue" in last else (0, 0)
 
-    seen = eventually(has_both_kinds_of_games)
+    eventually(lambda: received_and_own()[0])
+    training.child("worker 0").suspend()  # it is far faster than an emulated card
+    eventually(lambda: received_and_own()[1], seconds=200)
+    seen = updates_seen(tmp_path / "log" / "r")
     assert not [child for child in training.family() if "trainer" in " ".join(child.cmdline())]
     (tmp_path / "unplugged").touch()
     assert "Card 0 has failed" in training.finish(1).err
