@@ -63,7 +63,7 @@ def grown(config: Config, positions: int) -> Config:
     if not config.widen or config.mode == "gpu":
         return config
     architecture, hidden = _size_for(config.game, positions)
-    order = [each for each, _ in defaults_of(config.game, config.mode).sizes.values()]
+    order = [each for each, _ in defaults_of(config.game).sizes.values()]
     is_earlier = config.architecture in order[: order.index(architecture)]
     return config.changed(
         {"architecture": architecture if is_earlier else config.architecture, "hidden": max(hidden, config.hidden or 0)}

@@ -191,6 +191,11 @@ class Config:
         unstored = {field.name: field.metadata["unstored"] for field in dataclasses.fields(cls)}
         return cls(**unstored | dict(stored))
 
+    @property
+    def workers_only_play(self) -> bool:
+        """Whether the run's CPU workers are rollout workers, so that trainers or cards do all the learning."""
+        return self.mode != "gradients"
+
     def network_names(self) -> list[str]:
         if self.population == 1 and not self.networks:
             return ["main"]
@@ -254,9 +259,12 @@ class Launch:
             object.__setattr__(self, "minutes", float(DEFAULT_MINUTES))
 
     def worker_count(self) -> int:
-        """A card takes a core to drive it, and the reception and the ps then need another."""
-        free_cores = max(usable_cores() - self.gpus - 1, 0) if self.gpus else usable_cores()
-        return free_cores if self.workers is None else self.workers
+        return free_cores(usable_cores(), self.gpus) if self.workers is None else self.workers
+
+
+def free_cores(cores: int, gpus: int) -> int:
+    """Those left for workers. A card takes a core to drive it, and the reception and the ps then need another."""
+    return max(cores - gpus - 1, 0) if gpus else cores
 
 
 def overruled(settings: Mapping[str, Any], by: Mapping[str, Any]) -> dict[str, Any]:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tdleaf.config.settings import free_cores
+
 
 @dataclass(frozen=True, kw_only=True)
 class Fleet:
@@ -21,8 +23,8 @@ class Fleet:
 
     @property
     def workers(self) -> int:
-        """On each host. As in `tdleaf train`, cards and the reception take cores of their own."""
-        return max(self.cores - self.gpus - 1, 0) if self.gpus else self.cores
+        """On each host."""
+        return free_cores(self.cores, self.gpus)
 
     def flags(self, *names: str) -> list[str]:
         """Those of these settings that are given, as another role's command line takes them."""

@@ -40,7 +40,7 @@ class EpisodeService:
 
     def new_children(self, rollout_workers: int) -> Iterator[Child]:
         start, prepare = self._start, self._prepare
-        vital = start.run.config.mode != "gradients"  # otherwise the run can go on without its volunteers
+        vital = start.run.config.workers_only_play  # otherwise the run can go on without its volunteers
         if not self._has_reception:
             if not (self.address and select.select([self._listener], [], [], 0)[0]):
                 return

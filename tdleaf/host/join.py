@@ -51,10 +51,10 @@ def _admitted(offer: Offer, gate: GateClient) -> tuple[Offer, RunInfo]:
     run, source = welcome.run, f"The run at {gate.address}"
     if offer.run not in (None, run.name):
         raise InputError(f"The chief at {gate.address} trains {run.name!r}, not {offer.run!r}. Give the same name.")
-    only_plays = offer.role == "worker" and (gate.is_volunteer or run.config.mode != "gradients")
+    only_plays = offer.role == "worker" and (gate.is_volunteer or run.config.workers_only_play)
     role = "rollout" if only_plays else offer.role
     try:
-        if role == "trainer" and not (run.config.mode != "gradients" or welcome.has_volunteers):
+        if role == "trainer" and not (run.config.workers_only_play or welcome.has_volunteers):
             raise InputError(f"{source} has no use for a trainer. Start its chief with --mode replay.")
         if offer.launch.gpus:
             check_settings(run.config)

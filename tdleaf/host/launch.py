@@ -30,7 +30,7 @@ def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: 
         ports, fronts, port = isolation.ps_ports(start.launch.ps)
         process = _process_config(start, port)
         episodes = EpisodeService(start, process, isolation.enter, listens=gate is not None)
-        if gate or start.run.config.mode != "gradients":
+        if gate or start.run.config.workers_only_play:
             stack.enter_context(episodes.listening())
         if gate:
             body = partial(run_gate, gate, port, episodes.address, start.run, shared)

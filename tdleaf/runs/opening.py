@@ -138,7 +138,7 @@ def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Op
 
 def _check_can_learn(opened: Opened, launch: Launch, listens: bool) -> None:
     config = opened.description.config
-    lacks_trainer = config.mode != "gradients" and launch.trainers == 0
+    lacks_trainer = config.workers_only_play and launch.trainers == 0
     if launch.gpus:
         check_settings(config)
     elif not listens and (launch.worker_count() == 0 or lacks_trainer):
