@@ -85,13 +85,14 @@ def test_an_invitation_gets_the_status_but_never_the_ps_and_ends_when_it_is_with
     assert reached == [] and "Refused Ada: an invitation does not lead to the ps" in caplog.text
 
     async def listen_until_withdrawn():
-        (reader, _), _ = await ada.dial("end")
-        invitations.revoke(tmp_path, "Ada")
-        with contextlib.suppress(OSError):
-            await asyncio.wait_for(reader.read(), 60)
-        return reader.at_eof() or isinstance(reader.exception(), ConnectionError)
+        (reader, writer), _ = await ada.dial("end")
+        with contextlib.closing(writer):  # a writer that is dropped would end the connection from this side
+            assert await reader.readline()
+            invitations.revoke(tmp_path, "Ada")
+            with contextlib.suppress(ConnectionError):
+                await asyncio.wait_for(reader.read(), 60)
 
-    assert asyncio.run(listen_until_withdrawn())
+    asyncio.run(listen_until_withdrawn())
     with pytest.raises(InputError, match="has been withdrawn"):
         ada.ask()
     assert bob.ask().run == RUN
