@@ -1,12 +1,13 @@
 """Sets of squares, and the squares that each piece attacks."""
 
+import itertools
 from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.intrinsics import leading_zeros, shift_right, wrapping_minus
+from tdleaf.engine.intrinsics import shift_right, wrapping_minus, wrapping_times
 from tdleaf.engine.jit import inline
 
 
@@ -30,9 +31,8 @@ _LINES = [(1, 0), (0, 1), (1, 1), (-1, 1)]
 RANK, FILE, DIAGONAL, ANTIDIAGONAL = range(4)
 _ALL_WAYS = _LINES + [(-file, -rank) for file, rank in _LINES]
 
-# [square, line]: the part of the line below the square, and the part above.
-_BELOW = np.stack([_reach([(-file, -rank)], 7) for file, rank in _LINES], axis=1)
-_ABOVE = np.stack([_reach([step], 7) for step in _LINES], axis=1)
+# [square, line]: the other squares of each line through the square.
+_LINE_SQUARES = np.stack([_reach([(file, rank), (-file, -rank)], 7) for file, rank in _LINES], axis=1)
 QUEEN_RAYS = _reach(_ALL_WAYS, 7)
 KING_ATTACKS = _reach(_ALL_WAYS, 1)
 KNIGHT_ATTACKS = _reach([(f, r) for f in (-2, -1, 1, 2) for r in (-2, -1, 1, 2) if abs(f) != abs(r)], 1)
@@ -45,6 +45,25 @@ LIGHT_SQUARES = 0x55AA55AA55AA55AA
 _FILES, _RANKS = np.arange(64) % 8, np.arange(64) // 8
 DISTANCE = np.maximum(abs(_FILES[:, None] - _FILES), abs(_RANKS[:, None] - _RANKS)).astype(np.int8)  # in king moves
 FROM_CENTRE = (abs(_FILES - 3.5) + abs(_RANKS - 3.5) - 1).astype(np.int8)
+
+_FILE_TO_RANK = 0x0204081020408000  # a product with this takes ranks 2 to 7 of the a-file to the top six bits
+
+
+def _reached_places(unit: int, spacing: int) -> NDArray[np.int64]:
+    """[a slider's place on a line of eight, the blockers on its six inner places]: where the slider can go.
+
+    Each place that it reaches is marked by `unit`, shifted by `spacing` bits for each place.
+    """
+    table = [[0] * 64 for _ in range(8)]
+    for start, blockers, step in itertools.product(range(8), range(64), (-1, 1)):
+        for place in range(start + step, -1 if step < 0 else 8, step):
+            table[start][blockers] |= unit << spacing * place
+            if blockers << 1 & 1 << place:
+                break
+    return np.array(table, np.uint64).view(np.int64)
+
+
+_FILES_REACHED, _A_FILE_REACHED = _reached_places(FILE_A, spacing=1), _reached_places(1, spacing=8)
 
 
 @inline
@@ -70,11 +89,17 @@ def span(one: int, other: int) -> int:
 
 @inline
 def _slide(square: int, line: int, occupied: int) -> int:
-    """Subtracting the nearest blocker below from the blockers above flips just the squares between them."""
-    below, above = _BELOW[square & 63, line], _ABOVE[square & 63, line]
-    nearest_below = shift_right(bit(63), leading_zeros(below & occupied | 1))
-    blockers = above & occupied
-    return (below | above) & (blockers ^ wrapping_minus(blockers, nearest_below))
+    """Along a rank or a diagonal. These lines have one square on each file, so a product stacks them onto one rank."""
+    squares = _LINE_SQUARES[square & 63, line]
+    blockers = shift_right(wrapping_times(occupied & squares, FILE_A << 1), 58)
+    return _FILES_REACHED[square & 7, blockers] & squares
+
+
+@inline
+def _slide_along_file(square: int, occupied: int) -> int:
+    """The file is moved to the board's edge, where a product turns it into a rank."""
+    blockers = shift_right(wrapping_times(occupied >> (square & 7) & FILE_A, _FILE_TO_RANK), 58)
+    return _A_FILE_REACHED[square >> 3 & 7, blockers] << (square & 7)
 
 
 @inline
@@ -84,7 +109,7 @@ def bishop_attacks(square: int, occupied: int) -> int:
 
 @inline
 def rook_attacks(square: int, occupied: int) -> int:
-    return _slide(square, RANK, occupied) | _slide(square, FILE, occupied)
+    return _slide(square, RANK, occupied) | _slide_along_file(square, occupied)
 
 
 @inline

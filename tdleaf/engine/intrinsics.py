@@ -49,7 +49,6 @@ _UNARY, _BINARY = types.int64(types.int64), types.int64(types.int64, types.int64
 
 popcount = operation(_UNARY, lambda builder, bits: builder.ctpop(bits))
 lowest_square = operation(_UNARY, lambda builder, bits: builder.cttz(bits, cgutils.true_bit))
-leading_zeros = operation(_UNARY, lambda builder, bits: builder.ctlz(bits, cgutils.true_bit))
 shift_right = operation(_BINARY, lambda builder, bits, count: builder.lshr(bits, count))
 # Numba's own signed arithmetic is undefined on overflow; these wrap.
 wrapping_minus = operation(_BINARY, lambda builder, left, right: builder.sub(left, right))

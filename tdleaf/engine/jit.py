@@ -14,6 +14,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Annotated, Any, TypeVar, cast, get_args, get_origin
 
 import numba
+from llvmlite.binding import Linkage
 from numba.core import caching, cgutils, codegen, compiler
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.imputils import lower_builtin
@@ -158,6 +159,26 @@ class _LinkOnlyCompiler(compiler.Compiler):
         super().__init__(typing_context, target_context, _LinkOnlyLibrary(target_context.codegen(), "kernel"), *rest)
 
 
+class _WholeProgramLibrary(codegen.JITCodeLibrary):
+    """Holds an entry point with its own copy of all that it calls.
+
+    LLVM may then change how the kernels call each other. It drops Numba's error codes where no error can occur.
+    """
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            if function.linkage == Linkage.linkonce_odr:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _WholeProgramCompiler(compiler.Compiler):
+    def __init__(self, typing_context: Any, target_context: Any, _: Any, *rest: Any) -> None:
+        library = _WholeProgramLibrary(target_context.codegen(), "entry point")
+        library.enable_object_caching()
+        super().__init__(typing_context, target_context, library, *rest)
+
+
 def kernel(function: Function) -> Function:
     """A function that only compiled code calls, and that is never inlined."""
     options = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": False}  # else it inherits its first caller's
@@ -172,7 +193,7 @@ def inline(function: Function) -> Function:
 
 def entry_point(function: Function) -> Function:
     """A kernel that Python calls too, after `build_entry_points`. It is cached with all that it calls."""
-    compiled = Kernel(function, targetoptions=dict(_OPTIONS))
+    compiled = Kernel(function, targetoptions=dict(_OPTIONS), pipeline_class=_WholeProgramCompiler)
     compiled._cache = _Cache(function)
     return cast(Function, compiled)
 
