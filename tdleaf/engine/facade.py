@@ -20,7 +20,7 @@ from tdleaf.engine.memory import BUCKET_BYTES, Array
 from tdleaf.engine.networks import attack_states, dispatch, two_view_screlu
 from tdleaf.engine.quantised import Quantised
 from tdleaf.engine.search_params import SearchParams
-from tdleaf.engine.state import MAX_TREE_NODES, PLY, new_state
+from tdleaf.engine.state import MAX_TREE_NODES, PLY, StateHandle
 from tdleaf.errors import Error
 
 _log = logging.getLogger(__name__)
@@ -59,8 +59,8 @@ def prepare() -> None:
 
 class _Scratch(threading.local):
     @functools.cached_property
-    def state(self) -> Any:
-        return new_state()
+    def state(self) -> StateHandle:
+        return StateHandle()
 
 
 _scratch = _Scratch()
@@ -85,7 +85,8 @@ class Engine:
 
     def __init__(self, network: Network, table: Array, params: SearchParams) -> None:
         prepare()
-        self._state = new_state()
+        self._handle = StateHandle()
+        self._state = self._handle.fields
         self._table = table
         self._state["table_address"] = table.ctypes.data
         self._state["table_buckets"] = len(table) // BUCKET_BYTES
@@ -124,15 +125,15 @@ class Engine:
         self._state["pattern_tempo"] = 0
 
     def set_position(self, packed: Array, moves: Sequence[int] = ()) -> None:
-        stack.set_root(self._state, packed)
+        stack.set_root(self._handle, packed)
         for move in moves:
             self.push(move)
 
     def push(self, move: int) -> None:
-        stack.advance_root(self._state, move)
+        stack.advance_root(self._handle, move)
 
     def status(self) -> int:
-        return stack.game_status(self._state)
+        return stack.game_status(self._handle)
 
     def halfmoves(self) -> int:
         """Since the last capture or pawn move."""
@@ -144,16 +145,16 @@ class Engine:
         return root["moves"][: root["count"]].tolist()
 
     def perft(self, depth: int) -> int:
-        return stack.perft(self._state, 0, min(depth, c.MAX_DEPTH))
+        return stack.perft(self._handle, 0, min(depth, c.MAX_DEPTH))
 
     def evaluate(self) -> int:
-        return dispatch.evaluate(self._state, 0)
+        return dispatch.evaluate(self._handle, 0)
 
     def wander(self, packed: Array, plies: int, seed: int) -> Array | None:
         """The position after random moves; None if the game ends, or if `packed` has a king en prise."""
         reached = np.empty(c.PACKED_WORDS, np.int64)
         self.set_position(packed)
-        return reached if games.wander(self._state, plies, seed, reached) else None
+        return reached if games.wander(self._handle, plies, seed, reached) else None
 
     def set_limits(
         self, soft_nodes: int | None = None, hard_nodes: int | None = None, depth: int | None = None
@@ -167,13 +168,13 @@ class Engine:
         self._state["game_depth"] = min(depth or c.MAX_DEPTH, c.MAX_DEPTH)
 
     def begin_search(self) -> None:
-        search.begin_search(self._state)
+        search.begin_search(self._handle)
 
     def deepen(self, depth: int, banned: Sequence[int] = ()) -> bool:
         """Searches on to `depth` without the `banned` root moves, which must leave one. False if cut off."""
         self._state["banned_count"] = len(banned)
         self._state["banned"][: len(banned)] = banned
-        search.deepen(self._state, min(depth, c.MAX_DEPTH))
+        search.deepen(self._handle, min(depth, c.MAX_DEPTH))
         self._state["banned_count"] = 0
         return not self._state["stopped"]
 
@@ -196,7 +197,7 @@ class Engine:
     def describe_search(self) -> Any:
         """The last search as a `state.PLY` record."""
         ply = np.zeros(1, PLY)[0]
-        games.describe_search(self._state, ply)
+        games.describe_search(self._handle, ply)
         return ply
 
     def keep_tree(self, keep: bool) -> None:
@@ -210,8 +211,8 @@ class Engine:
     def play(self, black: "Engine", max_plies: int, decisive_score: int = c.INFINITE) -> Array:
         """Plays a game as White from the position that both engines hold. Returns `state.PLY` records."""
         plies = np.empty(max_plies, PLY)
-        return plies[: games.play_game(self._state, black._state, black is self, decisive_score, plies)]
+        return plies[: games.play_game(self._handle, black._handle, black is self, decisive_score, plies)]
 
     def replay(self, plies: Array) -> bool:
         """Fills in `state.PLY` records from their lines, from the position held. False if a move is illegal."""
-        return replaying.replay_game(self._state, plies)
+        return replaying.replay_game(self._handle, plies)

@@ -133,8 +133,18 @@ WordRows = Annotated[Any, numba.int64[:, ::1]]
 FeatureLists = Annotated[Any, numba.int16[:, :, ::1]]
 
 
-def new_state() -> Any:
-    return aligned_zeros(1, STATE)[0]
+class StateHandle:
+    """A new state, as Python passes it to a kernel.
+
+    Numba finds a record by its `data`. For NumPy's own record, that would describe all of the fields at each call.
+    """
+
+    _numba_type_ = numba.from_dtype(STATE)
+
+    def __init__(self) -> None:
+        memory = aligned_zeros(STATE.itemsize, np.uint8)
+        self.data = memory.data
+        self.fields = memory.view(STATE)[0]
 
 
 network_at = operation(
