@@ -16,7 +16,7 @@ train: .venv/installed
 	$(BIN)/tdleaf train $(RUN) $(ARGS)
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 # This needs etcd, kube-apiserver, kube-scheduler, kube-controller-manager and kubectl. conda-forge has them.
 test-kubernetes: .venv/installed-dev

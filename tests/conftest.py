@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -68,6 +69,7 @@ def pytest_collection_modifyitems(items):
     ]
     order = {f"test_{name}": place for place, name in enumerate(slow)}
     items.sort(key=lambda item: order.get(item.path.stem, len(slow)))
+    gc.freeze()  # otherwise each full collection would visit all that the imports have made
 
 
 @pytest.hookimpl(wrapper=True)

@@ -31,6 +31,9 @@ class Hosts(contextlib.ExitStack):
         """What to put before a command."""
         return ["ip", "netns", "exec", self.names[host]]
 
+    def path(self, host):
+        return f"/run/netns/{self.names[host]}"
+
     def run(self, host, command, text=None):
         subprocess.run([*self.on(host), *command.split()], input=text, text=True, check=True)
 

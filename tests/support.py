@@ -17,7 +17,7 @@ import chess.pgn
 import numpy as np
 import psutil
 import pytest
-from warm import WarmPopen
+from warm import Warm, WarmPopen
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.config.settings import Config
@@ -34,6 +34,7 @@ FIXTURES = ROOT / "tests" / "fixtures"
 INPUTS = FIXTURES / "inputs"
 ARCHITECTURES = list(architectures.ARCHITECTURES)
 TDLEAF = [sys.executable, "-m", "tdleaf"]
+WARM_TDLEAF, WARM_PYTHON = Warm(["-m", "tdleaf"]), Warm()
 TOKEN = "a-token-for-these-tests"
 # A run that learns little and costs little, for tests of the cluster.
 SMALL = ["--hidden", 16, "--batch_size", 1024, "--workers", 1]
@@ -71,19 +72,21 @@ def is_alive(process):
 
 
 class Process:
-    def __init__(self, words, cwd, command=TDLEAF, env=None, text=""):
+    def __init__(self, words, cwd, command=WARM_TDLEAF, env=None, text="", network=None):
         self._folder = tempfile.TemporaryDirectory()
         self._files = {name: Path(self._folder.name, name) for name in ("stdin", "stdout", "stderr")}
         self._files["stdin"].write_text(text)
         for name in ("stdout", "stderr"):
             self._files[name].touch()
-        if command is TDLEAF and not {"TDLEAF_CACHE", "NUMBA_BOUNDSCHECK", "https_proxy"} & set(env or ()):
-            self.popen = WarmPopen([*map(str, words)], cwd, os.environ | (env or {}), self._files)
+        words, env = [*map(str, command), *map(str, words)], os.environ | (env or {})
+        if isinstance(command, Warm):
+            self.popen = WarmPopen(words, cwd, env, self._files, network)
             return
+        if network:
+            words = [program("nsenter"), f"--net={network}", *words]
         with contextlib.ExitStack() as stack:
             streams = {name: stack.enter_context(open(path, "a+")) for name, path in self._files.items()}
             streams["stdin"].seek(0)
-            words, env = [*map(str, command), *map(str, words)], os.environ | (env or {})
             self.popen = psutil.Popen(words, cwd=cwd, env=env, start_new_session=True, **streams)
 
     @property

@@ -1,12 +1,10 @@
-import sys
-
 import chess
 import chess.variant
 import nbclient
 import nbformat
 import pandas
 import pytest
-from support import FIXTURES, ROOT
+from support import FIXTURES, ROOT, WARM_PYTHON
 
 import tdleaf
 from tdleaf.runs.checkpoints import newest_checkpoint
@@ -50,7 +48,7 @@ def test_training_from_a_process_with_tensorflow_stops_when_the_callback_raises(
 
 
 def test_the_example(run):
-    lines = run(ROOT / "examples" / "train_and_play.py", command=[sys.executable]).out.splitlines()
+    lines = run(ROOT / "examples" / "train_and_play.py", command=WARM_PYTHON).out.splitlines()
     assert int(lines[-7].split()[0].replace(",", "")) >= 50_000
     assert chess.Board().parse_san(lines[-6].split()[0])
 

@@ -9,7 +9,7 @@ import signal
 import sys
 
 import pytest
-from support import ROOT, TDLEAF
+from support import ROOT, WARM_PYTHON
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tdleaf.cli.commands import COMMANDS
@@ -86,7 +86,7 @@ def test_the_nights_word_for_word(start, run, tmp_path):
     for name, *words in commands(ROOT / "docs" / "nights.md"):
         if "inf" in words:
             more = ["--listen", "127.0.0.1:0"] if name == "chief" else []
-            night = start(name, *words, *more, command=["env", "--default-signal", *TDLEAF])
+            night = start(name, *words, *more)
             night.says("positions/s")
             night.popen.send_signal(signal.SIGINT)
             night.finish()
@@ -104,7 +104,7 @@ def test_the_nights_word_for_word(start, run, tmp_path):
 )
 def test_the_python_examples(run, tmp_path, code):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    assert run("-c", code, command=[sys.executable]).err == ""
+    assert run("-c", code, command=WARM_PYTHON if "tdleaf.train(" in code else [sys.executable]).err == ""
 
 
 def test_the_example_settings_are_valid():

@@ -113,7 +113,7 @@ def test_export_replaces_a_file_only_when_told_to_and_keeps_its_mode_and_its_lin
 def test_an_older_python_chess_is_named(run, tmp_path):
     (tmp_path / "chess-1.11.2.dist-info").mkdir()
     (tmp_path / "chess-1.11.2.dist-info" / "METADATA").write_text("Name: chess\nVersion: 1.11.2\n")
-    done = run("uci", command=[*TDLEAF], env={"PYTHONPATH": str(tmp_path)}, status=1)
+    done = run("uci", command=TDLEAF, env={"PYTHONPATH": str(tmp_path)}, status=1)
     assert "needs python-chess 2" in done.err
 
 

@@ -54,24 +54,13 @@ def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tm
 
 def test_arms_may_be_forks(run, tmp_path):
     run("train", "parent", "--hidden", 8, "--positions", 5000, "--workers", 1, "--testers", 0)
-    flags = [
-        "--vary",
-        "root_targets=true,false",
-        "--init_from",
-        "parent",
-        "--workers",
-        1,
-        "--seeds",
-        1,
-        "--batch_size",
-        256,
-    ]
-    idle = run("compare", "idle", *flags, "--positions", 100, "--samples_per_position", 0.01, status=2)
-    assert "ended before its first update" in idle.err
-    study, began_at = (
-        ["compare", "s", *flags, "--positions", 8000, "--games", 8, "--match_nodes", 100],
-        newest(tmp_path, "parent"),
+    flags = ["--vary", "root_targets=true,false", "--init_from", "parent", "--workers", 1, "--seeds", 1]
+    idle = run(
+        "compare", "idle", *flags, "--positions", 100, "--samples_per_position", 0.01, "--batch_size", 65_536, status=2
     )
+    assert "ended before its first update" in idle.err
+    study = ["compare", "s", *flags, "--batch_size", 256, "--positions", 3000, "--games", 8, "--match_nodes", 100]
+    began_at = newest(tmp_path, "parent")
     done = run(*study)
     run("train", "parent", "--positions", 5000, "--workers", 1, "--testers", 0)
     assert "All runs still begin as it was then" in run(*study, "--seeds", 2).err

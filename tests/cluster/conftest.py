@@ -1,7 +1,5 @@
-import sys
-
 import pytest
-from support import Process
+from support import WARM_PYTHON, Process
 
 from tdleaf.cluster.gate.sockets import free_ports
 
@@ -12,7 +10,7 @@ SERVE = "from tdleaf.host.roles import run_role; run_role('ps', {}, {})"
 def address():
     """Of a ps of two shards."""
     ports = free_ports(2)
-    tasks = [Process(["-c", SERVE.format(ports, index)], ".", [sys.executable]) for index in range(2)]
+    tasks = [Process(["-c", SERVE.format(ports, index)], ".", WARM_PYTHON) for index in range(2)]
     yield f"127.0.0.1:{ports[0]}"
     for task in tasks:
         task.end()

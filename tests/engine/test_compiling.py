@@ -2,7 +2,7 @@ import os
 import shutil
 import sys
 
-from support import ROOT
+from support import ROOT, TDLEAF
 
 from tdleaf.engine import facade
 from tdleaf.engine.cache import cache_folder
@@ -25,7 +25,7 @@ def test_a_second_process_loads_the_cache(run):
 def test_a_cache_that_cannot_be_written_is_an_error_with_its_fix(run, tmp_path):
     (tmp_path / "file").touch()
     env = {"XDG_CACHE_HOME": str(tmp_path / "file"), "TDLEAF_CACHE": ""}
-    assert "Set TDLEAF_CACHE" in run("match", "material", "random", env=env, status=1).err
+    assert "Set TDLEAF_CACHE" in run("match", "material", "random", command=TDLEAF, env=env, status=1).err
 
 
 def test_the_engine_does_not_count_as_compiled_for_other_cpu_features(run):
@@ -45,7 +45,16 @@ def test_a_cut_file_in_the_cache_is_compiled_anew_and_old_folders_go(run, tmp_pa
         (tmp_path / name).mkdir()
         os.utime(tmp_path / name, (0, 0))
     done = run(
-        "match", "material", "random", "--games", 2, "--nodes", 50, "--json", env={"TDLEAF_CACHE": str(tmp_path)}
+        "match",
+        "material",
+        "random",
+        "--games",
+        2,
+        "--nodes",
+        50,
+        "--json",
+        command=TDLEAF,
+        env={"TDLEAF_CACHE": str(tmp_path)},
     )
     assert damaged and done.json["wins"] == 2
     assert str(copy) in done.err
@@ -60,11 +69,11 @@ def test_on_the_plainest_cpu_with_bounds_checked(run, start, tmp_path):
         "NUMBA_CPU_FEATURES": "",
         "TDLEAF_CACHE": str(tmp_path),
     }
-    cold = run("uci", env=env, text="uci\nposition startpos\ngo movetime 1\n")
+    cold = run("uci", command=TDLEAF, env=env, text="uci\nposition startpos\ngo movetime 1\n")
     assert "uciok" in cold.out
     assert cold.out.split()[-2] == "bestmove"  # a move, with nothing compiled yet
     assert "info depth 2 score cp" in cold.out
-    assert "Compiling" in run("match", "material", "random", "--games", 2, "--nodes", 100, env=env).err
+    assert "Compiling" in run("match", "material", "random", "--games", 2, "--nodes", 100, command=TDLEAF, env=env).err
     tests = [ROOT / "tests" / "engine" / f"test_{name}.py" for name in ("search", "networks", "rules_of_chess")]
     tests.append(ROOT / "tests" / "test_value_model.py")  # for the kernels of training
     tests.append(ROOT / "tests" / "agents" / "test_transcripts.py")  # for those that strangers' bytes reach

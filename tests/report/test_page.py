@@ -1,11 +1,10 @@
 import json
 import os
 import shutil
-import sys
 
 import pytest
 from selenium import webdriver
-from support import FIXTURES, TINY, eventually, program, random_boards
+from support import FIXTURES, TINY, WARM_PYTHON, eventually, program, random_boards
 
 from tdleaf.agents.networks import material_weights
 from tdleaf.report.anatomy import Anatomy
@@ -111,7 +110,7 @@ def test_an_open_page_follows_a_live_run(start, tmp_path, browser):
         return browser.execute_script("return document.querySelector('#summary')?.innerText")
 
     process, page = (
-        start("train", "r", *TINY, "--minutes", "inf", command=[sys.executable, "-c", SOON]),
+        start("-c", SOON, "train", "r", *TINY, "--minutes", "inf", command=WARM_PYTHON),
         tmp_path / "log/r/report.html",
     )
     eventually(page.exists)

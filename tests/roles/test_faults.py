@@ -20,9 +20,11 @@ from tdleaf.runs.folder import RunFolder
 
 
 @pytest.fixture
-def chief(start, tmp_path):
+def chief(start, tmp_path, request):
+    """A test may give the number of testers as this fixture's parameter."""
     address = Address("127.0.0.1", free_port())
     flags = ["--listen", address, "--ps", 2, "--checkpoint_seconds", 5, "--minutes", "inf"]
+    flags += ["--testers", getattr(request, "param", 0)]
     process = start("chief", "r", *TINY, *flags, env={"TDLEAF_TOKEN": TOKEN})
     process.run, process.gate = RunFolder(tmp_path / "log" / "r"), GateClient(address, TOKEN)
     eventually(lambda: updates(process))
@@ -47,6 +49,7 @@ def goes_on(chief):
     return seen
 
 
+@pytest.mark.parametrize("chief", [1], indirect=True)
 def test_a_killed_process_is_started_again_and_nothing_is_rolled_back(chief):
     for name in ("worker 0", "tester 0", "chief", "gate"):
         before, victim = updates(chief), chief.child(name)
@@ -82,6 +85,7 @@ def test_training_goes_on_while_the_chief_is_stopped(start):
     assert int(re.search(r"r: ([\d,]+) updates", process.finish().out)[1].replace(",", "")) > stopped_at + 20
 
 
+@pytest.mark.parametrize("chief", [1], indirect=True)
 def test_a_killed_ps_goes_back_only_to_the_last_checkpoint(chief):
     for losses, name in enumerate(("ps 0", "ps 1"), 1):
         saved = eventually(lambda: stored_updates(chief.run)[-1])

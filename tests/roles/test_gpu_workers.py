@@ -1,20 +1,20 @@
 """GPU workers with a real ps. Their kernels run on an emulated card."""
 
 import dataclasses
-import sys
 import tomllib
 
 import pytest
 import yaml
 from emulated_card import INFO
 from support import ROOT, TOKEN, eventually, free_port, newest, records, updates_seen
+from warm import Warm
 
 from tdleaf.agents import schedule
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
 from tdleaf.gpu.requirements import check_card, check_settings
 
-WITH_CARDS = [sys.executable, ROOT / "tests" / "emulated_card.py"]
+WITH_CARDS = Warm([ROOT / "tests" / "emulated_card.py"])
 TINY_ON_CARDS = [
     "--hidden",
     64,

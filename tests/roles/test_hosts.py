@@ -10,7 +10,19 @@ import time
 
 import pytest
 from namespaces import Hosts
-from support import ROOT, SMALL, TDLEAF, TINY, TOKEN, eventually, needs_root, program, records, updates_seen
+from support import (
+    ROOT,
+    SMALL,
+    TDLEAF,
+    TINY,
+    TOKEN,
+    WARM_PYTHON,
+    eventually,
+    needs_root,
+    program,
+    records,
+    updates_seen,
+)
 
 CHIEF = "10.77.0.1:2222"
 
@@ -27,9 +39,9 @@ def hosts(monkeypatch):
 
 @pytest.fixture
 def on(hosts, start, tmp_path):
-    def on(host, *words, command=TDLEAF, **options):
+    def on(host, *words, **options):
         (tmp_path / str(host)).mkdir(exist_ok=True)
-        return start(*words, command=[*hosts.on(host), *command], cwd=tmp_path / str(host), **options)
+        return start(*words, network=hosts.path(host), cwd=tmp_path / str(host), **options)
 
     return on
 
@@ -61,7 +73,7 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
         return on(host, *(word.replace("192.168.1.20", "10.77.0.1") for word in manual[name][:2]), *pasted[2:], *more)
 
     proxy = dict.fromkeys(("http_proxy", "https_proxy"), "http://127.0.0.1:9")
-    worker, tester = on(1, *pasted, "--workers", 1, env=proxy), as_in_manual(2, "tester")
+    worker, tester = on(1, *pasted, "--workers", 1, command=TDLEAF, env=proxy), as_in_manual(2, "tester")
     for news in ("1 worker joined from", "1 tester joined from", "Rated big@"):
         chief.says(news)
     tester.child("tester 0").suspend()  # it would only use the CPU from here on
@@ -105,7 +117,7 @@ def test_train_has_no_port_that_another_user_could_reach(hosts, on):
 
 def test_the_classic_start_in_any_order(hosts, on, tmp_path):
     def classic(host, script, listed, *more, token=TOKEN):
-        return on(host, "r", *listed, *more, command=[sys.executable, ROOT / script], env={"TDLEAF_TOKEN": token})
+        return on(host, ROOT / script, "r", *listed, *more, command=WARM_PYTHON, env={"TDLEAF_TOKEN": token})
 
     listed = ["10.77.0.1", "10.77.0.2", "10.77.0.2"]
     worker, tester = classic(1, "worker_train_distributed.py", listed, "--workers", 1), classic(1, "tester.py", listed)
@@ -152,7 +164,7 @@ def test_a_custom_game_is_imported_only_when_named_and_a_trainer_joins(on):
 def test_a_classic_start_on_one_host_needs_no_token(on):
     here = ["r", *["127.0.0.1"] * 3]
     worker = on(0, *here, "--workers", 1, command=[sys.executable, ROOT / "worker_train_distributed.py"])
-    on(0, *here, *TINY, "--workers", 0, "--positions", 2000, command=[sys.executable, ROOT / "chief.py"]).finish()
+    on(0, ROOT / "chief.py", *here, *TINY, "--workers", 0, "--positions", 2000, command=WARM_PYTHON).finish()
     assert "The run has ended" in worker.finish().err
 
 

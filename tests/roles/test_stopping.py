@@ -18,7 +18,7 @@ ENDLESS = [*TINY, "--minutes", "inf", "--checkpoint_seconds", 1000]
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_the_whole_group(start, tmp_path, number):
-    process = start("train", "r", *ENDLESS, command=["env", "--default-signal", *TDLEAF])
+    process = start("train", "r", *ENDLESS)
     process.says("Rated r@")
     seen, family = eventually(lambda: updates_seen(tmp_path / "log" / "r")), process.family()
     os.killpg(process.popen.pid, number)

@@ -5,7 +5,6 @@ import os
 import pty
 import re
 import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from support import (
     SMALL,
     TDLEAF,
     TINY,
+    WARM_PYTHON,
     eventually,
     is_alive,
     newest,
@@ -38,7 +38,7 @@ def test_a_short_run_on_three_ps_tasks_learns_and_is_rated(run, tmp_path):
     (tmp_path / "suite.epd").write_text('k7/8/1K6/8/8/8/8/7R w - - bm Rh8; id "<b>.1";')
     proxy = dict.fromkeys(("http_proxy", "https_proxy", "grpc_proxy"), "http://127.0.0.1:9")
     flags = ["--ps", 3, "--workers", 1, "--suites", "suite.epd", "--engines", program("stockfish")]
-    done = run("train", "r", "--positions", 200_000, "--minutes", "inf", *flags, env=proxy)
+    done = run("train", "r", "--positions", 200_000, "--minutes", "inf", *flags, command=TDLEAF, env=proxy)
     assert "tdleaf play r" in done.out and "It has become stronger" in done.out and "against material" in done.out
     assert "\r" not in done.err
     status = run("status", "r", "--json").json
@@ -162,17 +162,16 @@ def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_sch
 
 
 SOON_WIDER = """
-from tdleaf import cli
+from tdleaf import chief, cli
 from tdleaf.envs.defaults import CHESS
 import os
-from tdleaf.runs import description
-write = description.write_description
+write = chief.write_description
 def write_and_die(folder, new):
     write(folder, new)
     if new.settings["hidden"] == 24 and not os.path.exists("died"):
         open("died", "w").close()
         os._exit(9)
-description.write_description = write_and_die
+chief.write_description = write_and_die
 CHESS.sizes.update({0: ("two-view-screlu", 8), 10_000: ("attack-states", 24)})
 cli.main()
 """
@@ -193,7 +192,7 @@ def test_a_run_grows_as_it_goes_and_loses_nothing_if_its_chief_dies_then(start, 
         "--minutes",
         "inf",
     ]
-    process, folder = start("train", "r", *flags, command=[sys.executable, "-c", SOON_WIDER]), tmp_path / "log" / "r"
+    process, folder = start("-c", SOON_WIDER, "train", "r", *flags, command=WARM_PYTHON), tmp_path / "log" / "r"
     eventually((tmp_path / "died").exists)
     widened_at = stored_updates(RunFolder(folder))[-1]
     eventually(lambda: updates_seen(folder) > widened_at + 20)
