@@ -25,6 +25,7 @@ def test_every_script_loads(run):
     [
         ("strength.py chess960 --games 2 --concurrency 1", "forfeits: none"),
         ("search_tuning.py razor_margin=100 --games 4 --nodes 200", "'games': 4"),
+        ("time_management.py --games 2 --tc 0.2+0.002", "forfeits: "),
         ("landmarks.py --games 2", '"default": ('),
     ],
 )
