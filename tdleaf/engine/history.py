@@ -11,6 +11,7 @@ from tdleaf.engine.threats import exposure
 
 _LIMIT_SHIFT = 14  # histories stay within ± 2^14
 _MAX_STATIC_BONUS = 1400
+_FEW_MOVES = _FEW_PLIES = 4
 
 
 @inline
@@ -122,10 +123,28 @@ def _follows_quiet_move(s: State, ply: int) -> bool:
 
 
 @inline
-def reward_last_move(s: State, ply: int, depth: int) -> None:
+def _surprise(s: State, ply: int, depth: int, best: int) -> int:
+    """From 0 to 7: how much it says for the last move that no reply scored above `best`."""
+    frame, parent, margin = s.frames[ply], s.frames[ply - 1], s.params.surprise_margin
+    came_late = parent.tried_count > _FEW_MOVES
+    fell_here = frame.static != c.NO_SCORE and best < frame.static - margin
+    rose_there = parent.static != c.NO_SCORE and -best > parent.static + margin
+    return (depth > _FEW_PLIES) + 2 * (came_late + fell_here + rose_there)
+
+
+@inline
+def reward_last_move(s: State, ply: int, depth: int, best: int) -> None:
     """For a node where no move was good enough: credits the quiet move that led to it."""
     if _follows_quiet_move(s, ply):
-        credit(s, s.frames[ply - 1], s.frames[ply].move, bonus(s, depth) // 2)
+        quarters = 2 if s.careful else _surprise(s, ply, depth, best)
+        credit(s, s.frames[ply - 1], s.frames[ply].move, bonus(s, depth) * quarters // 4)
+
+
+@inline
+def debit_last_move(s: State, ply: int, depth: int) -> None:
+    """For a node where the table has a refutation: debits the quiet move that led to it, if that was tried early."""
+    if not s.careful and _follows_quiet_move(s, ply) and s.frames[ply - 1].tried_count <= 1:
+        credit_continuations(s, s.frames[ply - 1], s.frames[ply].move, malus(s, depth) // 2)
 
 
 @inline

@@ -106,12 +106,22 @@ def _list_quiet(s: State, frame: Frame) -> None:
 
 
 @inline
-def _next_good_noisy(frame: Frame) -> int:
+def _affordable_loss(s: State, frame: Frame, move: int) -> int:
+    """A capture that loses a little still comes early, if it takes much or has often caused a cut-off."""
+    p = frame.position
+    if s.careful or frame.skip_quiets or flag(move) != c.PLAIN:
+        return 0
+    return PIECE_VALUES[victim(p, move)] // 3 + (capture_history(s, p, move) >> 5)
+
+
+@inline
+def _next_good_noisy(s: State, frame: Frame) -> int:
     """Losing captures and under-promotions are put aside."""
     while frame.taken < frame.count:
         move = _take_best(frame)
         if move != frame.table_move:
-            if not c.KNIGHT <= flag(move) < c.QUEEN and exchange_gains(frame.position, move, 0):
+            is_under_promotion = c.KNIGHT <= flag(move) < c.QUEEN
+            if not is_under_promotion and exchange_gains(frame.position, move, -_affordable_loss(s, frame, move)):
                 return move
             frame.bad_moves[frame.bad_count] = move
             frame.bad_count += 1
@@ -136,7 +146,7 @@ def next_move(s: State, frame: Frame) -> int:
         _list_noisy(s, frame)
         frame.stage = GOOD_NOISY
     if frame.stage == GOOD_NOISY:
-        move = _next_good_noisy(frame)
+        move = _next_good_noisy(s, frame)
         if move != c.NO_MOVE:
             return move
         frame.stage = LIST_QUIET

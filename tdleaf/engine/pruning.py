@@ -9,7 +9,7 @@ from tdleaf.engine.position import has_pieces, is_noisy
 from tdleaf.engine.reductions import base_reduction
 from tdleaf.engine.search_params import ONE_PLY
 from tdleaf.engine.state import Frame, State
-from tdleaf.engine.threats import gives_direct_check
+from tdleaf.engine.threats import gives_direct_check, lesser_piece_attacks, note_threats
 from tdleaf.engine.transposition import entry_bound, entry_depth, entry_score
 
 _SHALLOW = 8  # the deepest node at which margins prune
@@ -30,10 +30,16 @@ def is_improving(s: State, ply: int) -> bool:
 
 @inline
 def is_far_ahead(s: State, frame: Frame, estimate: int, beta: int, depth: int, improving: bool) -> bool:
-    """Reverse futility pruning."""
+    """Reverse futility pruning. The lead must be larger while one of the mover's pieces is under threat."""
     margin = s.params.reverse_futility_margin * depth - s.params.reverse_futility_improving * improving
     margin += abs(frame.correction) * s.params.reverse_futility_correction >> 8
-    return depth <= _SHALLOW and estimate - margin >= beta and abs(estimate) < c.MATE_BOUND
+    lead = estimate - beta
+    if depth > _SHALLOW or lead < max(margin, 0) or abs(estimate) >= c.MATE_BOUND:
+        return False
+    if lead >= margin + s.params.reverse_futility_threat:
+        return True
+    note_threats(frame)
+    return not lesser_piece_attacks(frame)
 
 
 @inline
@@ -43,10 +49,10 @@ def is_far_behind(s: State, estimate: int, alpha: int, depth: int) -> bool:
 
 
 @inline
-def may_pass(s: State, frame: Frame, estimate: int, beta: int, depth: int) -> bool:
+def may_pass(s: State, frame: Frame, estimate: int, beta: int, depth: int, node: int) -> bool:
     """Null move pruning: not twice running, and not with only pawns, where having to move can be what loses."""
     lead = s.params.null_move_margin * (8 - depth) // 8
-    promising = estimate >= beta and frame.static >= beta + lead
+    promising = estimate >= beta and frame.static >= beta + lead and (node == c.CUT_NODE or s.careful != 0)
     return depth >= 3 and promising and frame.move != c.NO_MOVE and has_pieces(frame.position)
 
 

@@ -25,29 +25,39 @@ def base_reduction(s: State, depth: int, seen: int) -> int:
 
 
 @inline
-def late_move_reduction(s: State, ply: int, move: int, depth: int, seen: int, node: int, improving: bool) -> int:
-    """Plies to take off a move that has just been made."""
+def node_reduction(s: State, ply: int, entry: int, depth: int, alpha: int, node: int, improving: bool) -> int:
+    """The parts of a ply that all of a node's late moves lose, or gain."""
+    frame, params = s.frames[ply], s.params
+    parts = params.reduction_cut_node * (node == c.CUT_NODE) + params.reduction_worsening * (not improving)
+    parts -= params.reduction_pv * (node == c.PV_NODE)
+    parts -= params.reduction_former_pv * frame.was_pv
+    parts -= params.reduction_in_check * (frame.position.checkers != 0)
+    parts -= params.reduction_correction * abs(frame.correction) >> 4
+    if frame.was_pv and entry_bound(entry) != c.NO_BOUND:
+        parts += params.reduction_table_fail_low * (entry_score(entry, ply) <= alpha)
+        parts -= params.reduction_table_depth * (entry_depth(entry) >= depth)
+    return parts
+
+
+@inline
+def late_move_reduction(s: State, ply: int, move: int, depth: int, seen: int, node_parts: int) -> int:
+    """Plies to take off a move that has just been made. `node_parts` is the `node_reduction`."""
     frame, child, params = s.frames[ply], s.frames[ply + 1], s.params
     p = frame.position
     if depth < params.reduction_depth or seen < (2 if ply == 0 else 1) or not params.selective:
         return 0
     if s.careful and (depth < 3 or frame.stage <= GOOD_NOISY):
         return 0
-    parts = base_reduction(s, depth, seen)
+    parts = base_reduction(s, depth, seen) + node_parts
     if is_noisy(p, move):
         parts -= params.reduction_noisy + ONE_PLY * capture_history(s, p, move) // params.reduction_history
     else:
         parts -= ONE_PLY * quiet_history(s, frame, move) // params.reduction_history
         if frame.table_move != c.NO_MOVE and is_noisy(p, frame.table_move):
             parts += params.reduction_noisy_table_move
-    parts += params.reduction_cut_node * (node == c.CUT_NODE)
-    parts += params.reduction_worsening * (not improving)
     parts += params.reduction_cutoffs * (child.cutoffs > _MANY_CUTOFFS)
-    parts -= params.reduction_pv * (node == c.PV_NODE)
-    parts -= params.reduction_former_pv * frame.was_pv
     parts -= params.reduction_check * (child.position.checkers != 0)
     parts -= params.reduction_killer * (move == frame.killer)
-    parts -= params.reduction_correction * abs(frame.correction) >> 4
     return max(0, min(parts // ONE_PLY, depth - 2))
 
 

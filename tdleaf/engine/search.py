@@ -10,6 +10,7 @@ from tdleaf.engine.exchange import exchange_gains
 from tdleaf.engine.history import (
     bonus,
     credit_continuations,
+    debit_last_move,
     malus,
     note_tried,
     reward_cutoff,
@@ -37,11 +38,12 @@ from tdleaf.engine.reductions import (
     hindsight_plies,
     late_move_reduction,
     may_be_singular,
+    node_reduction,
     seems_singular,
     singular_plies,
 )
 from tdleaf.engine.stack import can_repeat, descend, is_draw
-from tdleaf.engine.state import Frame, State
+from tdleaf.engine.state import State
 from tdleaf.engine.static_score import static_score
 from tdleaf.engine.threats import note_threats
 from tdleaf.engine.transposition import (
@@ -76,9 +78,11 @@ def _table_decides(s: State, ply: int, entry: int, depth: int, beta: int) -> boo
 
 
 @inline
-def _reward_table_cutoff(s: State, frame: Frame, move: int, depth: int) -> None:
+def _learn_from_table_cutoff(s: State, ply: int, move: int, depth: int) -> None:
+    frame = s.frames[ply]
     if move != c.NO_MOVE and not is_noisy(frame.position, move) and is_pseudo_legal(frame.position, move):
         credit_continuations(s, frame, move, bonus(s, depth) // 2)
+    debit_last_move(s, ply, depth)
 
 
 @inline
@@ -102,9 +106,11 @@ def _conclude(s: State, ply: int, depth: int, best_move: int, best: int, beta: i
     if frame.excluded != c.NO_MOVE or (ply == 0 and s.banned_count > 0):
         return
     bound = c.LOWER if best >= beta else c.UPPER if best_move == c.NO_MOVE else c.EXACT
+    if bound == c.UPPER and ply > 0 and depth > 2 and not s.careful:
+        frame.was_pv |= s.frames[ply - 1].was_pv  # the move that led here may join the principal variation
     record(s, ply, best_move, best, depth, bound)
     if bound == c.UPPER:
-        reward_last_move(s, ply, depth)
+        reward_last_move(s, ply, depth, best)
     if not frame.position.checkers and (best_move == c.NO_MOVE or not is_noisy(frame.position, best_move)):
         if bound & (c.LOWER if best > frame.static else c.UPPER):
             learn_correction(s, frame, best - frame.static, depth)
@@ -138,7 +144,7 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
     entry = probe(s, p.key) if whole else NO_ENTRY
     if not on_pv and _table_decides(s, ply, entry, depth, beta):
         if entry_score(entry, ply) >= beta:
-            _reward_table_cutoff(s, frame, entry_move(entry), depth)
+            _learn_from_table_cutoff(s, ply, entry_move(entry), depth)
         return entry_score(entry, ply)
     if whole:
         _assess(s, ply, entry, depth, beta, on_pv)
@@ -163,7 +169,7 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
             frame.static = static
         if table_probcuts(s, entry, ply, beta, depth):
             return beta + params.table_probcut_margin
-        if may_pass(s, frame, estimate, beta, depth):
+        if may_pass(s, frame, estimate, beta, depth, node):
             descend(s, ply, c.NO_MOVE)
             score = -search(s, ply + 1, null_move_depth(s, estimate, beta, depth), -beta, -alpha, next_node)
             if score >= beta:
@@ -214,6 +220,7 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
     seen = 0  # legal moves before this one, searched or pruned
     # With only king and pawns there are few moves, and often just one that holds.
     prunes_moves = selective and ply > 0 and not (on_pv and s.careful) and has_pieces(p)
+    node_parts = node_reduction(s, ply, entry, depth, alpha, node, improving)
     start_picking(frame, table_move, False)
     while True:
         move = next_move(s, frame)
@@ -232,7 +239,7 @@ def search(s: State, ply: int, depth: int, alpha: int, beta: int, node: int) -> 
             remaining = max(remaining, depth)
         score = alpha + 1
         if seen > 0 or not on_pv:
-            reduction = frame.reduction = late_move_reduction(s, ply, move, depth, seen, node, improving)
+            reduction = frame.reduction = late_move_reduction(s, ply, move, depth, seen, node_parts)
             child_node = c.CUT_NODE if reduction else next_node
             score = -search(s, ply + 1, remaining - reduction, -alpha - 1, -alpha, child_node)
             frame.reduction = 0

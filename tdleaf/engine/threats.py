@@ -52,6 +52,16 @@ def gives_direct_check(frame: Frame, move: int) -> bool:
 
 
 @inline
+def lesser_piece_attacks(frame: Frame) -> bool:
+    """Whether a lesser piece attacks one of the mover's pieces."""
+    p = frame.position
+    threatened = 0
+    for kind in range(c.KNIGHT, c.KING):
+        threatened |= p.kinds[kind] & frame.unsafe[kind]
+    return threatened & p.colours[p.side] != 0
+
+
+@inline
 def is_endangered(frame: Frame, kind: int, square: int) -> bool:
     """Whether a lesser piece attacks the mover's piece on `square`, or any does while it is unguarded."""
     p = frame.position

@@ -10,13 +10,13 @@ from tdleaf.ratings.bradley_terry import Estimate
 # Each landmark's rating and its 95% margin. `benchmarks/landmarks.py` measures them. It must be run again when the
 # search or the bundled network changes.
 _CHESS = {
-    "material": (-1011, 49),
-    "reference/125": (-710, 41),
-    "reference/250": (-526, 35),
-    "reference/500": (-290, 26),
-    "default": (101, 20),
-    "reference/2000": (330, 28),
-    "reference/4000": (627, 38),
+    "material": (-986, 47),
+    "reference/125": (-702, 40),
+    "reference/250": (-508, 34),
+    "reference/500": (-294, 26),
+    "default": (95, 19),
+    "reference/2000": (336, 28),
+    "reference/4000": (659, 39),
 }
 _EVEN_REACH_ELO = 250  # within this, a network meets the anchor itself, so that its rating rests on no calibration
 

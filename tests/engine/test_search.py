@@ -148,7 +148,7 @@ def test_margins_follow_the_networks_pawn():
 
 def test_the_signature():
     """A change to the search changes this count, and brings a match result with it."""
-    assert bench(WEIGHTS, depth=7)[0] == 257_681
+    assert bench(WEIGHTS, depth=7)[0] == 261_648
 
 
 def test_the_signature_of_training():
