@@ -58,10 +58,10 @@ def population(runs_dir: str) -> None:
 
 def widening(runs_dir: str) -> None:
     """Does a run gain by growing its network at 20 million positions? Both forks train equally long."""
-    narrow = trained(runs_dir, "narrow", "--positions", POSITIONS, "--testers", 0, "--nowiden")
-    fork = ["--init_from", f"{narrow}@latest", "--minutes", 7, "--testers", 0]
-    runs = [trained(runs_dir, flag[2:], *fork, flag) for flag in ("--widen", "--nowiden")]
-    report_match(*(f"{run}@latest" for run in runs), *GAMES)
+    narrow = trained(runs_dir, "narrow", "--positions", POSITIONS, "--testers", 0)
+    fork = ["--init_from", f"{narrow}@latest", "--minutes", 19, "--workers", 2, "--testers", 0]
+    wide = trained(runs_dir, "wide", *fork, "--architecture", "attack-states", "--hidden", 256)
+    report_match(f"{wide}@latest", f"{trained(runs_dir, 'unchanged', *fork)}@latest", "--nodes", 2000, "--games", 1600)
 
 
 def small_games(runs_dir: str) -> None:

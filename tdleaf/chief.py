@@ -11,7 +11,6 @@ import signal
 import time
 from typing import Any
 
-from tdleaf.agents.schedule import grown
 from tdleaf.cluster.control import checkpointing
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.population_tuning import copy_one_network
@@ -26,10 +25,10 @@ from tdleaf.errors import Error
 from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.ratings.timetable import gap_seconds
 from tdleaf.runs.checkpoints import Checkpoint, JobProgress, read_checkpoint, write_checkpoint
-from tdleaf.runs.description import Description, read_description, write_description
+from tdleaf.runs.description import read_description, write_description
 from tdleaf.runs.first_checkpoint import resumed_checkpoint
 from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged
-from tdleaf.runs.metrics import StartRecord, WidenRecord
+from tdleaf.runs.metrics import StartRecord
 from tdleaf.runs.status import progress_line
 from tdleaf.runs.stored_ratings import read_ratings
 from tdleaf.system.console import ProgressLine
@@ -79,7 +78,6 @@ class Chief:
         self._summary_timer = Timer(lambda: min(max(self._progress.now / 100, 2), 60))
         self._progress_line = ProgressLine()
         self._is_closing = False
-        self._is_widening = False
         self._has_explained_refill = False
         self._failure = ""
         self._timeouts = 0
@@ -91,8 +89,7 @@ class Chief:
                 self._connect()
                 wait = None
                 self._train()
-                if self._is_closing:
-                    self._finish()
+                self._finish()
             except Lost as error:
                 self._connection.close()
                 if isinstance(error, TimedOut):
@@ -105,15 +102,13 @@ class Chief:
             raise Error(self._failure)
 
     def _train(self) -> None:
-        """Returns when it is time to close, or to connect to a widened network."""
+        """Returns when it is time to close."""
         progress = self._progress
         while not self._is_closing:
             self._tick()
             self._watch()
             if progress.share_done >= 1 or self._failure or self._stop.is_set():
                 self._is_closing = True
-            elif self._widen_if_outgrown():
-                return
             else:
                 self._rate_and_tune()
                 self._sweep_abandoned_sessions()
@@ -166,52 +161,29 @@ class Chief:
         self._ratings.add_baselines(self._saved)
 
     def _plan(self) -> Plan:
-        run = dataclasses.replace(self._start.run, config=self._config)
+        run = self._start.run
         return Plan(run=run, layout=Layout.of(run), epoch=self._description.epoch, verbose=self._start.launch.verbose)
 
     def _connect(self) -> None:
         self._connection = connection = Connection(self._ps_address, self._plan(), "chief")
         if connection.restore_if_empty(self._restore_feeds):
             self._progress.start_over(self._saved.state.counters, self._stopwatch.read())
-            if not self._is_widening:
-                self._ratings.roll_back(self._saved.state.counters)
-        self._is_widening = False
+            self._ratings.roll_back(self._saved.state.counters)
         self._progress.moved_at = self._stopwatch.read()
         checkpoints = PeriodicHook(self._checkpoint_timer, connection.chief.read_all, self._save)
         summaries = PeriodicHook(self._summary_timer, connection.chief.read_counters, self._summarise)
         connection.open([checkpoints, summaries])
 
     def _restore_feeds(self) -> dict[Any, Any]:
-        if self._state.status and not self._is_widening:
+        if self._state.status:
             _log.warning("The ps has lost its state. Going back to update %d.", self._saved.state.total.updates)
             self._state.tuned = dict(self._saved.state.tuned)
         self._description = dataclasses.replace(self._description, epoch=self._description.epoch + 1)
-        self._write_description(self._description)
+        with self._log.writing(DESCRIPTION_FILE):
+            write_description(self._start.held.path, self._description)
         ops = self._connection.chief
         feeds = {ops.plan: encode(self._plan()), ops.start_positions: self._start.start_positions}
         return feeds | self._control_feeds() | checkpointing.checkpoint_feeds(self._connection, self._saved)
-
-    def _widen_if_outgrown(self) -> bool:
-        """The ps takes no push from the last narrow checkpoint on, so that a chief that dies here loses no update.
-
-        A checkpoint that is narrower than its run is widened as it is read.
-        """
-        config = grown(self._config, min(own.experience for own in self._progress.counters.values()))
-        if config == self._config:
-            return False
-        self._connection.run(self._connection.chief.close)
-        narrow, wider = self._read_checkpoint(), self._description.with_config(config)
-        if not (self._write(narrow) and self._write_description(wider)):
-            return False
-        self._description = wider
-        self._config = wider.config
-        total = narrow.state.total
-        size = {name: getattr(config, name) for name in ("architecture", "hidden")}
-        self._log.record("widen", WidenRecord(updates=total.updates, core_seconds=total.cpu_us / 1e6, **size))
-        _log.info("The run has outgrown its network. Going on with %(architecture)s, %(hidden)d units wide.", size)
-        self._is_widening = True
-        self._connection.close()
-        return True
 
     # Each tick.
 
@@ -219,7 +191,6 @@ class Chief:
         fleet, ops = self._fleet, self._connection.chief
         leases, group = fleet.leases_and_group(self._config, self._progress.lately)
         orders = Orders(
-            size=self._connection.plan.layout.size,
             shares=fleet.shares(),
             leases=leases,
             group=group,
@@ -311,9 +282,6 @@ class Chief:
         )
         return checkpointing.checkpoint_from_ps(self._config, fetched, self._state, job)
 
-    def _read_checkpoint(self) -> Checkpoint:
-        return self._checkpoint_from(self._connection.run(self._connection.chief.read_all, seconds=60))
-
     def _save(self, fetched: Any) -> None:
         self._write(self._checkpoint_from(fetched))
 
@@ -325,14 +293,9 @@ class Chief:
             return True
         return False
 
-    def _write_description(self, description: Description) -> bool:
-        with self._log.writing(DESCRIPTION_FILE):
-            write_description(self._start.held.path, description)
-            return True
-        return False
-
     def _write_last_checkpoint(self) -> None:
-        held, checkpoint = self._start.held, self._read_checkpoint()
+        held = self._start.held
+        checkpoint = self._checkpoint_from(self._connection.run(self._connection.chief.read_all, seconds=60))
         if held.run.exists(DESCRIPTION_FILE) and self._write(checkpoint):
             if not held.is_in_place():
                 self._failure += f" Its last checkpoint is in {os.path.realpath(held.path)}."

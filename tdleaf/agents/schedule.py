@@ -1,4 +1,4 @@
-"""Settings that follow from the game and the data seen. None hangs on a budget, so a run can stop and go on."""
+"""Settings that follow from the game and the data seen. Only the size hangs on a budget, so a run can resume."""
 
 import dataclasses
 import math
@@ -58,7 +58,7 @@ def may_widen(game: str, given: Mapping[str, Any]) -> bool:
     return given.get("hidden") is None and given.get("architecture") in (None, _size_for(game, math.inf)[0])
 
 
-def grown(config: Config, positions: int) -> Config:
+def grown(config: Config, positions: float) -> Config:
     """With the network that suits so many positions, if the run widens and that is larger than its own."""
     if not config.widen or config.mode == "gpu":
         return config

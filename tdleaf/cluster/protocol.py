@@ -37,7 +37,7 @@ class Outcome(enum.IntEnum):
     ACCEPTED = 0
     STALE = 1  # computed more than `max_staleness` updates ago
     NOT_FINITE = 2
-    SUPERSEDED = 3  # computed before the network was copied, restored or widened
+    SUPERSEDED = 3  # computed before the network was copied or restored
     REPEATED = 4  # sent again after a lost reply
     CLOSED = 5  # the run has reached its limit
     FULL = 6  # the queue of episodes has no room
@@ -106,7 +106,6 @@ class Plan:
 class Orders:
     """What changes as the run goes. Each heartbeat fetches it."""
 
-    size: int = 0  # of the plan's layout; when it changes, the network has been widened
     shares: dict[str, float] = field(default_factory=dict)  # by role: the part of all games that one learner gets
     leases: int = 1  # gradients that may be under way at once, for each network
     group: int = 1  # pushes that make one update

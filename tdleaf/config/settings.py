@@ -20,6 +20,7 @@ DEFAULT_GAME = "chess"
 _SEARCH_LIMITS = {"nodes", "depth"}
 _KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list"}
 _NO_LIMIT = 10**15
+_POSITIONS_PER_WORKER_MINUTE = 600_000
 
 
 def _setting(default: Any, text: str, low: float = 0, high: float = _NO_LIMIT, **details: Any) -> Any:
@@ -88,7 +89,10 @@ class Config:
     )
     hidden: int | None = _setting(None, "Hidden units for each side's view.", 1, 1536, kind=int, scope="run")
     widen: bool | None = _setting(
-        None, "Widen the network as the data grows. Giving hidden turns this off.", kind=bool, unstored=False
+        None,
+        "At each launch, widen the network to suit the data. Giving hidden turns this off.",
+        kind=bool,
+        unstored=False,
     )
     buckets: int | None = _setting(None, "Output buckets, chosen by piece count.", 1, 16, kind=int, scope="run")
     king_buckets: int | None = _setting(
@@ -257,6 +261,12 @@ class Launch:
             raise InputError("Settings suites and engines must be lists of text.")
         if self.minutes is None and self.positions is None:
             object.__setattr__(self, "minutes", float(DEFAULT_MINUTES))
+
+    def planned_positions(self) -> float:
+        """Roughly how many this host's workers will play. It is 0 for a launch that goes on until it is stopped."""
+        by_time = (self.minutes or math.inf) * max(self.worker_count(), 1) * _POSITIONS_PER_WORKER_MINUTE
+        planned = min(by_time, self.positions or math.inf)
+        return planned if math.isfinite(planned) else 0
 
     def worker_count(self) -> int:
         return free_cores(usable_cores(), self.gpus) if self.workers is None else self.workers

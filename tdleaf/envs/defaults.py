@@ -25,7 +25,7 @@ class Curve:
 
 @dataclass(frozen=True, kw_only=True)
 class GameDefaults:
-    sizes: dict[float, tuple[str, int]]  # the architecture and its hidden units, from so many positions on
+    sizes: dict[float, tuple[str, int]]  # the architecture and its hidden units, for a run of so many positions
     buckets: int
     buffer_size: int
     learning_rate: float
@@ -41,7 +41,7 @@ class GameDefaults:
 
 
 CHESS = GameDefaults(
-    sizes={0: ("two-view-screlu", 128), 2e7: ("attack-states", 256), 4e8: ("attack-states", 512)},
+    sizes={0: ("two-view-screlu", 128), 2e8: ("attack-states", 256), 2e9: ("attack-states", 512)},
     buckets=8,
     buffer_size=8_000_000,
     learning_rate=8e-4,

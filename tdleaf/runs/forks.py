@@ -102,7 +102,7 @@ def is_same_parent(parent: Parent | None, player: str, runs_dir: str, game: str 
     return named.digest == parent.digest if parent.digest else not parent.run_id and player == parent.player
 
 
-def fork_config(origin: Origin, given: Mapping[str, Any]) -> Config:
+def fork_config(origin: Origin, given: Mapping[str, Any], planned_positions: float = 0) -> Config:
     """The parent's settings, and over them those that the user has `given`."""
     player, shape = origin.parent.player, origin.weights.shape
     can_grow = origin.weights.architecture.name in dict(defaults_of(origin.game).sizes.values())
@@ -114,7 +114,8 @@ def fork_config(origin: Origin, given: Mapping[str, Any]) -> Config:
         **shape.settings(),
     }
 
-    config = grown(for_new_run(Config(**origin.settings | shaped).changed(given)), origin.parent.positions)
+    config = for_new_run(Config(**origin.settings | shaped).changed(given))
+    config = grown(config, origin.parent.positions + planned_positions)
     if (config.hidden or 0) < shape.hidden:
         raise InputError(
             f"{player} has {shape.hidden} hidden units, and a fork cannot be narrower. "

@@ -38,6 +38,8 @@ class StartRecord:
 
 @dataclass(frozen=True, kw_only=True)
 class WidenRecord:
+    """Runs of release 1.0.0 have these."""
+
     updates: int
     core_seconds: float
     architecture: str

@@ -73,7 +73,10 @@ def _new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Opened:
     if name in RESERVED_NAMES:
         raise InputError(f"A run cannot be named {name!r}, as that is another player's name. Choose another.")
     origin = forks.find_origin(launch.init_from, launch.runs_dir, given.get("game")) if launch.init_from else None
-    config = forks.fork_config(origin, given) if origin else schedule.for_new_run(Config(**given))
+    if origin:
+        config = forks.fork_config(origin, given, launch.planned_positions())
+    else:
+        config = schedule.grown(schedule.for_new_run(Config(**given)), launch.planned_positions())
     _check_user_code(config, given, launch.init_from or f"The run {name}")
     parameters_of(config)
     description = Description(
@@ -128,6 +131,13 @@ def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Op
             "Give the fork a new name, or leave --init_from out to resume."
         )
     checkpoint = resumed_checkpoint(run, description)
+    experience = min(own.experience for own in checkpoint.state.counters.values())
+    if (wider := schedule.grown(config, experience + launch.planned_positions())) != config:
+        _log.info(
+            "The run has outgrown its network. Going on with %s, %d units wide.", wider.architecture, wider.hidden
+        )
+        config = wider  # the chief widens the checkpoint as it reads it
+        changes |= {"architecture": wider.architecture, "hidden": wider.hidden}
     description = dataclasses.replace(
         description.with_config(config),
         game_fingerprint=fingerprint(config.game),

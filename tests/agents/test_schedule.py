@@ -47,7 +47,7 @@ def test_what_the_user_gives_holds_at_any_age():
     ],
 )
 def test_a_run_never_grows_out_of_the_architecture_that_was_asked_for(given, young, old):
-    sizes = [schedule.grown(schedule.for_new_run(Config(architecture=given)), age) for age in (0, 10**8)]
+    sizes = [schedule.grown(schedule.for_new_run(Config(architecture=given)), age) for age in (10**8, 10**9)]
     assert [(each.architecture, each.hidden) for each in sizes] == [young, old]
 
 

@@ -25,12 +25,14 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tdleaf.agents.optimiser import beta_2
+from tdleaf.config.settings import Launch
 from tdleaf.envs.chess.codec import pack_all
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
 from tdleaf.runs.first_checkpoint import slots_of
 from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.opening import check_new_run
 from tdleaf.runs.status import describe, progress_line
 
 
@@ -162,45 +164,35 @@ def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_sch
 
 
 SOON_WIDER = """
-from tdleaf import chief, cli
+from tdleaf import cli
 from tdleaf.envs.defaults import CHESS
-import os
-write = chief.write_description
-def write_and_die(folder, new):
-    write(folder, new)
-    if new.settings["hidden"] == 24 and not os.path.exists("died"):
-        open("died", "w").close()
-        os._exit(9)
-chief.write_description = write_and_die
 CHESS.sizes.update({0: ("two-view-screlu", 8), 10_000: ("attack-states", 24)})
 cli.main()
 """
 
 
-def test_a_run_grows_as_it_goes_and_loses_nothing_if_its_chief_dies_then(start, tmp_path):
-    flags = [
-        "--workers",
-        2,
-        "--local_steps",
-        2,
-        "--gradients_per_update",
-        2,
-        "--batch_size",
-        512,
-        "--testers",
-        0,
-        "--minutes",
-        "inf",
+def test_a_run_is_widened_by_the_launch_that_will_outgrow_it_and_keeps_its_values(run, tmp_path):
+    launch = ["-c", SOON_WIDER, "train", "r", "--workers", 1, "--testers", 0, "--positions", 6000, "--batch_size", 512]
+    run(*launch, "--average_updates", 1, command=WARM_PYTHON)
+    before = newest(tmp_path)
+    assert "has outgrown" in run(*launch, "--learning_rate", 1e-12, command=WARM_PYTHON).err
+    after = newest(tmp_path)
+    assert after.state.total.updates > before.state.total.updates
+    networks, packed = [each.weights["main"] for each in (before, after)], pack_all(random_boards(20))
+    assert [(each.architecture.name, each.shape.hidden) for each in networks] == [
+        ("two-view-screlu", 8),
+        ("attack-states", 24),
     ]
-    process, folder = start("-c", SOON_WIDER, "train", "r", *flags, command=WARM_PYTHON), tmp_path / "log" / "r"
-    eventually((tmp_path / "died").exists)
-    widened_at = stored_updates(RunFolder(folder))[-1]
-    eventually(lambda: updates_seen(folder) > widened_at + 20)
-    process.popen.terminate()
-    assert re.findall(r"Going back to update (\d+)", process.finish().err) in ([], [str(widened_at)])
-    assert read_checkpoint(RunFolder(folder), widened_at).state.total.positions >= 10_000
-    weights = newest(tmp_path).weights["main"]
-    assert (weights.architecture.name, weights.shape.hidden, widened_at > 0) == ("attack-states", 24, True)
+    narrow, wide = (each.values(each.chess_inputs(packed)) for each in networks)
+    assert wide == pytest.approx(narrow, abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("limits", "hidden"),
+    [({}, 128), ({"minutes": 60}, 256), ({"minutes": 300}, 512), ({"minutes": 300, "positions": 10**6}, 128)],
+)
+def test_a_long_first_launch_begins_with_a_wider_network(limits, hidden):
+    assert check_new_run("r", {}, Launch(workers=16, **limits)).config.hidden == hidden
 
 
 def test_a_jobs_restart_gets_only_the_rest_of_its_limit(run, tmp_path):

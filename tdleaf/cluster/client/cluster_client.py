@@ -1,7 +1,6 @@
 """A process's lasting tie to the run: it connects, sends heartbeats and reconnects."""
 
 import collections
-import dataclasses
 import logging
 import secrets
 import threading
@@ -33,14 +32,10 @@ _LONGEST_ROUND_SECONDS = 60
 _SEEDED_ROLES = ("worker", "trainer", "reception", "gpu")
 
 
-def _but_for_size(run: RunInfo) -> RunInfo:
-    return dataclasses.replace(run, config=run.config.changed({"architecture": None, "hidden": None}))
-
-
 class ClusterClient:
     """Ends the process when the run is over, or when the ps has been away for `wait_seconds`.
 
-    `config` is the run's settings, with the game and the rule under this host's own names. Only its size can change.
+    `config` is the run's settings, with the game and the rule under this host's own names.
     """
 
     config: Config
@@ -140,7 +135,7 @@ class ClusterClient:
 
     def _follow(self, plan: Plan) -> None:
         process = self.process
-        if self._first_run and _but_for_size(self._first_run) != _but_for_size(plan.run):
+        if self._first_run and self._first_run != plan.run:
             _log.info("%s now serves another run, or other settings.", process.shown_address)
             leave(RESTART)
         try:
@@ -170,13 +165,13 @@ class ClusterClient:
             time.sleep(_RETRY_SECONDS)
 
     def _send_heartbeats(self, connection: Connection) -> None:
-        """Returns when the connection is broken, or is for a network that has since been widened."""
+        """Returns when the connection is broken."""
         self._beat(connection)
         self._broken.clear()
         self._connection = connection
         self._connected.set()
         while not self.orders.finished:
-            if self.orders.size != connection.plan.layout.size or self._broken.wait(self.orders.beat_seconds):
+            if self._broken.wait(self.orders.beat_seconds):
                 return
             self._beat(connection)
         leave(0)

@@ -18,7 +18,6 @@ from tdleaf.cluster.client.push_size import PushSize
 from tdleaf.cluster.protocol import Outcome
 from tdleaf.cluster.ps.session import Connection, TimedOut, rows
 from tdleaf.errors import Error
-from tdleaf.nn.parameters import Parameters
 from tdleaf.runs.counters import Counters
 from tdleaf.system.console import print_if_heard
 from tdleaf.system.waiting import Wait
@@ -41,6 +40,7 @@ class NetworkClient:
         self.counters = Counters()
         self._index = index
         self._name = cluster.config.network_names()[index]
+        self._parameters = parameters_of(cluster.config)
         self._push_size = PushSize()
         self._lease = 0
         self._pull_weights()
@@ -73,7 +73,7 @@ class NetworkClient:
             while True:
                 try:
                     flat, self._lease = self.run(connection, "take_turn")
-                    return Trained(flat, self._parameters(connection))
+                    return Trained(flat, self._parameters)
                 except TimedOut:
                     if not self.cluster.is_current(connection):
                         raise
@@ -101,19 +101,13 @@ class NetworkClient:
         self.counters = rows(table)[self._index]
         return values
 
-    def _parameters(self, connection: Connection) -> Parameters:
-        served = connection.plan.run.config
-        return parameters_of(
-            self.cluster.config.changed({"architecture": served.architecture, "hidden": served.hidden})
-        )
-
     def _pull_weights(self) -> None:
         def pull(connection: Connection) -> None:
             started = time.monotonic()
             (flat,) = self.run(connection, "pull_average")
             rest_seconds = 0 if self.cluster.process.is_local else _REST_AFTER_PULL * (time.monotonic() - started)
             self._next_pull = time.monotonic() + rest_seconds
-            self.weights = self._parameters(connection).weights(flat)
+            self.weights = self._parameters.weights(flat)
             self.pulled_at = self.counters
 
         self.cluster.call(pull)
@@ -156,9 +150,6 @@ class NetworkClient:
         header = [message_id, seen.updates, seen.generation, self._lease, is_sum_of_steps, *counts.row()]
 
         def send(connection: Connection) -> Outcome:
-            if step == "push" and payload["vector"].size != connection.plan.layout.size:  # it has been widened
-                self.run(connection, "count", header=np.array(header, np.int64))
-                return Outcome.SUPERSEDED
             return Outcome(self.run(connection, step, header=np.array(header, np.int64), **payload)[0])
 
         outcome = self.cluster.call(send)

@@ -43,7 +43,6 @@ class ChiefOps:
         self.slots = [{slot: _v1.placeholder(tf.float32, [layout.size]) for slot in SLOTS} for _ in shared.networks]
 
         self.read_counters = shared.atomically(shared.counters.read_value)
-        self.close = shared.atomically(lambda: shared.limit.assign(0).read_value())  # until the next tick
         self.tick = shared.atomically(self._tick)
         self.read_all = shared.atomically(self._read_all)
         self.read_average = [shared.atomically(lambda each=each: self._read_average(each)) for each in shared.networks]

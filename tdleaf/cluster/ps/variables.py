@@ -42,7 +42,7 @@ def _queue(name: str, *dtypes: Any) -> Any:
 
 
 class NetworkVariables:
-    """Each slot is a flat vector, cut into one shard for each ps task. A widened network has new variables."""
+    """Each slot is a flat vector, cut into one shard for each ps task."""
 
     def __init__(self, layout: Layout, index: int) -> None:
         self.index = index
