@@ -1,4 +1,4 @@
-"""Settings that follow from the game and the data seen. Only the size hangs on a budget, so a run can resume."""
+"""Settings that follow from the game and the data seen. A launch's limit affects only the network's size."""
 
 import dataclasses
 import math
