@@ -66,8 +66,9 @@ def eventually(condition, seconds=90):
 
 
 def is_alive(process):
+    """A process shows as a zombie once its first thread has ended, but its other threads still hold its files."""
     with contextlib.suppress(psutil.NoSuchProcess):
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return process.is_running() and (process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1)
     return False
 
 
@@ -143,11 +144,14 @@ class Process:
         return self
 
     def end(self):
+        """Returns only when the whole family is dead, and so has let go of its ports and locks."""
         if self.popen.poll() is None:
-            for process in [self.popen, *self.family()]:
+            family = self.family()
+            for process in [self.popen, *family]:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     process.kill()
             self.popen.wait()
+            eventually(lambda: not any(map(is_alive, family)))
 
 
 def records(folder, kind):

@@ -6,6 +6,7 @@ import functools
 import socket
 import ssl
 import threading
+from types import SimpleNamespace
 
 import pytest
 from support import TOKEN, eventually, free_port
@@ -202,3 +203,11 @@ def test_each_failure_has_its_own_message(monkeypatch):
     monkeypatch.setattr(client, "_ANSWER_SECONDS", 0.2)
     with socket.create_server(("127.0.0.1", 0)) as silent, pytest.raises(Error, match="open but silent"):
         GateClient(sockets.Address(*silent.getsockname()), TOKEN).ask()
+
+
+def test_a_port_that_a_killed_chief_still_holds_is_waited_for(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as held:
+        address = sockets.Address(*held.getsockname())
+        monkeypatch.setattr(sockets, "time", SimpleNamespace(sleep=lambda _: held.close()))
+        with sockets.listen_on(address) as listener:
+            assert listener.getsockname()[1] == address.port

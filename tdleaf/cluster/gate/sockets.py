@@ -7,6 +7,7 @@ import ipaddress
 import random
 import re
 import socket
+import time
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -20,6 +21,7 @@ DEFAULT_PORT = 2222
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 BUFFER_BYTES = 1 << 20
 _DEAD_PEER_SECONDS = 8  # longer, and TCP's pauses between retries would outlast a cut by more than this
+_BIND_TRIES, _BIND_PAUSE_SECONDS = 30, 0.1  # a chief that was just killed takes a moment to let go of its port
 _PS_PORTS = range(20_000, 32_000)  # below those that outgoing connections take, so a ps can always come back
 
 
@@ -62,14 +64,16 @@ def listen_on(address: Address) -> socket.socket:
     if address.host == "::" and not socket.has_dualstack_ipv6():
         address = Address("0.0.0.0", address.port)
     family, *_, where = address.resolve()[0]
-    try:
-        return socket.create_server(where, family=family, backlog=1024, dualstack_ipv6=address.host == "::")
-    except OSError as error:
-        if error.errno == errno.EADDRINUSE:
-            raise InputError(f"Port {address.port} is already in use on {address.host}. Choose another.") from error
-        raise InputError(
-            f"Cannot listen on {address}: {error.strerror}. Use this machine's address, or 0.0.0.0."
-        ) from error
+    for _ in range(_BIND_TRIES):
+        try:
+            return socket.create_server(where, family=family, backlog=1024, dualstack_ipv6=address.host == "::")
+        except OSError as error:
+            if error.errno != errno.EADDRINUSE:
+                raise InputError(
+                    f"Cannot listen on {address}: {error.strerror}. Use this machine's address, or 0.0.0.0."
+                ) from error
+        time.sleep(_BIND_PAUSE_SECONDS)
+    raise InputError(f"Port {address.port} is already in use on {address.host}. Choose another.")
 
 
 def own_addresses(address: Address) -> list[Address]:
