@@ -10,6 +10,7 @@ OURS = f"uci:{shlex.join([*TDLEAF, 'uci'])}"
 CAREFUL_STOCKFISH = "uci:stockfish 'option.Move Overhead=100'"  # with its usual 10 ms, it loses on time on busy cores
 LINES = ("stockfish", "stockfish_slow", "ethereal", "ten_ethereal", "threads", "clock", "chess960", "speed")
 LINES += ("search", "search_slow")
+ADJUDICATED = ("--adjudicate_at", 400)
 
 
 def main() -> None:
@@ -26,11 +27,11 @@ def main() -> None:
     ours = f"{OURS} {trained(options.runs_dir, 'ten') if options.line == 'ten_ethereal' else options.player}"
     first, second, games, *pace = {
         "stockfish": (ours, "uci:stockfish", 400, "--movetime_ms", 100),
-        "stockfish_slow": (ours, CAREFUL_STOCKFISH, 100, "--tc", "10+0.1"),
+        "stockfish_slow": (ours, CAREFUL_STOCKFISH, 100, "--tc", "10+0.1", *ADJUDICATED),
         "ethereal": (ours, "uci:ethereal-chess", 200, "--movetime_ms", 100),
         "ten_ethereal": (ours, "uci:ethereal-chess", 200, "--movetime_ms", 100),
-        "search": (ours, options.rival, 600, "--movetime_ms", 100),
-        "search_slow": (ours, options.rival, 300, "--tc", "10+0.1"),
+        "search": (ours, options.rival, 600, "--movetime_ms", 100, *ADJUDICATED),
+        "search_slow": (ours, options.rival, 300, "--tc", "10+0.1", *ADJUDICATED),
         "threads": (f"{ours} option.Threads=2", ours, 200, "--movetime_ms", 50, "--concurrency", 1),
         "clock": (ours, CAREFUL_STOCKFISH, 100, "--tc", "2+0.02"),
         "chess960": (ours, "uci:stockfish", 100, "--nodes", 5000, "--chess960"),

@@ -66,7 +66,13 @@ _MATCHES = {
         Flag("chess960", bool, "Play Chess960."),
         Flag("seed", int, "The seed of the openings and of the random player.", 0, low=0, high=2**62),
     ],
-    "Other": [Flag("pgn", str, "Add the games to this file."), _JSON, _CONCURRENCY, *_PLAYERS],
+    "Other": [
+        Flag("adjudicate_at", int, "End a game once both players see such a lead, or a dead draw.", low=1, high=10**4),
+        Flag("pgn", str, "Add the games to this file."),
+        _JSON,
+        _CONCURRENCY,
+        *_PLAYERS,
+    ],
 }
 _WORKER = [*_settings("workers gpus"), *_JOINING, _RULE]
 _TESTER = [*_settings("suites engines engine_movetime_ms"), *_JOINING]

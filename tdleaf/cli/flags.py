@@ -25,6 +25,7 @@ _VALUE_NAMES = {
     **{name: name.upper() for name in ("fen", "token", "image", "seed", "level", "rule", "game", "positions")},
     **dict.fromkeys(("architecture", "optimizer", "loss", "mode", "opponents", "job"), "NAME"),
     **dict.fromkeys(("delay", "staleness", "_updates"), "UPDATES"),
+    "adjudicate_at": "CENTIPAWNS",
     "init_from": "PLAYER",
     "engines": "COMMAND",
     "listen": "HOST:PORT",

@@ -38,6 +38,7 @@ def conditions_of(call: Call) -> Conditions:
         chess960=bool(call["chess960"]),
         seed=call["seed"],
         wants_pgn=bool(call["pgn"]),
+        winning_margin=call["adjudicate_at"],
     )
 
 

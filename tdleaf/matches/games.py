@@ -10,6 +10,7 @@ import chess
 from tdleaf.engine import constants as c
 from tdleaf.envs.chess.codec import decode_move, pack_with_past
 from tdleaf.envs.game import Game, sign
+from tdleaf.matches.adjudication import adjudicated_result
 from tdleaf.matches.score import Forfeit
 from tdleaf.matches.time_control import TimeControl
 from tdleaf.search.chess_search import ChessSearcher
@@ -29,6 +30,7 @@ class Outcome:
     scores: list[int] = field(default_factory=list)
     depths: list[int] = field(default_factory=list)
     forfeit: Forfeit | None = None
+    is_adjudicated: bool = False
 
 
 class _PlayerClock:
@@ -61,17 +63,29 @@ class _PlayerClock:
 
 
 def play_game(
-    game: Game, start: Any, searchers: Sequence[Searcher], paces: Sequence[Pace], decisive: int = c.INFINITE
+    game: Game,
+    start: Any,
+    searchers: Sequence[Searcher],
+    paces: Sequence[Pace],
+    decisive: int = c.INFINITE,
+    winning_margin: int | None = None,
 ) -> Outcome:
-    """The first searcher and pace are player 0's. Compiled games end once a side is `decisive` centipawns ahead."""
+    """The first searcher and pace are player 0's.
+
+    `decisive` is the ratings' shortcut: a game that runs wholly in the compiled engine ends at that lead.
+    With a `winning_margin`, any players' game is adjudicated, as a win or as a draw.
+    """
     compiled = [searcher for searcher in searchers if isinstance(searcher, ChessSearcher)]
     untimed = [pace for pace in paces if isinstance(pace, Limit) and not pace.is_timed]
-    if len(compiled) == len(untimed) == 2:
+    if len(compiled) == len(untimed) == 2 and winning_margin is None:
         return _compiled_game(start, compiled, untimed, decisive)
     clocks = [_PlayerClock(pace) for pace in paces if isinstance(pace, TimeControl)]
     state, outcome = start, Outcome()
     while (result := game.result(state)) is None:
         mover = game.player(state)
+        if winning_margin and (verdict := adjudicated_result(outcome.scores, winning_margin)) is not None:
+            outcome.result, outcome.is_adjudicated = -sign(mover) * verdict, True
+            return outcome
         pace, started = paces[mover], time.monotonic()
         try:
             found = searchers[mover].search(

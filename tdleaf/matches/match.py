@@ -34,7 +34,7 @@ _TERMINATIONS = {"time": "time forfeit", "illegal move": "rules infraction"}
 
 @dataclass(frozen=True, kw_only=True)
 class Match:
-    """Each of the two players has its pace."""
+    """Each of the two players has its pace. `play_game` explains `decisive` and `winning_margin`."""
 
     players: Sequence[PlayerSpec]
     paces: Sequence[Pace]
@@ -43,6 +43,7 @@ class Match:
     seed: int = 0
     wants_pgn: bool = False
     decisive: int = INFINITE
+    winning_margin: int | None = None
 
 
 def ignores_limit(player: PlayerSpec, pace: Pace, chess960: bool = False) -> bool:
@@ -100,7 +101,7 @@ class PairPlayer:
             for searcher in self._searchers:
                 searcher.new_game(int(generator.integers(1 << 62)))
             searchers, own_paces = [self._searchers[at] for at in places], [paces[at] for at in places]
-            outcome = play_game(self._game, start, searchers, own_paces, match.decisive)
+            outcome = play_game(self._game, start, searchers, own_paces, match.decisive, match.winning_margin)
             results.append(int(np.sign(sign(places[0]) * outcome.result)))
             digest.update(repr(list(map(str, outcome.moves))).encode())
             if outcome.forfeit:
@@ -120,8 +121,9 @@ class PairPlayer:
         white, black = (self._match.players[at] for at in places)
         tags = {"Event": "tdleaf match", "Round": str(number), "White": white.name, "Black": black.name}
         forfeit, last_comment = outcome.forfeit, ""
-        tags["Termination"] = _TERMINATIONS.get(forfeit.kind, "abandoned") if forfeit else "normal"
+        tags["Termination"] = "adjudication" if outcome.is_adjudicated else "normal"
         if forfeit:
+            tags["Termination"] = _TERMINATIONS.get(forfeit.kind, "abandoned")
             last_comment = f"{('White', 'Black')[forfeit.offender]} forfeits: {forfeit.kind} ({forfeit.detail})"
         white_pace, black_pace = (self._match.paces[at] for at in places)
         if isinstance(white_pace, TimeControl):

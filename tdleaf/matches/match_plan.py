@@ -18,6 +18,7 @@ class Conditions:
     chess960: bool = False
     seed: int = 0
     wants_pgn: bool = False
+    winning_margin: int | None = None
 
 
 def plan_match(
@@ -28,6 +29,7 @@ def plan_match(
         ("openings", conditions.openings),
         ("pgn", conditions.wants_pgn),
         ("chess960", conditions.chess960),
+        ("adjudicate_at", conditions.winning_margin),
     ):
         if given:
             players[0].kind.require_chess(f"--{flag}")
@@ -47,5 +49,6 @@ def plan_match(
         chess960=conditions.chess960,
         seed=conditions.seed,
         wants_pgn=conditions.wants_pgn,
+        winning_margin=conditions.winning_margin,
     )
     return match, book

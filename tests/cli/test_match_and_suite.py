@@ -6,6 +6,8 @@ import chess.pgn
 import pytest
 from support import FIXTURES, INPUTS, eventually, games_in, is_alive, pgn_complaints, program
 
+from tdleaf.matches.adjudication import adjudicated_result
+
 MATE = "k7/8/1K6/8/8/8/8/7R w - -"
 
 
@@ -26,6 +28,35 @@ def test_pairs_swap_colours_and_the_pgn_is_clean(run, tmp_path):
     assert [game.end().board().result() for game in games] == [game.headers["Result"] for game in games]
     assert [str(game.next().next().move) for game in games[:2]] == ["c7c5", "c7c5"]
     assert all(re.fullmatch(r"[+-](\d+\.\d\d|M\d+)/\d+", node.comments[0]) for node in list(games[0].mainline())[2:])
+    assert pgn_complaints(tmp_path / "out.pgn") == ""
+
+
+@pytest.mark.parametrize(
+    ("scores", "result"),
+    [
+        ([-400, 400] * 3, 1),
+        ([0, *[400, -400] * 3], -1),
+        ([-400, 400] * 2, None),
+        ([-399, 400, *[-400, 400] * 2], None),
+        ([400, 400] * 3, None),  # each player thinks that it is the one ahead
+        ([50] * 52 + [10, -10] * 8, 0),
+        ([50] * 53 + [0] * 15, None),
+        ([0] * 67, None),
+    ],
+)
+def test_a_game_is_adjudicated_only_when_both_players_agree(scores, result):
+    assert adjudicated_result(scores, 400) == result
+
+
+def test_adjudication_gives_the_game_to_the_side_that_is_ahead(run, tmp_path):
+    without_a_queen = chess.Board()
+    without_a_queen.remove_piece_at(chess.D8)
+    (tmp_path / "book.epd").write_text(f"{without_a_queen.epd()}\n{without_a_queen.mirror().epd()}\n")
+    flags = ["--games", 4, "--nodes", 500, "--openings", "book.epd", "--pgn", "out.pgn", "--adjudicate_at", 400]
+    run("match", "default", "reference", *flags)
+    games = games_in(tmp_path / "out.pgn")
+    assert [game.headers["Result"] for game in games] == ["1-0", "1-0", "0-1", "0-1"]
+    assert {(game.headers["Termination"], len(list(game.mainline()))) for game in games} == {("adjudication", 6)}
     assert pgn_complaints(tmp_path / "out.pgn") == ""
 
 
