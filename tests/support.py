@@ -51,9 +51,21 @@ def needs_root():
         pytest.skip("needs root")
 
 
+def _own_ports():
+    """Below the ports that a ps or an outgoing connection takes, and apart from those of pytest's other processes."""
+    first = 10_000 + 200 * int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    return iter(range(first, first + 200))
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """Never the same one twice."""
+    for port in _PORTS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    pytest.fail("no port is free")
 
 
 def eventually(condition, seconds=90):

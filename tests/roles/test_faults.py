@@ -125,8 +125,11 @@ def test_a_ps_that_hangs_is_replaced(chief, start, tmp_path):
 
 def test_the_token_is_on_no_command_line_and_in_no_other_file(chief):
     assert not any(TOKEN in " ".join(child.cmdline()) for child in [chief.popen, *chief.family()])
-    files = [path for path in Path(chief.run.root).rglob("*") if path.is_file() and "checkpoints" not in path.parts]
-    assert [path.name for path in files if path.exists() and TOKEN.encode() in path.read_bytes()] == ["token"]
+    assert TOKEN.encode() not in chief.run.read("live.json")  # only a live run has this file
+    chief.popen.terminate()  # a live run also renames its files while they are being listed
+    chief.finish()
+    files = [path for path in Path(chief.run.root).rglob("*") if path.is_file()]
+    assert [path.name for path in files if TOKEN.encode() in path.read_bytes()] == ["token"]
 
 
 def test_restarts_have_a_limit_and_then_a_last_checkpoint_is_written(start, tmp_path):
