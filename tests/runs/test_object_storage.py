@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import json
 import os
-import re
 import signal
 
 import botocore.session
@@ -96,8 +95,7 @@ def test_a_run_rides_out_an_outage_is_killed_and_resumes_elsewhere(store, start,
     assert (reached := stored_updates(store)) >= during > before
 
     second = run("train", "r", *RUNS, "--positions", 2000, "--workers", 1, **on("second"))
-    # The store may still finish a write that the killed run had sent.
-    assert int(re.search(r"Resuming from update (\d+),", second.err)[1]) >= reached
+    assert f"Resuming from update {reached}," in second.err
     assert run("status", "r", *RUNS, "--json", **on("third")).json["updates"] > reached
     assert (
         run(
