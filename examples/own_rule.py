@@ -4,21 +4,23 @@ When the value swings far toward the player who searched a position, the opponen
 erred, and the network could not have known. KnightCap (Baxter, Tridgell and Weaver) left such TD errors out.
 
 tdleaf train careful --rule examples/own_rule.py:rule --minutes 3
+tdleaf compare blunders --rule examples/own_rule.py:rule --vary rule_args.blunder=0.05,0.2 --minutes 1
 """
 
 import numpy as np
 
 from tdleaf import Config, Episode, Samples
 
-BLUNDER = 0.1  # a gain of more value than this in one move is taken for the opponent's mistake
 
+def rule(episode: Episode, config: Config, blunder: float = 0.1) -> Samples:
+    """A gain of more value than `blunder` in one move is taken for the opponent's mistake.
 
-def rule(episode: Episode, config: Config) -> Samples:
-    """Values are for player 0, so player 1 gains when they fall."""
+    Values are for player 0, so player 1 gains when they fall.
+    """
     errors = np.append(episode.values[1:], episode.final) - episode.values
     returns = np.empty(len(episode))
     for player, side in ((0, 1), (1, -1)):
-        counted = np.where(side * errors > BLUNDER, 0, errors)
+        counted = np.where(side * errors > blunder, 0, errors)
         summed = 0.0
         for t in reversed(range(len(episode))):
             summed = counted[t] + config.td_lambda * summed

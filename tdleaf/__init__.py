@@ -7,8 +7,8 @@ from tdleaf.errors import Error
 from tdleaf.version import __version__
 
 if TYPE_CHECKING:
-    from tdleaf.agents.episode import Episode, Samples
-    from tdleaf.api import Player, load, match, read_metrics, train
+    from tdleaf.agents.experience import Episode, Samples
+    from tdleaf.api import Player, compare, load, match, read_metrics, train
     from tdleaf.config.settings import Config
     from tdleaf.envs.checks import check_game
     from tdleaf.envs.game import Game
@@ -24,6 +24,7 @@ __all__ = [
     "SearchResult",
     "__version__",
     "check_game",
+    "compare",
     "load",
     "match",
     "read_metrics",
@@ -33,8 +34,8 @@ __all__ = [
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "Config": "config.settings",
-    "Episode": "agents.episode",
-    "Samples": "agents.episode",
+    "Episode": "agents.experience",
+    "Samples": "agents.experience",
     "Game": "envs.game",
     "SearchResult": "search.searcher",
     "check_game": "envs.checks",

@@ -11,15 +11,17 @@ import signal
 import time
 from typing import Any
 
+from tdleaf.agents import schedule
 from tdleaf.cluster.control import checkpointing
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.population_tuning import copy_one_network
 from tdleaf.cluster.control.progress import Progress
 from tdleaf.cluster.control.rating_scheduler import RatingScheduler
 from tdleaf.cluster.control.run_log import RunLog
+from tdleaf.cluster.gate.invitations import read_invitations
 from tdleaf.cluster.protocol import PLAYING_ROLES, ChiefState, Heartbeat, Layout, Orders, Plan, decode, encode
+from tdleaf.cluster.ps.connection import Connection, Lost, TimedOut, sweep_sessions
 from tdleaf.cluster.ps.hooks import PeriodicHook, Timer
-from tdleaf.cluster.ps.session import Connection, Lost, TimedOut, sweep_sessions
 from tdleaf.cluster.start import Start
 from tdleaf.errors import Error
 from tdleaf.ratings.keeper import RatingKeeper
@@ -81,6 +83,7 @@ class Chief:
         self._has_explained_refill = False
         self._failure = ""
         self._timeouts = 0
+        self._invited: set[str] = set()
 
     def run(self) -> None:
         wait = None
@@ -169,6 +172,7 @@ class Chief:
         if connection.restore_if_empty(self._restore_feeds):
             self._progress.start_over(self._saved.state.counters, self._stopwatch.read())
             self._ratings.roll_back(self._saved.state.counters)
+            self._log.begin_at(self._saved, self._config)
         self._progress.moved_at = self._stopwatch.read()
         checkpoints = PeriodicHook(self._checkpoint_timer, connection.chief.read_all, self._save)
         summaries = PeriodicHook(self._summary_timer, connection.chief.read_counters, self._summarise)
@@ -196,6 +200,7 @@ class Chief:
             group=group,
             beat_seconds=fleet.beat_seconds,
             tuned=self._state.tuned,
+            set_aside=self._state.set_aside,
             closing=self._is_closing,
             finished=self._state.finished,
         )
@@ -219,10 +224,20 @@ class Chief:
         state.elapsed_seconds = now
         state.credits |= {heartbeat.id: heartbeat.credits for heartbeat in heartbeats if heartbeat.credits}
         state.host_positions = fleet.positions_by_launch()
-        state.rollout_workers = fleet.count("rollout")
+        state.rollout_cores = fleet.cores("rollout")
+        caught = {guest for heartbeat in heartbeats for guest in heartbeat.set_aside}
+        state.set_aside = sorted({*state.set_aside, *caught, *self._withdrawn_invitations()})
         status = self._progress.status(fleet, self._ratings.keeper.ratings.current)
         state.status = dataclasses.replace(status, volunteers=state.volunteers)
         self._shared.write(state)
+
+    def _withdrawn_invitations(self) -> set[str]:
+        """Those that have gone since the last tick. The gate warns of a file that cannot be read."""
+        before = self._invited
+        with contextlib.suppress(Error, OSError):
+            invitations = read_invitations(self._start.held.path)
+            self._invited = set(invitations.names if invitations else ())
+        return before - self._invited
 
     def _watch(self) -> None:
         """Shows progress, and warns of what holds it up."""
@@ -274,7 +289,17 @@ class Chief:
     def _summarise(self, table: Any) -> None:
         self._progress.note(checkpointing.named_counters(self._config, table), self._stopwatch.read())
         summary = self._progress.summary(self._fleet, self._ratings.keeper.ratings.current)
-        self._log.record_progress(dataclasses.replace(summary, volunteers=self._state.volunteers))
+        self._log.record_progress(
+            dataclasses.replace(summary, volunteers=self._state.volunteers), self._learning_rates()
+        )
+
+    def _learning_rates(self) -> dict[str, float]:
+        _, group = self._fleet.leases_and_group(self._config, self._progress.lately)
+        rates = {}
+        for index, (name, own) in enumerate(self._progress.counters.items()):
+            config = schedule.scheduled(self._config.member(index), own.experience, self._state.tuned.get(name))
+            rates[name] = own.stage(config, gradients_per_update=group).learning_rate
+        return rates
 
     def _checkpoint_from(self, fetched: Any) -> Checkpoint:
         job = JobProgress(
@@ -288,6 +313,7 @@ class Chief:
     def _write(self, checkpoint: Checkpoint) -> bool:
         """Also keeps it in memory, so that a ps that dies while the disk is full loses no more than usual."""
         self._saved = checkpoint
+        self._log.plot_weights(checkpoint)
         with self._log.writing("a checkpoint"):
             write_checkpoint(self._start.held.path, checkpoint)
             return True

@@ -20,6 +20,11 @@ class Stopped(BaseException):
     """The user has asked to stop before any work began."""
 
 
+def explained(error: OSError) -> Error:
+    place = f"{error.filename}: " if error.filename else ""
+    return Error(f"{place}{error.strerror or error}. Check the path, its permissions and the disk's space.")
+
+
 def suggest(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """A sentence that offers the nearest of the `known` names, or `otherwise`, or else a list of the names."""
     names = sorted(known)

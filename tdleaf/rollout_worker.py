@@ -5,17 +5,16 @@ Volunteers run this code, and so do the workers of replay mode. It needs no Tens
 
 import asyncio
 import contextlib
-import functools
 import itertools
 import logging
+import random
 import time
 import zlib
 from typing import Any
 
-import numpy as np
-
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.transcripts import TRANSCRIPT_POSITIONS
+from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Stream
 from tdleaf.cluster.protocol import ProcessConfig
@@ -29,6 +28,9 @@ from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
 _LOCAL_POSITIONS = 1024  # on the chief's own host, a message has no round trip to hide
+
+
+_SLOWEST_BYTES_PER_SECOND = 5000
 
 
 class _Session:
@@ -47,29 +49,36 @@ class _Session:
         self._config = config = trusted_config(settings.run, "rollout", self._process.game, None, self._source)
         kind, starts = kind_of(config.game), trusted_start_positions(settings.start_positions, self._source)
         self._transcripts = kind.transcripts(config)
-        self._self_plays = []
-        for network, generator in enumerate(np.random.default_rng(settings.seed).spawn(config.population)):
+        self._self_play = kind.self_play(settings.seed, starts)
+        for network in range(config.population):
             await self._fetch_weights(network)
-            self._self_plays.append(kind.self_play(generator, functools.partial(self._peers_of, network), starts))
 
         played = None
         for network in itertools.cycle(range(config.population)):
-            playing = asyncio.to_thread(self._play, network, *self._editions[network])
-            played, _ = await asyncio.gather(playing, self._deliver(played))
+            players = {network: self._editions[network]}
+            if config.opponents == "peers":
+                rival = random.choice([peer for peer in self._editions if peer != network])
+                players[rival] = self._editions[rival]
+            playing = asyncio.create_task(asyncio.to_thread(self._play, players))
+            await self._deliver(played)
+            played = await playing
 
-    def _peers_of(self, network: int) -> list[Weights]:
-        others = [weights for index, (_, weights, _) in self._editions.items() if index != network]
-        return others if self._config.opponents == "peers" else []
-
-    def _play(self, network: int, edition: int, weights: Weights, config: Config) -> calls.SendEpisodes:
+    def _play(self, players: dict[int, tuple[int, Weights, Config]]) -> calls.SendGames:
+        (_, weights, config), *rivals = players.values()
         positions = _LOCAL_POSITIONS if self._process.is_local else TRANSCRIPT_POSITIONS
-        transcript = self._transcripts.write(self._self_plays[network].play(weights, config, positions))
+        first_game = self._self_play.next_game
+        games = self._self_play.play(weights, config, positions, rivals[0][1] if rivals else None)
         before, self._cpu_seconds = self._cpu_seconds, time.process_time()
-        return calls.SendEpisodes(network, edition, transcript, cpu_us=round(1e6 * (self._cpu_seconds - before)))
+        return calls.SendGames(
+            players=[(network, edition) for network, (edition, _, _) in players.items()],
+            first_game=first_game,
+            transcript=self._transcripts.write(games),
+            cpu_us=round(1e6 * (self._cpu_seconds - before)),
+        )
 
-    async def _deliver(self, played: calls.SendEpisodes | None) -> None:
+    async def _deliver(self, played: calls.SendGames | None) -> None:
         if played and (await self._call(played, calls.Receipt, "a trainer to take episodes")).has_new_weights:
-            await self._fetch_weights(played.network)
+            await self._fetch_weights(played.players[0][0])
 
     async def _fetch_weights(self, network: int) -> None:
         edition = await self._call(calls.AskWeights(network), calls.Edition, "the weights")
@@ -77,18 +86,20 @@ class _Session:
         self._editions[network] = edition.number, trusted_weights(data, self._config.game, self._source), edition.config
 
     async def _call(self, call: calls.Call, reply_kind: Any, what: str) -> Any:
-        async def ask() -> Any:
-            await calls.write(self._stream, call)
-            return await calls.read(self._stream, reply_kind | calls.Refusal)
-
-        process, asking = self._process, asyncio.create_task(ask())
+        """Raises TimeoutError, which is an OSError, if the reception falls silent."""
+        process, silence_seconds = self._process, sockets.SILENCE_SECONDS
         wait = Wait(
-            f"{what} from {process.shown_address}", process.wait_seconds, speaks=process.speaks, quiet_seconds=6
+            f"{what} from {process.shown_address}", process.wait_seconds, speaks=process.speaks, step_seconds=20
         )
-        while not (await asyncio.wait([asking], timeout=1))[0]:
+        sending_seconds = len(getattr(call, "transcript", b"")) / _SLOWEST_BYTES_PER_SECOND
+        await asyncio.wait_for(calls.write(self._stream, call), silence_seconds + sending_seconds)
+        kinds = reply_kind | calls.Busy | calls.Refusal
+        reply = await calls.read(self._stream, kinds, silence_seconds=silence_seconds + sending_seconds)
+        while isinstance(reply, calls.Busy):
             if wait.is_over():
                 raise Error(f"{wait.failure()} See the chief's log.")
-        if isinstance(reply := asking.result(), calls.Refusal):
+            reply = await calls.read(self._stream, kinds, silence_seconds=silence_seconds)
+        if isinstance(reply, calls.Refusal):
             raise Error(
                 f"The chief has set this host aside, because it sent {reply.reason[:200]}. Run `tdleaf doctor`, and "
                 "ask for a new invitation."
@@ -121,6 +132,8 @@ def run_rollout_worker(process: ProcessConfig, way_in: GateClient | str) -> None
             with contextlib.closing(stream[1]):
                 try:
                     await _Session(process, stream).work()
+                except TimeoutError:
+                    _log.log(logging.INFO if process.speaks else logging.DEBUG, "The chief is silent. Dialling again.")
                 except (EOFError, OSError) as error:
                     _log.debug("Lost the reception: %s", error)
                 except (ValueError, zlib.error) as error:

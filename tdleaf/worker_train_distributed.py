@@ -1,46 +1,42 @@
-"""A worker copies the global network, plays itself, and pushes what it learns. `agents/loop.py` has the loop.
+"""A worker copies the global network from the parameter servers, plays itself, and pushes gradients.
 
-It serves each network of a population in turn.
+A run has any number of workers, on any number of hosts. `chief.py` saves what they learn, and `tester.py` rates it.
 """
 
-import functools
-import itertools
-import time
-
-import numpy as np
+import random
 
 from tdleaf.agents.descent import CpuDescent
 from tdleaf.agents.game_kinds import kind_of
-from tdleaf.agents.learner import ReplayLearner
-from tdleaf.agents.loop import learn_one_round
-from tdleaf.cluster.client.cluster_client import ClusterClient
-from tdleaf.cluster.client.network_client import NetworkClient
+from tdleaf.agents.learner import Learner
+from tdleaf.cluster.client.global_network import GlobalNetwork
+from tdleaf.cluster.client.session import monitored_session
 from tdleaf.cluster.protocol import ProcessConfig
-from tdleaf.cluster.ps.environment import release_memory
 from tdleaf.nn.weights import Weights
-
-_RELEASE_SECONDS = 60
-_CROWDED_CORES = 0.5  # with less for each worker, memory is scarcer than time
 
 
 def run_worker(process: ProcessConfig) -> None:
-    """Never returns: the `ClusterClient` ends the process."""
-    cluster = ClusterClient(process, "worker")
-    config, seeds = cluster.config, cluster.join().spawn(cluster.config.population)
-    start_positions = cluster.start_positions()
-    networks = [NetworkClient(cluster, index) for index in range(len(seeds))]
+    with monitored_session(process, "worker") as session:  # a tf.compat.v1.train.MonitoredTrainingSession
+        config, start_positions = session.config, session.start_positions()
 
-    def peers_of(network: NetworkClient) -> list[Weights]:
-        return [peer.weights for peer in networks if peer is not network and config.opponents == "peers"]
+        # A run has one network, unless it trains a population. The worker then serves each network in turn.
+        networks = [GlobalNetwork(session, index) for index in range(config.population)]
+        self_plays = [kind_of(config.game).self_play(session.new_seed(), start_positions) for _ in networks]
+        learners = [Learner(CpuDescent(config, session.new_seed())) for _ in networks]
 
-    rounds = []
-    for network, generator in zip(networks, map(np.random.default_rng, seeds), strict=True):
-        self_play = kind_of(config.game).self_play(generator, functools.partial(peers_of, network), start_positions)
-        rounds.append(functools.partial(learn_one_round, self_play, ReplayLearner(CpuDescent(generator)), network))
+        while not session.should_stop():
+            for network, self_play, learner in zip(networks, self_plays, learners, strict=True):
+                stage = network.stage()
+                learner.follow(stage)
+                rival = _rival_of(network, networks) if config.opponents == "peers" else None
 
-    released_at = time.monotonic()
-    for one_round in itertools.cycle(rounds):
-        one_round()
-        if process.cores < _CROWDED_CORES or time.monotonic() - released_at > _RELEASE_SECONDS:
-            released_at = time.monotonic()
-            release_memory()
+                games = self_play.play(network.weights, stage.config, learner.wanted_positions, rival)
+                learner.add(games)
+                network.count(games)
+
+                if learner.is_due:  # the pull comes last, because a stale gradient does harm and a stale game does not
+                    network.push(learner.gradient(network.pull()))
+                network.refresh(learner.buffer_fill)
+
+
+def _rival_of(network: GlobalNetwork, population: list[GlobalNetwork]) -> Weights:
+    return random.choice([peer.weights for peer in population if peer is not network])

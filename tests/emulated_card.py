@@ -74,7 +74,7 @@ def main():
                 raise cuda.cupy.cuda.runtime.CUDARuntimeError(719)
             return super().download(array)
 
-    cuda.CudaCard, cuda.list_cards = Card, lambda: [INFO] * 2
+    cuda.CudaCard, cuda.count_cards = Card, lambda: 2
     sizing._GAMES_PER_MULTIPROCESSOR = 8
     cli.main()
 

@@ -1,10 +1,11 @@
 """Tries a light install on any system, without pytest: a match, the UCI engine, and a volunteer.
 
-No chief can run without TensorFlow. So the volunteer meets the real gate and the real desk, with no ps behind them.
+No chief can run without TensorFlow. So the volunteer meets the real gate, desk and referee, with no ps behind them.
 """
 
 import asyncio
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from tdleaf.cluster.gate.invitations import invite
 from tdleaf.cluster.protocol import ChiefState, Outcome, RunInfo
 from tdleaf.cluster.rollouts.calls import Edition, Settings
 from tdleaf.cluster.rollouts.desk import Desk, Published
+from tdleaf.cluster.rollouts.referee import Referee
 from tdleaf.config.settings import Config
 from tdleaf.matches.players import bundled
 from tdleaf.nn.weights_file import encode_weights
@@ -35,7 +37,7 @@ async def volunteer(folder):
     run, state = RunInfo(name="r", id="r", config=config, shards=1), ChiefState()
     published = Published(Edition(0, zlib.compress(encode_weights(weights)), config), weights, Counters())
     queue = SimpleNamespace(latest=lambda: published, enqueue=lambda *_: Outcome.ACCEPTED)
-    desk = Desk(config, [queue], lambda: Settings(run, b"", 0))
+    desk = Desk(config, [queue], lambda: Settings(run, b"", secrets.randbits(62)), Referee(config, None))
     port = (await asyncio.start_server(desk.serve, "127.0.0.1", 0)).sockets[0].getsockname()[1]
     asyncio.open_unix_connection = lambda _: asyncio.open_connection("127.0.0.1", port)  # Windows has no Unix sockets
     gate = server.GateConfig(sockets.listen_on(sockets.Address("127.0.0.1", 0)), "a token for this check", folder)

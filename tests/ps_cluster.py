@@ -10,7 +10,7 @@ from tdleaf.nn.training_state import SLOTS
 from tdleaf.runs.counters import COUNTER_NAMES
 
 load_tensorflow()
-from tdleaf.cluster.ps.session import Connection, Lost, rows  # noqa: E402
+from tdleaf.cluster.ps.connection import Connection, Lost, rows  # noqa: E402
 
 SIZE = 20_000
 

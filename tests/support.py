@@ -36,6 +36,7 @@ ARCHITECTURES = list(architectures.ARCHITECTURES)
 TDLEAF = [sys.executable, "-m", "tdleaf"]
 WARM_TDLEAF, WARM_PYTHON = Warm(["-m", "tdleaf"]), Warm()
 TOKEN = "a-token-for-these-tests"
+WITH_TOKEN = {"TDLEAF_TOKEN": TOKEN}
 # A run that learns little and costs little, for tests of the cluster.
 SMALL = ["--hidden", 16, "--batch_size", 1024, "--workers", 1]
 TINY = ["--game", "tictactoe", "--hidden", 8, "--workers", 1]  # the same, without the compiled engine's start-up
@@ -195,8 +196,8 @@ def outside_data(name):
 
 
 def self_play_of(game="chess", *networks, seed=0):
-    self_play = kind_of(game).self_play(np.random.default_rng(seed), lambda: networks[1:])
-    self_play.set_networks(*networks)
+    self_play = kind_of(game).self_play(seed)
+    self_play.set_networks(list(networks))
     return self_play
 
 

@@ -4,17 +4,17 @@ import nbclient
 import nbformat
 import pandas
 import pytest
-from support import FIXTURES, ROOT, WARM_PYTHON
+from support import FIXTURES, ROOT, WARM_PYTHON, random_boards
 
 import tdleaf
 from tdleaf.runs.checkpoints import newest_checkpoint
+from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import RunFolder
 
 
 def test_the_public_names():
-    expected = (
-        "Config Episode Error Game Player Samples SearchResult __version__ check_game load match read_metrics train"
-    )
+    expected = "Config Episode Error Game Player Samples SearchResult "
+    expected += "__version__ check_game compare load match read_metrics train"
     assert [name for name in dir(tdleaf) if getattr(tdleaf, name)] == expected.split()
     assert (ROOT / "tdleaf" / "py.typed").exists()
 
@@ -63,6 +63,59 @@ def test_a_match_takes_players_names_and_odds():
     assert (result["games"], result["wins"] >= 9, result["elo_low"] > 0) == (10, True, True)
     with pytest.raises(tdleaf.Error, match="one for each"):
         tdleaf.match("material", "random", nodes=(1, 2, 3))
+
+
+def test_many_states_are_evaluated_as_each_would_be_and_weights_are_copies():
+    player, boards = tdleaf.load(), [*random_boards(5), chess.Board("k6R/8/1K6/8/8/8/8/8 b - - 0 1")]
+    values = player.evaluate_many(iter(boards))
+    player.weights["input"][:] = 0
+    assert values == pytest.approx([player.evaluate(board) for board in boards], abs=1e-6)
+    assert (values[-1], len(player.evaluate_many([])), player.weights["input"].any()) == (-1, 0, True)
+
+
+def first_move(board):
+    return next(iter(board.legal_moves))
+
+
+def test_an_opponent_may_be_a_function():
+    assert tdleaf.match("default", first_move, games=4, nodes=300)["wins"] == 4
+    assert tdleaf.match(first_move, "default", games=2, nodes=300, concurrency=2)["losses"] == 2
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda: tdleaf.Config(exploration=0.1),
+        lambda: tdleaf.load(3),
+        lambda: tdleaf.load().evaluate_many(chess.Board()),
+        lambda: tdleaf.load("tictactoe"),
+        lambda: tdleaf.load("random").weights,
+        lambda: tdleaf.train("r", {"hidden": 8}),
+        lambda: tdleaf.train("r", rule_args=3),
+        lambda: tdleaf.match("default", None),
+        lambda: tdleaf.match("default", "material", games="many"),
+        lambda: tdleaf.match("default", lambda board: 1 / 0, games=2, nodes=10),
+        lambda: tdleaf.compare("s", {"td_lambda": 0.5}),
+        lambda: tdleaf.compare("s", {"td_lambda": [0.5, 0.9]}, td_lambda=1),
+        lambda: tdleaf.read_metrics("absent"),
+    ],
+)
+def test_every_expected_failure_is_a_tdleaf_error(call, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(tdleaf.Error):
+        call()
+
+
+def test_a_study_varies_an_argument_of_a_rule(tmp_path):
+    settings = {"game": "tictactoe", "rule": f"{ROOT}/examples/own_rule.py:rule", "positions": 500, "workers": 1}
+    result = tdleaf.compare("s", {"rule_args.blunder": [0.05, 2]}, seeds=1, games=10, runs_dir=tmp_path, **settings)
+    assert [arm["settings"] for arm in result["arms"]] == [{"rule_args.blunder": 0.05}, {"rule_args.blunder": 2}]
+    stored = [
+        read_description(RunFolder(path.parent)).config.rule_args for path in sorted(tmp_path.glob("s/*/run.json"))
+    ]
+    assert stored == [{"blunder": 0.05}, {"blunder": 2}]
+    with pytest.raises(tdleaf.Error, match="is a study"):
+        tdleaf.read_metrics("s", runs_dir=tmp_path)
 
 
 @pytest.mark.parametrize("name", ["run-1", "run-2"])

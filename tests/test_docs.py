@@ -26,7 +26,7 @@ def settings_tables():
         lines += [title, "", "| Setting | Default | Meaning |", "|---|---|---|"]
         for field in dataclasses.fields(kind):
             about = field.metadata
-            default = "" if field.default in (None, "", ()) else f"`{json.dumps(field.default)}`"
+            default = "" if field.default in (None, "", (), dataclasses.MISSING) else f"`{json.dumps(field.default)}`"
             choices = " One of " + ", ".join(f"`{each}`" for each in about["choices"]) + "." if about["choices"] else ""
             scope = {"run": " *Fixed.*", "network": " *Can differ by network.*", "": ""}[about["scope"]]
             lines.append(f"| `{field.name}` | {default} | {about['help']}{choices}{scope} |")
@@ -62,7 +62,8 @@ def test_commands_parse_and_links_lead_somewhere(page):
         assert (path := page.parent / (target or page.name)).exists(), target
         if anchor:
             assert anchor in [
-                title.lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+                title.lower().replace(" ", "-").replace("'", "")
+                for title in re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             ]
 
 
@@ -87,7 +88,7 @@ def test_the_nights_word_for_word(start, run, tmp_path):
         if "inf" in words:
             more = ["--listen", "127.0.0.1:0"] if name == "chief" else []
             night = start(name, *words, *more)
-            night.says("positions/s")
+            night.says("Rated")
             night.popen.send_signal(signal.SIGINT)
             night.finish()
         else:

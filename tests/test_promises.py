@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import pytest
 from support import FIXTURES, INPUTS, ROOT
@@ -13,7 +14,8 @@ from tdleaf.uci.options import OPTIONS
 
 # CHANGELOG.md has the upgrade step for each of these.
 NOW_AUTOMATIC = {"trainers"}
-WITHDRAWN = {"endings_first"}
+WITHDRAWN = {"endings_first", "widen"}
+WITHDRAWN_FLAGS = WITHDRAWN | {"token"}
 
 
 @pytest.fixture(params=[1, 2])
@@ -43,13 +45,14 @@ def test_the_defaults_are_those_of_the_last_release():
 
 
 def test_the_changelog_names_what_is_withdrawn():
-    assert all(name in (ROOT / "CHANGELOG.md").read_text() for name in WITHDRAWN | NOW_AUTOMATIC)
+    sections = re.findall(r"^### Upgrad.*?(?=^##|\Z)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE | re.DOTALL)
+    assert set(re.findall(r"`(?:--)?(\w+)[ `]", "".join(sections))) >= WITHDRAWN_FLAGS | NOW_AUTOMATIC
 
 
 @pytest.mark.parametrize(("commands", "kind"), [(COMMANDS, "flags"), (CLASSIC, "classic_flags")])
 def test_flags(offered, commands, kind):
     for name, flags in offered[kind].items():
-        assert {flag.name for flag in commands[name].flags} >= set(flags) - WITHDRAWN
+        assert {flag.name for flag in commands[name].flags} >= set(flags) - WITHDRAWN_FLAGS
 
 
 def test_uci_options(offered):

@@ -38,7 +38,7 @@ def test_tensorflow_agrees_with_numpy(model):
 def test_the_gradient_equals_literal_eligibility_traces(model):
     """In any direction, by differences of the NumPy network. Cross-entropy makes the trace one of logits, halved."""
     weights = model.parameters.weights(model.flat)
-    (episode,) = self_play_of("chess", weights, seed=3).play(weights, CONFIG, 1)
+    episode = self_play_of("chess", seed=3).play(weights, CONFIG, 1).episodes
     leaves, sides = model.parameters.inputs(episode.leaves), sign(episode.leaf_players)
     assert episode.leaf_is_static.all()
     episode.values[:] = sides * model.parameters.weights(model.flat).values(leaves)  # without the engine's rounding
@@ -52,7 +52,7 @@ def test_the_gradient_equals_literal_eligibility_traces(model):
         trace = change = 0
         for t, slope in enumerate(sides * (above - below) / 2e-6):
             trace = 0.7 * trace + slope
-            change += ([*episode.values[1:], episode.final][t] - episode.values[t]) * trace
+            change += ([*episode.values[1:], *episode.finals][t] - episode.values[t]) * trace
         assert -2 * len(episode) * gradient @ direction == pytest.approx(change, rel=2e-3, abs=1e-4)
 
 

@@ -49,7 +49,7 @@ def _fill_caches():
     """Builds what most runs of the tests would each build for themselves."""
     from tdleaf.agents.schedule import for_new_run
     from tdleaf.cluster.protocol import Layout, RunInfo
-    from tdleaf.cluster.ps.session import RoleGraph
+    from tdleaf.cluster.ps.connection import RoleGraph
     from tdleaf.config.settings import Config
     from tdleaf.host import roles
     from tdleaf.ratings import health

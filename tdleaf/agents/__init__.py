@@ -1,1 +1,1 @@
-"""Learning and playing. `loop.py` is the loop of training, and `rules.py` holds TD-Leaf(λ)."""
+"""Learning and playing. `self_play.py` plays games, `rules.py` holds TD-Leaf(λ), and `learner.py` makes gradients."""

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tdleaf.agents.episode import Episode
+from tdleaf.agents.experience import Episodes
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.rules import lambda_returns, td_errors, td_leaf
 from tdleaf.config.settings import Config
@@ -35,15 +35,16 @@ class Step:
 
 def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     """Plays `config.max_plies` moves from `start`, and trains on them alone."""
-    self_play = kind_of(config.game).self_play(np.random.default_rng(0))
-    self_play.set_networks(weights)
-    episode, lines = self_play.play_from(start, config)
+    self_play = kind_of(config.game).self_play(seed=0)
+    self_play.set_networks([weights])
+    game, lines = self_play.play_from(start, config)
+    episode = game.episodes
     parameters = Parameters(weights.game, weights.architecture, weights.shape)
     samples = td_leaf(episode, config.changed({"root_targets": False}))
     updated = _fit(parameters, weights, Batch(parameters.inputs(samples.positions), samples.targets, samples.bounds))
     before, after = (_leaf_values(each, parameters.inputs(episode.leaves), episode) for each in (weights, updated))
-    errors = td_errors(episode.values, episode.final)
-    returns = lambda_returns(episode.values, episode.final, config.td_lambda)
+    errors = td_errors(episode.values, episode)
+    returns = lambda_returns(episode.values, episode, config.td_lambda)
     return [
         Step(
             pv=line,
@@ -57,7 +58,7 @@ def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     ]
 
 
-def _leaf_values(weights: Weights, inputs: Array, episode: Episode) -> list[float | None]:
+def _leaf_values(weights: Weights, inputs: Array, episode: Episodes) -> list[float | None]:
     values = (sign(episode.leaf_players) * weights.values(inputs)).tolist()
     return [value if static else None for value, static in zip(values, episode.leaf_is_static, strict=True)]
 

@@ -3,7 +3,6 @@
 Callers take the part that they need from `kind_of(game)`. Importing this module does not load Numba.
 """
 
-from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,14 +13,12 @@ from tdleaf.envs.chess.game import material_logits
 from tdleaf.envs.game import load_game
 from tdleaf.errors import InputError
 from tdleaf.nn.weights import Weights
-from tdleaf.search.plain_search import PlainSearcher, network_evaluator
+from tdleaf.search.plain_search import Evaluator, PlainSearcher
 from tdleaf.search.searcher import Limit, Searcher
 
 if TYPE_CHECKING:
     from tdleaf.agents.self_play import SelfPlay
     from tdleaf.agents.transcripts import Transcripts
-
-Rivals = Callable[[], Sequence[Weights]]
 
 
 class GameKind:
@@ -37,8 +34,16 @@ class GameKind:
     def __init__(self, game: str) -> None:
         self.game = game
 
+    @property
+    def landmark_meanings(self) -> dict[str, str]:
+        zero = " In this game, its rating is the zero of the scale." if self.anchor == "material" else ""
+        return {"material": f"A player that has learned nothing: {self.material_description}.{zero}"}
+
     def prepare(self) -> None:
         """Loads what processes that are forked later should share."""
+        from tdleaf.engine import embedding
+
+        embedding.prepare()
 
     def prior_logits(self) -> Array:
         """The linear weights that are known without learning."""
@@ -46,14 +51,12 @@ class GameKind:
 
     def searcher(self, weights: Weights, table_megabytes: float) -> Searcher:
         game = load_game(self.game)
-        return PlainSearcher(game, network_evaluator(game, weights))
+        return PlainSearcher(game, Evaluator(game, weights))
 
-    def self_play(
-        self, generator: np.random.Generator, rivals: Rivals = tuple, start_positions: Array | None = None
-    ) -> "SelfPlay":
+    def self_play(self, seed: int, start_positions: Array | None = None) -> "SelfPlay":
         from tdleaf.agents.self_play import PlainSelfPlay
 
-        return PlainSelfPlay(load_game(self.game), generator, rivals)
+        return PlainSelfPlay(load_game(self.game), seed)
 
     def transcripts(self, config: Config) -> "Transcripts":
         from tdleaf.agents.transcripts import Transcripts
@@ -72,6 +75,13 @@ class ChessKind(GameKind):
     match_limit = Limit(nodes=10_000)
     adviser = "default"
 
+    @property
+    def landmark_meanings(self) -> dict[str, str]:
+        return super().landmark_meanings | {
+            "reference": "A frozen network that trained on 32 million positions. Its rating is the zero of the scale.",
+            "default": "The network that comes with tdleaf.",
+        }
+
     def prepare(self) -> None:
         from tdleaf.engine import facade
 
@@ -85,12 +95,10 @@ class ChessKind(GameKind):
 
         return ChessSearcher(weights, new_table(table_megabytes))
 
-    def self_play(
-        self, generator: np.random.Generator, rivals: Rivals = tuple, start_positions: Array | None = None
-    ) -> "SelfPlay":
+    def self_play(self, seed: int, start_positions: Array | None = None) -> "SelfPlay":
         from tdleaf.agents.self_play import ChessSelfPlay
 
-        return ChessSelfPlay(generator, rivals, start_positions)
+        return ChessSelfPlay(seed, start_positions)
 
     def transcripts(self, config: Config) -> "Transcripts":
         from tdleaf.agents.transcripts import ChessTranscripts

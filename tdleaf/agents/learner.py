@@ -1,32 +1,59 @@
-"""The learner turns episodes into an update of the network. It holds the replay ratio, and knows nothing of the ps."""
+"""The learner turns games into gradients. It holds the replay ratio, and knows nothing of the ps."""
 
-import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
-from tdleaf.agents.episode import Episode, Samples
-from tdleaf.agents.loop import Tally, Trained, Update
+import numpy as np
+
+from tdleaf.agents.experience import Games, Samples
+from tdleaf.agents.rules import td_errors
 from tdleaf.agents.schedule import Stage
 from tdleaf.agents.user_rules import load_rule
 from tdleaf.engine.memory import Array
+from tdleaf.nn.parameters import Parameters
 
 _SLACK = 1.2  # the buffer is copied to a new size only when that size differs by this factor
-_LEAST_FILL = 1 / 8  # this bounds the positions that one round asks for
+_LEAST_RATIO_SHARE = 1 / 4  # at this share of the replay ratio, even a nearly empty buffer is not learned by heart
+
+
+class Trained(NamedTuple):
+    """The trained parameters of a network, as one flat vector and its layout."""
+
+    flat: Array
+    parameters: Parameters
+
+
+class Tally(NamedTuple):
+    """What some games add to the run's counters."""
+
+    episodes: int
+    positions: int
+    td_error_ppm: int
+
+    @classmethod
+    def of(cls, games: Games) -> "Tally":
+        td_error = np.abs(td_errors(games.episodes.values, games.episodes)).sum()
+        return cls(len(games), games.positions, round(1e6 * float(td_error)))
 
 
 @dataclass(frozen=True, kw_only=True)
-class Steps:
-    """What the steps since the last pull have made. `vector` is a gradient, or the sum of the steps."""
+class Gradient:
+    """What a learner pushes. `vector` is one gradient, or the sum of several local steps."""
 
     vector: Array
     is_sum_of_steps: bool
+    steps: int
+    samples: int
     summed_loss: float
     seconds: float
+    norm: float = math.nan  # of the last batch's gradient, if that is known
 
 
 class Buffer(Protocol):
+    """A sample's `source` is the volunteer who sent it, or empty."""
+
     capacity: int
 
     def __len__(self) -> int: ...
@@ -35,10 +62,9 @@ class Buffer(Protocol):
 
     def resize(self, capacity: int) -> None: ...
 
-    def add(self, samples: Samples) -> None: ...
+    def add(self, samples: Samples, source: str = "") -> None: ...
 
-    def take_tally(self) -> Tally:
-        """The games that have come in by another way than `add`, since the last call."""
+    def remove(self, sources: Collection[str]) -> None: ...
 
 
 class Descent(Protocol):
@@ -47,44 +73,39 @@ class Descent(Protocol):
     @property
     def buffer(self) -> Buffer: ...
 
-    def prepare(self, stage: Stage) -> None:
-        """Does what must not happen under a lease."""
-
-    def start_from(self, trained: Trained) -> None: ...
-
-    def step(self, stage: Stage, batch_size: int) -> None: ...
-
-    def finish(self) -> Steps: ...
+    def gradient(self, trained: Trained, stage: Stage, steps: int, batch_size: int) -> Gradient: ...
 
 
-class ReplayLearner:
-    """Each new position allows `samples_per_position` training samples. A step is due when they fill a batch."""
+class Learner:
+    """Each new position allows `samples_per_position` training samples. A gradient is due when they fill a batch."""
 
     def __init__(self, descent: Descent) -> None:
         self._descent = descent
         self._buffer = descent.buffer
         self._allowed_samples = 0.0
-        self._episodes: list[Episode] = []
-        self._tally = Tally()
-        self._steps = 0
         self._copies = 0
 
-    def follow(self, stage: Stage) -> int:
+    def follow(self, stage: Stage) -> None:
+        """Adopts the settings for how far the network's training has come."""
         self._stage = stage
-        self._descent.prepare(stage)
         if stage.copies != self._copies:  # the samples are those of a network that has been overwritten
             self._copies = stage.copies
             self._buffer.clear()
             self._allowed_samples = 0
-        config = stage.config
-        if not config.replay:
-            return 1
-        if not stage.buffer_size / _SLACK <= self._buffer.capacity <= stage.buffer_size * _SLACK:
+        self._buffer.remove(stage.set_aside)
+        has_its_size = stage.buffer_size / _SLACK <= self._buffer.capacity <= stage.buffer_size * _SLACK
+        if stage.config.replay and not has_its_size:
             self._buffer.resize(stage.buffer_size)
-        assert config.samples_per_position
-        missing_samples = stage.steps_per_push * self._batch_size - self._allowed_samples
-        wanted = missing_samples / (config.samples_per_position * max(self.buffer_fill, _LEAST_FILL))
-        return max(math.ceil(wanted), 0 if len(self._buffer) else 1)
+        # A buffer that is refilling allows fewer samples. Otherwise the network would overfit its first few games.
+        self._replay_ratio = (stage.config.samples_per_position or 0) * max(self.buffer_fill, _LEAST_RATIO_SHARE)
+
+    @property
+    def wanted_positions(self) -> int:
+        """How many more the next push needs."""
+        if not self._stage.config.replay:
+            return 1
+        missing_samples = self._stage.steps_per_push * self._batch_size - self._allowed_samples
+        return max(math.ceil(missing_samples / self._replay_ratio), 0 if len(self._buffer) else 1)
 
     @property
     def buffer_fill(self) -> float:
@@ -99,42 +120,26 @@ class ReplayLearner:
         assert config.batch_size
         return config.batch_size if config.replay else len(self._buffer)
 
-    def add(self, episodes: Sequence[Episode]) -> None:
-        """A buffer that is refilling allows fewer samples. Otherwise the network would overfit its first few games."""
-        config, fill_before = self._stage.config, self.buffer_fill
-        assert config.samples_per_position
-        self._episodes += episodes
-        self._tally = self._buffer.take_tally()
-        if episodes:
-            rule = load_rule(config.rule)
-            samples = Samples.joined([rule(episode, config) for episode in episodes])
-            if not config.replay:
-                self._buffer.clear()
-                self._buffer.resize(max(len(samples), 1))
-                self._allowed_samples = len(samples)
-            self._buffer.add(samples)
+    def add(self, games: Games, source: str = "") -> None:
+        config = self._stage.config
+        samples = load_rule(config.rule)(games.episodes, config)
         if config.replay:
-            positions = sum(map(len, episodes)) + self._tally.positions
-            self._allowed_samples += config.samples_per_position * positions * (fill_before + self.buffer_fill) / 2
+            self.allow(games.positions)
+        else:
+            self._buffer.clear()
+            self._buffer.resize(max(len(samples), 1))
+            self._allowed_samples = len(samples)
+        self._buffer.add(samples, source)
+
+    def allow(self, positions: int) -> None:
+        """Counts new positions. A card calls this for the games that it has put into its buffer itself."""
+        self._allowed_samples += self._replay_ratio * positions
 
     @property
     def is_due(self) -> bool:
-        has_room = self._steps < self._stage.steps_per_push
-        return has_room and len(self._buffer) > 0 and self._allowed_samples >= self._batch_size
+        return len(self._buffer) > 0 and self._allowed_samples >= self._batch_size
 
-    def start_from(self, trained: Trained) -> None:
-        self._descent.start_from(trained)
-
-    def step(self) -> None:
-        self._descent.step(self._stage, self._batch_size)
-        self._allowed_samples -= self._batch_size
-        self._steps += 1
-
-    def update(self) -> Update:
-        stage, count = self._stage, self._steps
-        games = Update(episodes=self._episodes, tally=self._tally, buffer_fill=self.buffer_fill)
-        self._episodes, self._tally, self._steps = [], Tally(), 0
-        if not count:
-            return games
-        rates = stage.learning_rate, stage.weight_decay, stage.ema_step(count)
-        return dataclasses.replace(games, rates=rates, samples=count * self._batch_size, **vars(self._descent.finish()))
+    def gradient(self, trained: Trained) -> Gradient:
+        steps = min(int(self._allowed_samples // self._batch_size), self._stage.steps_per_push)
+        self._allowed_samples -= steps * self._batch_size
+        return self._descent.gradient(trained, self._stage, steps, self._batch_size)

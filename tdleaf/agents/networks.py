@@ -14,7 +14,17 @@ from tdleaf.nn.architectures import architecture_named
 from tdleaf.nn.parameters import Parameters
 from tdleaf.nn.weights import Weights
 
-_SHAPING = ("game", "architecture", "hidden", "buckets", "king_buckets", "king_layout", "patterns", "factoriser")
+_SHAPING = [
+    "game",
+    "architecture",
+    "hidden",
+    "buckets",
+    "king_buckets",
+    "king_layout",
+    "mirror",
+    "patterns",
+    "factoriser",
+]
 
 
 @functools.cache
@@ -27,6 +37,8 @@ def _parameters(imported_from: str, *values: object) -> Parameters:
     shape = architecture.shape_for(Shape(game.feature_count, max_active(game), config.hidden, config.buckets), config)
     if (config.king_buckets or config.king_layout) and "king_buckets" not in shape.settings():
         raise InputError(f"The architecture {architecture.name} has no king buckets. Add --architecture nnue.")
+    if not config.mirror and "mirror" not in shape.settings():
+        raise InputError(f"The architecture {architecture.name} always mirrors. Give --architecture nnue.")
     return Parameters(config.game, architecture, shape, config.factoriser, fingerprint(config.game), imported_from)
 
 

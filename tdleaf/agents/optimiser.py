@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tdleaf.agents.schedule import Stage
 from tdleaf.engine.memory import Array
 
 BETA_1, EPSILON = 0.9, 1e-8
@@ -24,7 +23,8 @@ def beta_2(steps: Any, smaller: Callable[..., Any] = min, larger: Callable[..., 
 class LocalOptimiser:
     """AdamW, or plain gradient descent if the settings ask for that."""
 
-    def __init__(self) -> None:
+    def __init__(self, kind: str = "adam") -> None:
+        self._kind = kind
         self._second_moment = np.zeros(0, np.float32)
         self._steps = 0
         self.forget_momentum()
@@ -45,9 +45,8 @@ class LocalOptimiser:
         spread = np.sqrt(self._second_moment) + EPSILON
         return self._first_moment / (1 - BETA_1**self._steps_since_pull) / spread
 
-    def step(self, flat: Array, gradient: Array, decayed: int, stage: Stage) -> Array:
+    def step(self, flat: Array, gradient: Array, decayed: int, rate: float, weight_decay: float) -> Array:
         """The parameters after one step. Weight decay applies to the first `decayed` of them."""
-        config, rate = stage.config, stage.learning_rate
-        stepped = flat - rate * (self._adam_direction(gradient) if config.optimizer == "adam" else gradient)
-        stepped[:decayed] *= max(1 - rate * (config.weight_decay or 0), 0)
+        stepped = flat - rate * (self._adam_direction(gradient) if self._kind == "adam" else gradient)
+        stepped[:decayed] *= max(1 - rate * weight_decay, 0)
         return stepped

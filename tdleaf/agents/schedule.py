@@ -1,8 +1,8 @@
-"""Settings that follow from the game and the data seen. A launch's limit affects only the network's size."""
+"""Settings that follow from the game and the data seen. A launch's limit affects only a new network's size."""
 
 import dataclasses
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -47,41 +47,22 @@ def _filled(config: Config, chosen: dict[str, Any]) -> Config:
     return config.changed({name: value for name, value in chosen.items() if getattr(config, name) is None})
 
 
-def _size_for(game: str, positions: float) -> tuple[str, int]:
-    """A larger network learns more in the end, but plays fewer games, and learns a few games by heart."""
-    sizes = defaults_of(game).sizes
-    return sizes[max(start for start in sizes if positions >= start)]
+def for_new_run(config: Config, planned_positions: float = 0) -> Config:
+    """Fills in what a run stores.
 
-
-def may_widen(game: str, given: Mapping[str, Any]) -> bool:
-    """Not if the user has fixed the width, or chosen an architecture that a run would grow out of."""
-    return given.get("hidden") is None and given.get("architecture") in (None, _size_for(game, math.inf)[0])
-
-
-def grown(config: Config, positions: float) -> Config:
-    """With the network that suits so many positions, if the run widens and that is larger than its own."""
-    if not config.widen or config.mode == "gpu":
-        return config
-    architecture, hidden = _size_for(config.game, positions)
-    order = [each for each, _ in defaults_of(config.game).sizes.values()]
-    is_earlier = config.architecture in order[: order.index(architecture)]
-    return config.changed(
-        {"architecture": architecture if is_earlier else config.architecture, "hidden": max(hidden, config.hidden or 0)}
-    )
-
-
-def for_new_run(config: Config) -> Config:
-    """Fills in what a run stores."""
+    A larger network learns more in the end, but plays fewer games, and learns a few games by heart. So the network's
+    size goes by the positions that the first launch plans to play. Only a fork can change that size later.
+    """
     defaults = defaults_of(config.game, config.mode)
-    architecture, hidden = defaults.sizes[0]
+    architecture, hidden = defaults.sizes[max(start for start in defaults.sizes if planned_positions >= start)]
+    if config.king_buckets or config.king_layout or not config.mirror:
+        architecture = "nnue"
+    has_king_buckets = (config.architecture or architecture) == "nnue" and not config.king_layout
     chosen = {
         "architecture": architecture,
         "hidden": hidden,
-        "widen": config.mode != "gpu" and may_widen(config.game, vars(config)),
-        "king_buckets": None
-        if config.king_layout or config.architecture not in (None, "nnue")
-        else defaults.king_buckets,
-        "buckets": defaults.buckets,
+        "king_buckets": defaults.king_buckets if has_king_buckets and config.mirror else None,
+        "buckets": defaults.buckets if config.mirror else 1,  # as bullet's first example has it
         "buffer_size": defaults.buffer_size,
         "learning_rate": defaults.learning_rate,
     }
@@ -117,6 +98,7 @@ class Stage:
     gradients_per_update: int = 1
     steps_per_push: int = 1
     copies: int = 0  # how often population-based training has overwritten the network
+    set_aside: Collection[str] = ()  # the volunteers whose samples must go
 
     @property
     def buffer_size(self) -> int:

@@ -1,13 +1,19 @@
-"""Plays training games: chess in compiled code, other games through their `Game` methods."""
+"""Plays training games: chess in compiled code, other games through their `Game` methods.
+
+A game follows from the weights, the settings, a seed and its own number, on any CPU. So a chief can check a
+volunteer's game by playing it again.
+"""
 
 import abc
+import math
+import random
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from tdleaf.agents.episode import Episode, Samples
+from tdleaf.agents.experience import Games, Samples
 from tdleaf.config.settings import Config
 from tdleaf.engine import constants as c
 from tdleaf.engine.facade import Engine
@@ -15,11 +21,11 @@ from tdleaf.engine.memory import Array, new_table
 from tdleaf.engine.search_params import TRAINING
 from tdleaf.envs.chess.codec import decode_move, pack
 from tdleaf.envs.chess.random_starts import random_setup
-from tdleaf.envs.game import Game, feature_lists, random_state, sign
+from tdleaf.envs.game import Game, feature_lists, max_active, random_state, sign
 from tdleaf.errors import InputError
 from tdleaf.nn.architecture import value_of
 from tdleaf.nn.weights import Weights
-from tdleaf.search.plain_search import Line, PlainSearcher, network_evaluator
+from tdleaf.search.plain_search import Evaluator, Line, PlainSearcher
 from tdleaf.search.score_scale import params_for
 
 PLAYED_OUT_SHARE = 1 / 8  # the other games stop once they are decided, or long
@@ -27,203 +33,216 @@ DECISIVE_CENTIPAWNS = (300, 600)  # each game draws its own margin, so that the 
 LONG_GAME_PLIES = 120
 TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so that a buffer holds many games
 HARD_NODES_FACTOR = 50
+MAX_BATCH_SECONDS = 3  # so that the run hears of slow games in good time
 _START_ATTEMPTS = 1000
 _TABLE_MEGABYTES = 0.25
-_NO_TREE = Samples(np.zeros((0, c.PACKED_WORDS), np.int64), np.zeros(0, np.float32), np.zeros(0, np.int8))
-MAX_BATCH_SECONDS = 3  # so that the run hears of slow games in good time
+
+
+class Played(NamedTuple):
+    """One game. `result` is for player 0, or NaN if the game was cut short."""
+
+    plies: Array
+    result: float
+    tree: Samples | None = None
 
 
 class SelfPlay(abc.ABC):
-    """Plays one network's games. Each `config` has its depth or nodes set.
+    """Plays the games of one seed in order. Each `config` has its depth or nodes set.
 
-    With `rivals`, each batch is played against one of them. The network then takes the side that is to move at the
-    start, and only its own moves are recorded.
+    Against a `rival`, the learning network takes the side that is to move at the start. The random numbers are
+    Python's, because NumPy's streams differ between its versions.
     """
 
-    def __init__(self, generator: np.random.Generator, rivals: Callable[[], Sequence[Weights]] = tuple) -> None:
-        self.generator = generator
-        self._rivals = rivals
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+        self.next_game = 0
         self._networks: list[Weights] = []
 
-    def play(self, weights: Weights, config: Config, positions: int) -> list[Episode]:
-        rivals = self._rivals()
-        networks = [weights, rivals[int(self.generator.integers(len(rivals)))]] if rivals else [weights]
+    def play(self, weights: Weights, config: Config, positions: int, rival: Weights | None = None) -> Games:
+        """Whole games with about so many positions: at least one game, and fewer positions if games are slow."""
+        self.set_networks([weights, rival] if rival else [weights])
+        played: list[Played] = []
+        deadline = time.monotonic() + MAX_BATCH_SECONDS
+        while not played or (positions > 0 and time.monotonic() < deadline):
+            played.append(self._play_one(config, random.Random(self.seed << 64 | self.next_game)))
+            positions -= len(played[-1].plies) // len(self._networks)
+            self.next_game += 1
+        return self._joined(played)
+
+    def set_networks(self, networks: list[Weights]) -> None:
         if networks != self._networks:
-            self.set_networks(*networks)
-        episodes, deadline = [], time.monotonic() + MAX_BATCH_SECONDS
-        while positions > 0 and time.monotonic() < deadline:
-            episodes.append(self._play_one(config))
-            positions -= len(episodes[-1])
-        return episodes
+            self._networks = networks
+            self._load(networks)
 
-    def set_networks(self, *networks: Weights) -> None:
-        self._networks = list(networks)
+    def _joined(self, played: Sequence[Played]) -> Games:
+        plies = np.frombuffer(bytearray().join(each.plies.tobytes() for each in played), played[0].plies.dtype)
+        return Games(
+            plies=plies,
+            lengths=np.array([len(each.plies) for each in played]),
+            results=np.array([each.result for each in played], np.float32),
+            tree=Samples.joined([Samples.none_of(plies["root"]), *(each.tree for each in played if each.tree)]),
+            tree_lengths=np.array([len(each.tree or ()) for each in played]),
+        )
 
     @abc.abstractmethod
-    def _play_one(self, config: Config) -> Episode: ...
+    def _load(self, networks: list[Weights]) -> None: ...
 
     @abc.abstractmethod
-    def play_from(self, state: Any, config: Config) -> tuple[Episode, list[Any]]:
+    def _play_one(self, config: Config, generator: random.Random) -> Played: ...
+
+    @abc.abstractmethod
+    def play_from(self, state: Any, config: Config) -> tuple[Games, list[Any]]:
         """A game from a state of the `Game`, and each move's principal variation."""
 
 
-def _thinned(tree: Samples, moves: int, generator: np.random.Generator) -> Samples:
-    return tree[generator.permutation(len(tree))[: TREE_NODES_PER_MOVE * moves]] if len(tree) else tree
+def _thinned(tree: Samples, moves: int, generator: random.Random) -> Samples:
+    return tree[np.array(generator.sample(range(len(tree)), min(len(tree), TREE_NODES_PER_MOVE * moves)), int)]
 
 
-def chess_result(plies: Array, status: int) -> int | None:
-    """For White, or None for a game that was cut short. `status` is the engine's, after the last ply."""
-    if status == c.ONGOING:
-        return None
-    return sign(int(plies["side"][-1])) if status == c.CHECKMATE else 0
+def chess_result(last_mover: Any, status: Any) -> Any:
+    """For White, or NaN for a game that goes on. `status` is the engine's. Both arguments may be arrays."""
+    return np.where(status == c.ONGOING, np.nan, sign(last_mover) * (status == c.CHECKMATE))
 
 
-def chess_episode(all_plies: Array, result: int | None, tree: Samples = _NO_TREE, players: int = 1) -> Episode:
-    """An episode from the engine's `PLY` records. With two `players`, it has only the first one's moves."""
-    plies = all_plies[::players]
+def complete_chess_plies(games: Games, has_rival: bool) -> Games:
+    """Fills in the fields of the `PLY` records that follow from those which the engine has written."""
+    plies = games.plies
     signs = sign(plies["side"]).astype(np.float32)
-    values = value_of(signs * plies["score"])
-    return Episode(
-        roots=plies["root"].copy(),
-        leaves=plies["leaf"].copy(),
-        root_players=plies["side"].copy(),
-        leaf_players=plies["leaf_side"].copy(),
-        values=values,
-        static_values=value_of(signs * plies["static"]),
-        leaf_is_static=plies["leaf_static"] != 0,
-        root_is_quiet=plies["root_quiet"] != 0,
-        final=float(values[-1] if result is None else result),
-        tree=tree,
-        plies=all_plies,
-    )
+    first_movers = np.repeat(plies["side"][np.cumsum(games.lengths) - games.lengths], games.lengths)
+    plies["value"] = value_of(signs * plies["score"])
+    plies["static_value"] = value_of(signs * plies["static"])
+    plies["is_random"] = plies["move"] != plies["pv"][:, 0]
+    plies["is_rivals"] = has_rival & (plies["side"] != first_movers)
+    return games
 
 
 class ChessSelfPlay(SelfPlay):
     """Positions are packed."""
 
-    def __init__(
-        self,
-        generator: np.random.Generator,
-        rivals: Callable[[], Sequence[Weights]] = tuple,
-        start_positions: Array | None = None,
-    ) -> None:
-        super().__init__(generator, rivals)
+    def __init__(self, seed: int, start_positions: Array | None = None) -> None:
+        super().__init__(seed)
         self._start_positions = start_positions
         self._engines: list[Engine] = []
 
-    def set_networks(self, *networks: Weights) -> None:
-        super().set_networks(*networks)
+    def _load(self, networks: list[Weights]) -> None:
         if len(networks) != len(self._engines):
             self._engines = [Engine(network, new_table(_TABLE_MEGABYTES), TRAINING) for network in networks]
         for engine, network in zip(self._engines, networks, strict=True):
             engine.set_network(network, params_for(network, TRAINING))
-            engine.forget()
 
-    def random_start(self, config: Config) -> Array:
-        generator = self.generator
+    def _joined(self, played: Sequence[Played]) -> Games:
+        return complete_chess_plies(super()._joined(played), has_rival=len(self._engines) > 1)
+
+    def _random_start(self, config: Config, generator: random.Random) -> Array:
         for _ in range(_START_ATTEMPTS):
             if self._start_positions is None:
                 setup, plies = random_setup(generator, config.varied_starts, config.random_plies)
             else:
-                setup = self._start_positions[generator.integers(len(self._start_positions))]
+                setup = self._start_positions[generator.randrange(len(self._start_positions))]
                 # The search has no chance in it, so without a random move a position would give one game only.
-                plies = int(generator.integers(1, 4)) if config.random_plies else 0
-            start = self._engines[0].wander(setup, plies, int(generator.integers(1 << 62)))
-            if start is not None:
+                plies = generator.randint(1, 3) if config.random_plies else 0
+            self._engines[0].set_randomness(generator.getrandbits(62))
+            if (start := self._engines[0].wander(setup, plies)) is not None:
                 return start
         raise InputError("Every start position ends the game at once. Give others, or lower random_plies.")
 
-    def play_plies(
-        self, start: Array, config: Config, decisive: int = c.INFINITE, most_plies: int | None = None
-    ) -> tuple[Array, int | None]:
-        """The game's `PLY` records, and its result for White, or None if it was cut short."""
+    def _play_one(self, config: Config, generator: random.Random) -> Played:
+        start = self._random_start(config, generator)
+        if not config.adjudicate or generator.random() < PLAYED_OUT_SHARE:
+            return self._play_on(start, config, generator, config.max_plies)
+        most_plies = min(config.max_plies, LONG_GAME_PLIES)
+        return self._play_on(start, config, generator, most_plies, generator.randrange(*DECISIVE_CENTIPAWNS))
+
+    def _play_on(
+        self, start: Array, config: Config, generator: random.Random, most_plies: int, decisive: int = c.INFINITE
+    ) -> Played:
         own, rival = self._engines[0], self._engines[-1]
         for engine in self._engines:
+            engine.forget()
             engine.set_position(start)
             engine.set_limits(config.nodes, config.nodes and HARD_NODES_FACTOR * config.nodes, config.depth)
+            engine.set_randomness(generator.getrandbits(62), config.epsilon)
         own.keep_tree(config.rule == "tree_strap")
-        white, black = (own, rival) if int(start[-1]) & 1 == c.WHITE else (rival, own)
-        length = min(config.max_plies, most_plies or config.max_plies)
-        plies = white.play(black, length, decisive)
-        return plies, chess_result(plies, own.status())
+        first_mover = int(start[-1]) & 1
+        white, black = (own, rival) if first_mover == c.WHITE else (rival, own)
+        plies = white.play(black, most_plies, decisive)
+        result = chess_result((first_mover + len(plies) - 1) % 2, own.status())
+        if config.rule != "tree_strap":
+            return Played(plies, result)
+        nodes = own.tree()
+        tree = Samples(nodes["position"], value_of(nodes["score"]).astype(np.float32), nodes["bound"].astype(np.int8))
+        return Played(plies, result, _thinned(tree, len(plies) // len(self._engines), generator))
 
-    def _episode(self, plies: Array, result: int | None) -> Episode:
-        players, nodes = len(self._engines), self._engines[0].tree()
-        tree = _NO_TREE
-        if len(nodes):
-            targets = value_of(nodes["score"]).astype(np.float32)
-            tree = Samples(nodes["position"], targets, nodes["bound"].astype(np.int8))
-            tree = _thinned(tree, len(plies[::players]), self.generator)
-        return chess_episode(plies, result, tree, players)
+    def play_from(self, state: Any, config: Config) -> tuple[Games, list[Any]]:
+        games = self._joined([self._play_on(pack(state), config, random.Random(self.seed), config.max_plies)])
+        lines = games.plies["pv"].tolist()
+        return games, [tuple(decode_move(move, state.chess960) for move in line if move) for line in lines]
 
-    def _play_one(self, config: Config) -> Episode:
-        start = self.random_start(config)
-        if not config.adjudicate or self.generator.random() < PLAYED_OUT_SHARE:
-            return self._episode(*self.play_plies(start, config))
-        decisive = int(self.generator.integers(*DECISIVE_CENTIPAWNS))
-        return self._episode(*self.play_plies(start, config, decisive, LONG_GAME_PLIES))
 
-    def play_from(self, state: Any, config: Config) -> tuple[Episode, list[Any]]:
-        plies, result = self.play_plies(pack(state), config)
-        lines = [tuple(decode_move(move, state.chess960) for move in pv if move) for pv in plies["pv"].tolist()]
-        return self._episode(plies, result), lines
+def plain_ply_type(game: Game) -> np.dtype[Any]:
+    """The record of a move in another game than chess. Its positions are lists of features."""
+    flags = ("side", "leaf_side", "leaf_static", "root_quiet", "is_random", "is_rivals")
+    return np.dtype(
+        [(name, "i2", (2, max_active(game))) for name in ("root", "leaf")]
+        + [(name, "f4") for name in ("value", "static_value")]
+        + [(name, "i1") for name in flags]
+    )
 
 
 class PlainSelfPlay(SelfPlay):
-    """Positions are stored as their feature lists."""
-
-    def __init__(
-        self, game: Game, generator: np.random.Generator, rivals: Callable[[], Sequence[Weights]] = tuple
-    ) -> None:
-        super().__init__(generator, rivals)
+    def __init__(self, game: Game, seed: int) -> None:
+        super().__init__(seed)
         self._game = game
-        self._searchers: list[PlainSearcher] = []
+        self._ply_type = plain_ply_type(game)
 
-    def set_networks(self, *networks: Weights) -> None:
-        super().set_networks(*networks)
-        self._searchers = [PlainSearcher(self._game, network_evaluator(self._game, each)) for each in networks]
+    def _load(self, networks: list[Weights]) -> None:
+        self._evaluators = [Evaluator(self._game, network) for network in networks]
+        self._searchers = [PlainSearcher(self._game, evaluator) for evaluator in self._evaluators]
 
-    def _play_one(self, config: Config) -> Episode:
-        plies = int(self.generator.integers(config.random_plies + 1))
-        return self.play_from(random_state(self._game, plies, self.generator), config)[0]
+    def _play_one(self, config: Config, generator: random.Random) -> Played:
+        start = random_state(self._game, generator.randint(0, config.random_plies), generator.randrange)
+        return self._play_on(start, config, generator)[0]
 
-    def play_from(self, state: Any, config: Config) -> tuple[Episode, list[Any]]:
-        game, own = self._game, self._searchers[0]
+    def play_from(self, state: Any, config: Config) -> tuple[Games, list[Any]]:
+        played, lines = self._play_on(state, config, random.Random(self.seed))
+        return self._joined([played]), [line.moves for line in lines]
+
+    def _play_on(self, state: Any, config: Config, generator: random.Random) -> tuple[Played, list[Line]]:
+        game, own, rival = self._game, self._searchers[0], self._searchers[-1]
         own_player = game.player(state)
         own.tree = [] if config.rule == "tree_strap" else None
-        roots, lines = [], []
-        for _ in range(config.max_plies):
-            searcher = own if game.player(state) == own_player else self._searchers[-1]
-            line = searcher.best_line(state, config.depth or 1)
-            if searcher is own:
-                roots.append(state)
-                lines.append(line)
-            state = game.play(state, line.moves[0])
-            if game.result(state) is not None:
-                break
-        return self._episode(roots, lines, game.result(state)), [line.moves for line in lines]
+        roots: list[Any] = []
+        lines, is_random, result = [], [], None
+        while result is None and len(roots) < config.max_plies:
+            line = (own if game.player(state) == own_player else rival).best_line(state, config.depth or 1)
+            move = generator.choice(game.moves(state)) if generator.random() < config.epsilon else line.moves[0]
+            roots.append(state)
+            lines.append(line)
+            is_random.append(move is not line.moves[0] and str(move) != str(line.moves[0]))
+            state = game.play(state, move)
+            result = game.result(state)
 
-    def _episode(self, roots: list[Any], lines: list[Line], result: float | None) -> Episode:
-        game, nodes = self._game, self._searchers[0].tree or []
+        plies = self._records(roots, lines)
+        plies["is_random"] = is_random
+        plies["is_rivals"] = (rival is not own) & (plies["side"] != own_player)
+        tree = own.tree and _thinned(self._tree_samples(own.tree), len(plies) // len(self._searchers), generator)
+        return Played(plies, math.nan if result is None else result, tree or None), lines
+
+    def _records(self, roots: list[Any], lines: list[Line]) -> Array:
+        game, plies = self._game, np.zeros(len(roots), self._ply_type)
         # A finished game need not have features, and teaches nothing: its root stands in.
         leaves = [line.leaf if line.static else root for root, line in zip(roots, lines, strict=True)]
-        players = np.array([game.player(root) for root in roots], np.int8)
-        root_rows = feature_lists(game, roots)
-        values = np.clip([line.value for line in lines], -1, 1).astype(np.float32)
-        tree = Samples(
-            feature_lists(game, [state for state, _, _ in nodes]),
-            np.clip([value for _, value, _ in nodes], -1, 1).astype(np.float32),
-            np.array([bound for _, _, bound in nodes], np.int8),
-        )
-        return Episode(
-            roots=root_rows,
-            leaves=feature_lists(game, leaves),
-            root_players=players,
-            leaf_players=np.array([game.player(leaf) for leaf in leaves], np.int8),
-            values=values,
-            static_values=(sign(players) * self._networks[0].values(root_rows)).astype(np.float32),
-            leaf_is_static=np.array([line.static for line in lines]),
-            root_is_quiet=np.ones(len(roots), bool),
-            final=float(values[-1] if result is None else result),
-            tree=_thinned(tree, len(roots), self.generator),
-        )
+        plies["root"] = root_lists = feature_lists(game, roots)
+        plies["leaf"] = feature_lists(game, leaves)
+        plies["side"] = [game.player(root) for root in roots]
+        plies["leaf_side"] = [game.player(leaf) for leaf in leaves]
+        plies["value"] = np.clip([line.value for line in lines], -1, 1)
+        plies["static_value"] = sign(plies["side"]) * self._evaluators[0].values(root_lists)
+        plies["leaf_static"] = [line.static for line in lines]
+        plies["root_quiet"] = True
+        return plies
+
+    def _tree_samples(self, nodes: list[tuple[Any, float, int]]) -> Samples:
+        states, values, bounds = zip(*nodes, strict=True)
+        targets = np.clip(values, -1, 1).astype(np.float32)
+        return Samples(feature_lists(self._game, states), targets, np.array(bounds, np.int8))

@@ -1,31 +1,27 @@
-"""Episodes as a rollout worker sends them, and the checks that a stranger's episodes must pass.
+"""Games as a rollout worker sends them. They stay in this small form until a learner opens them.
 
 A transcript is a compressed table of columns. The reader fixes each column's type, so a sender chooses only numbers.
+Reading makes sure that the games are safe to learn from. Whether they are true is found by playing some of them again.
 """
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from tdleaf.agents.episode import Episode, as_columns, from_columns, slices, tree_columns, trees_of
-from tdleaf.agents.self_play import TREE_NODES_PER_MOVE, chess_episode, chess_result
+from tdleaf.agents.experience import Games, Samples
+from tdleaf.agents.self_play import TREE_NODES_PER_MOVE, chess_result, complete_chess_plies, plain_ply_type
 from tdleaf.config.settings import Config
 from tdleaf.engine import constants as c
-from tdleaf.engine.facade import Engine, are_legal_positions
-from tdleaf.engine.memory import Array, new_table
-from tdleaf.engine.search_params import TRAINING
+from tdleaf.engine.facade import are_legal_positions, follow_games
+from tdleaf.engine.memory import Array
 from tdleaf.engine.state import PLY, RECORDED_PV
-from tdleaf.envs.game import load_game, max_active, sign
-from tdleaf.nn.weights import Weights
+from tdleaf.envs.game import load_game
 
 TRANSCRIPT_POSITIONS = 4096  # the last game of a transcript may go past this
-_TREE_TYPES = {"tree_lengths": "i4", "targets": "f4", "bounds": "i1"}
-_CHECKED_LEAVES = 64
-_VALUE_TOLERANCE = 0.01
-_CENTIPAWN_TOLERANCE = 2
+_ROUNDING = 1e-5  # CPUs differ in the last bit of tanh
 
 
 class BadTranscript(Exception):
@@ -42,129 +38,127 @@ def _within(values: Array, low: float, high: float) -> bool:
     return bool(((values >= low) & (values <= high)).all())
 
 
+def _require_rows(columns: Mapping[str, Array], rows: int, *names: str) -> None:
+    _require(all(len(columns[name]) == rows for name in names), "columns of different lengths")
+
+
 class Transcripts:
-    """For any game. The transcript has each episode's own columns, because only the game's code could replay it."""
+    """For any game. The transcript has all fields of each move, because only the game's code could make them again."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._position = self._position_type()
-        self._players = 2 if config.opponents == "peers" else 1
-        self._most_plies = self._players * TRANSCRIPT_POSITIONS + config.max_plies
+        self._game = load_game(config.game)
+        self._has_rival = config.opponents == "peers"
+        self._most_plies = (3 if self._has_rival else 1) * TRANSCRIPT_POSITIONS + config.max_plies
         rules = [config.member(index).rule for index in range(config.population)]
         self._tree_nodes_per_move = TREE_NODES_PER_MOVE if "tree_strap" in rules else 0
+        self._position, own_types = self._own_types()
+        tree_types = {"tree_lengths": "i4", "positions": self._position, "targets": "f4", "bounds": "i1"}
+        self._types: dict[str, Any] = {"lengths": "i4"} | own_types | tree_types
 
     @property
     def most_bytes(self) -> int:
         """Of an honest transcript, compressed or not."""
         return 1024 + self._most_plies * (4 + self._tree_nodes_per_move) * (self._position.itemsize + 8)
 
-    def write(self, episodes: Sequence[Episode]) -> bytes:
-        columns = self._columns(episodes)
-        table = {name: columns[name].astype(np.dtype(kind).base).tobytes() for name, kind in self._types().items()}
+    def _columns(self, games: Games) -> dict[str, Array]:
+        common = {"lengths": games.lengths, "tree_lengths": games.tree_lengths}
+        return common | self._own_columns(games) | vars(games.tree)
+
+    def write(self, games: Games) -> bytes:
+        columns = self._columns(games)
+        table = {name: columns[name].astype(np.dtype(kind).base).tobytes() for name, kind in self._types.items()}
         return zlib.compress(msgspec.msgpack.encode(table))
 
-    def read(self, transcript: bytes, weights: Weights) -> list[Episode]:
-        """Raises BadTranscript unless `weights` could have played these episodes."""
+    def read(self, transcript: bytes) -> Games:
+        """Raises BadTranscript unless the games are well formed. Several threads may read at once."""
         try:
             data = zlib.decompressobj().decompress(transcript, self.most_bytes)
             table = msgspec.msgpack.decode(data, type=dict[str, bytes])
-            columns = {name: np.frombuffer(table[name], kind) for name, kind in self._types().items()}
+            columns = {name: np.frombuffer(table[name], kind) for name, kind in self._types.items()}
         except (zlib.error, msgspec.MsgspecError, ValueError, KeyError) as error:
             raise BadTranscript("a transcript that is cut short, too large or malformed") from error
         lengths, tree_lengths = columns["lengths"], columns["tree_lengths"]
         _require(_within(lengths, 1, self._config.max_plies), "a game with no move, or with too many")
         _require(0 < lengths.sum() <= self._most_plies, "no positions, or too many at once")
-        _require(len(tree_lengths) == len(lengths), "columns of different lengths")
+        _require_rows(columns, len(lengths), "tree_lengths")
         _require(_within(tree_lengths / lengths, 0, self._tree_nodes_per_move), "too many inner nodes")
-        self._require_rows(columns, tree_lengths.sum(), "positions", "targets", "bounds")
+        _require_rows(columns, tree_lengths.sum(), "positions", "targets", "bounds")
         _require(_within(columns["targets"], -1, 1) and _within(columns["bounds"], c.UPPER, c.EXACT), "a wrong target")
         self._require_positions(columns["positions"])
-        return self._episodes(columns, weights)
+        tree = Samples(columns["positions"], columns["targets"], columns["bounds"])
+        return self._games(columns, lengths=lengths, tree=tree, tree_lengths=tree_lengths)
 
-    def _require_rows(self, columns: Mapping[str, Array], rows: int, *names: str) -> None:
-        _require(all(len(columns[name]) == rows for name in names), "columns of different lengths")
+    def are_the_same(self, games: Games, others: Games) -> bool:
+        def agree(one: Array, other: Array) -> bool:
+            if one.dtype.kind == "f" and one.shape == other.shape:
+                return np.allclose(one, other, rtol=0, atol=_ROUNDING, equal_nan=True)
+            return np.array_equal(one, other)
 
-    def _position_type(self) -> np.dtype[Any]:
-        return np.dtype(("i2", (2, max_active(load_game(self._config.game)))))
+        return all(map(agree, self._columns(games).values(), self._columns(others).values()))
 
-    def _types(self) -> dict[str, Any]:
-        return {
-            **dict.fromkeys(("roots", "leaves", "positions"), self._position),
-            **dict.fromkeys(("root_players", "leaf_players", "leaf_is_static", "root_is_quiet"), "i1"),
-            **dict.fromkeys(("values", "static_values", "finals"), "f4"),
-            "lengths": "i4",
-            **_TREE_TYPES,
-        }
+    def _own_types(self) -> tuple[np.dtype[Any], dict[str, Any]]:
+        """The type of a position, and those of the columns that depend on the game."""
+        ply = plain_ply_type(self._game)
+        return ply["root"], {"results": "f4"} | {name: ply[name] for name in ply.names or ()}
 
-    def _columns(self, episodes: Sequence[Episode]) -> dict[str, Array]:
-        return as_columns(episodes)
+    def _own_columns(self, games: Games) -> dict[str, Array]:
+        return {"results": games.results} | {name: games.plies[name] for name in games.plies.dtype.names or ()}
 
     def _require_positions(self, positions: Array) -> None:
-        _require(_within(positions, c.NO_FEATURE, load_game(self._config.game).feature_count - 1), "an unknown feature")
+        _require(_within(positions, c.NO_FEATURE, self._game.feature_count - 1), "an unknown feature")
 
-    def _episodes(self, columns: dict[str, Array], weights: Weights) -> list[Episode]:
-        flags = ("root_players", "leaf_players", "leaf_is_static", "root_is_quiet")
-        self._require_rows(columns, columns["lengths"].sum(), "roots", "leaves", "values", "static_values", *flags)
-        self._require_rows(columns, len(columns["lengths"]), "finals")
-        self._require_positions(columns["roots"])
-        self._require_positions(columns["leaves"])
-        _require(all(_within(columns[name], 0, 1) for name in flags), "a flag that is neither 0 nor 1")
-        values = ("values", "static_values", "finals")
-        _require(all(_within(columns[name], -1, 1) for name in values), "a value that is not from -1 to 1")
-        rows = np.random.default_rng().permutation(np.flatnonzero(columns["leaf_is_static"]))[:_CHECKED_LEAVES]
-        true_values = sign(columns["leaf_players"][rows]) * weights.values(columns["leaves"][rows])
-        errors = np.abs(true_values - columns["values"][rows])
-        _require(_within(errors, 0, _VALUE_TOLERANCE), "a score that is not the network's value of its leaf")
-        return from_columns(columns | {name: columns[name] != 0 for name in ("leaf_is_static", "root_is_quiet")})
+    def _games(self, columns: dict[str, Array], **common: Any) -> Games:
+        plies, results = np.empty(columns["lengths"].sum(), plain_ply_type(self._game)), columns["results"]
+        _require_rows(columns, len(columns["lengths"]), "results")
+        _require(_within(results[~np.isnan(results)], -1, 1), "a value that is not from -1 to 1")
+        for name in plies.dtype.names or ():
+            _require_rows(columns, len(plies), name)
+            plies[name] = column = columns[name]
+            if column.ndim > 1:
+                self._require_positions(column)
+            elif column.dtype.kind == "f":
+                _require(_within(column, -1, 1), "a value that is not from -1 to 1")
+            else:
+                _require(_within(column, 0, 1), "a flag that is neither 0 nor 1")
+        _require(not plies["is_rivals"].all(), "no move of its own network")
+        return Games(plies=plies, results=results, **common)
 
 
 class ChessTranscripts(Transcripts):
-    """A transcript has each game's start, and each search's line and score. Replaying it checks every leaf."""
+    """A transcript has each game's start, and each search's line and scores. Making the moves gives all the rest."""
 
-    _engine: Engine | None = None
+    def _own_types(self) -> tuple[np.dtype[Any], dict[str, Any]]:
+        position = np.dtype(("i8", (c.PACKED_WORDS,)))
+        by_ply = {"score": "i2", "static": "i2", "leaf_static": "u1", "random_moves": "i2", "line_lengths": "u1"}
+        return position, {"starts": position, **by_ply, "lines": "i2"}
 
-    def _position_type(self) -> np.dtype[Any]:
-        return np.dtype(("i8", (c.PACKED_WORDS,)))
-
-    def _types(self) -> dict[str, Any]:
-        by_ply = {"scores": "i2", "leaf_is_static": "u1", "line_lengths": "u1", "moves": "i2"}
-        return {"starts": self._position, "lengths": "i4", **by_ply, "positions": self._position, **_TREE_TYPES}
-
-    def _columns(self, episodes: Sequence[Episode]) -> dict[str, Array]:
-        games = [episode.plies for episode in episodes if episode.plies is not None]
-        lines = np.concatenate([plies["pv"] for plies in games])
-        return {
-            "starts": np.array([plies["root"][0] for plies in games]),
-            "lengths": np.array([len(plies) for plies in games]),
-            "scores": np.concatenate([plies["score"] for plies in games]),
-            "leaf_is_static": np.concatenate([plies["leaf_static"] for plies in games]),
+    def _own_columns(self, games: Games) -> dict[str, Array]:
+        plies, lines = games.plies, games.plies["pv"]
+        return {name: plies[name] for name in ("score", "static", "leaf_static")} | {
+            "starts": plies["root"][np.cumsum(games.lengths) - games.lengths],
+            "random_moves": np.where(plies["is_random"], plies["move"], c.NO_MOVE),
             "line_lengths": np.count_nonzero(lines, axis=1),
-            "moves": lines[lines != c.NO_MOVE],
-        } | tree_columns(episodes)
+            "lines": lines[lines != c.NO_MOVE],
+        }
 
     def _require_positions(self, positions: Array) -> None:
         _require(are_legal_positions(positions), "an illegal position")
 
-    def _episodes(self, columns: dict[str, Array], weights: Weights) -> list[Episode]:
-        line_lengths = columns["line_lengths"]
-        self._require_rows(columns, len(columns["lengths"]), "starts")
-        self._require_rows(columns, columns["lengths"].sum(), "scores", "leaf_is_static", "line_lengths")
+    def _games(self, columns: dict[str, Array], **common: Any) -> Games:
+        lengths, line_lengths = columns["lengths"], columns["line_lengths"]
+        _require_rows(columns, len(lengths), "starts")
+        _require_rows(columns, lengths.sum(), "score", "static", "leaf_static", "random_moves", "line_lengths")
         _require(_within(line_lengths, 1, RECORDED_PV), "a line with no move, or with too many")
-        self._require_rows(columns, int(line_lengths.sum()), "moves")
+        _require_rows(columns, int(line_lengths.sum()), "lines")
         self._require_positions(columns["starts"])
 
-        all_plies = np.zeros(len(line_lengths), PLY)
-        all_plies["pv"][np.arange(RECORDED_PV) < line_lengths[:, None]] = columns["moves"]
-        all_plies["leaf_static"] = columns["leaf_is_static"] != 0
-        engine = self._engine = self._engine or Engine(weights, new_table(0), TRAINING)
-        engine.set_network(weights, TRAINING)
-        episodes = []
-        for start, rows, tree in zip(columns["starts"], slices(columns["lengths"]), trees_of(columns), strict=True):
-            plies = all_plies[rows]
-            engine.set_position(start.copy())
-            _require(engine.replay(plies), "an illegal move")
-            errors = np.abs(plies["score"].astype(int) - columns["scores"][rows]) * plies["leaf_static"]
-            is_true = errors[:: self._players].max() <= _CENTIPAWN_TOLERANCE
-            _require(is_true, "a score that is not the network's value of its leaf")
-            episodes.append(chess_episode(plies, chess_result(plies, engine.status()), tree, self._players))
-        return episodes
+        plies = np.zeros(len(line_lengths), PLY)
+        plies["pv"][np.arange(RECORDED_PV) < line_lengths[:, None]] = columns["lines"]
+        plies["move"] = np.where(columns["random_moves"], columns["random_moves"], plies["pv"][:, 0])
+        plies["score"], plies["static"] = columns["score"], columns["static"]
+        plies["leaf_static"] = columns["leaf_static"] != 0
+        statuses = follow_games(columns["starts"], lengths, plies)
+        _require(statuses is not None, "an illegal move")
+        results = chess_result(plies["side"][np.cumsum(lengths) - 1], statuses).astype(np.float32)
+        return complete_chess_plies(Games(plies=plies, results=results, **common), self._has_rival)

@@ -1,15 +1,17 @@
 """A learning rule from a user's file, and the checks on what it returns."""
 
 import functools
+import inspect
 import traceback
+from collections.abc import Callable
 
 import numpy as np
 
-from tdleaf.agents.episode import Episode, Samples
+from tdleaf.agents.experience import Episode, Episodes, Samples
 from tdleaf.agents.rules import RULES, Rule
 from tdleaf.config.settings import Config
 from tdleaf.engine.constants import EXACT, LOWER, UPPER
-from tdleaf.errors import InputError
+from tdleaf.errors import InputError, suggest
 from tdleaf.system import user_code
 
 _ROUNDING = 1e-4
@@ -36,15 +38,15 @@ def _fault(samples: object, episode: Episode) -> str | None:
     return None
 
 
-def _run_checked(name: str, rule: Rule, episode: Episode, config: Config) -> Samples:
+def _run_checked(name: str, rule: Callable[..., Samples], episode: Episode, config: Config) -> Samples:
     try:
-        samples = rule(episode, config)
+        samples = rule(episode, config, **config.rule_args)
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         place = frames[min(1, len(frames) - 1)]
         raise InputError(
             f"The rule {name} raised {type(error).__name__} in line {place.lineno}: {error}. "
-            "It is called as rule(episode, config)."
+            "It is called as rule(episode, config, **rule_args)."
         ) from error
     if fault := _fault(samples, episode):
         raise InputError(f"The rule {name} {fault}. See examples/own_rule.py.")
@@ -56,4 +58,20 @@ def load_rule(name: str) -> Rule:
     """A built-in rule, or a user's `FILE.py:NAME` whose results are checked."""
     if name in RULES:
         return RULES[name]
-    return functools.partial(_run_checked, name, user_code.load(name, "rule"))
+    rule = user_code.load(name, "rule")
+
+    def for_each_episode(episodes: Episodes, config: Config) -> Samples:
+        return Samples.joined([_run_checked(name, rule, episode, config) for episode in episodes])
+
+    return for_each_episode
+
+
+def check_arguments(config: Config) -> None:
+    """Raises InputError if `rule_args` names an argument that the user's rule does not take."""
+    rule = user_code.load(config.rule, "rule")
+    own = list(inspect.signature(rule).parameters.values())[2:] if callable(rule) else []
+    names = [parameter.name for parameter in own]
+    if not any(parameter.kind == parameter.VAR_KEYWORD for parameter in own):
+        for name in config.rule_args.keys() - names:
+            hint = suggest(name, names) if names else "It takes none."
+            raise InputError(f"The rule {config.rule} has no argument {name!r}. {hint}")

@@ -11,9 +11,8 @@ from typing import NoReturn
 
 from tdleaf.cli.commands import CLASSIC, COMMANDS, overview
 from tdleaf.cli.flags import Command
-from tdleaf.errors import Error, InputError, Stopped, suggest
+from tdleaf.errors import Error, InputError, Stopped, explained, suggest
 from tdleaf.system.console import start_logging
-from tdleaf.system.processes import set_title
 from tdleaf.version import __version__
 
 _log = logging.getLogger(__name__)
@@ -24,9 +23,6 @@ def _run(command: Command, words: Sequence[str]) -> int:
         print(command.help())
         return 0
     call = command.parse(words)
-    if token := call.given.get("token"):
-        set_title(" ".join(sys.orig_argv).replace(token, "***"))
-        _log.warning("This host's other users could see --token for a moment. Use TDLEAF_TOKEN or --token_file.")
     module, _, function = command.handler.partition(":")
     return getattr(importlib.import_module(f"tdleaf.cli.{module}"), function)(call) or 0
 
@@ -77,8 +73,7 @@ def _exit_after(words: Sequence[str], command: Command | None = None) -> NoRetur
     except BrokenPipeError:  # the reader has had enough
         os._exit(1)
     except OSError as error:
-        place = f"{error.filename}: " if error.filename else ""
-        _log.error("%s%s. Check the path, its permissions and the disk's space.", place, error.strerror or error)
+        _log.error("%s", explained(error))
         status = 1
     except ModuleNotFoundError as error:
         _log.error("This needs %s, which is not installed. Run `make install` or `pip install .`.", error.name)

@@ -14,26 +14,28 @@ def _settings(names: str) -> list[Flag]:
     return [SETTINGS[name] for name in names.split()]
 
 
-def _training(*first: Flag, but: str = "") -> dict[str, list[Flag]]:
+def _training(*first: Flag, but: Sequence[str] = ()) -> dict[str, list[Flag]]:
     """The flags of a command that trains, with its own `first`."""
     groups = {
-        "Common": [*first, *_settings("minutes positions init_from workers gpus game runs_dir"), _CONFIG],
+        "Common": [*first, *_settings("minutes positions init_from roll_back workers gpus game runs_dir"), _CONFIG],
         "The network": _settings(
-            "architecture hidden widen buckets king_buckets king_layout patterns piece_values factoriser"
+            "architecture hidden buckets king_buckets king_layout mirror patterns piece_values factoriser"
         ),
-        "Self-play": _settings("nodes depth max_plies adjudicate random_plies varied_starts start_positions seed"),
+        "Self-play": _settings(
+            "nodes depth max_plies adjudicate epsilon random_plies varied_starts start_positions seed"
+        ),
         "Learning": _settings(
-            "rule td_lambda root_targets optimizer loss learning_rate rate_schedule weight_decay replay batch_size "
-            "samples_per_position buffer_size average_updates"
+            "rule rule_args td_lambda root_targets optimizer loss learning_rate rate_schedule weight_decay replay "
+            "batch_size samples_per_position buffer_size average_updates"
         ),
         "The cluster": _settings(
             "gradients_per_update gradient_delay local_steps max_staleness mode trainers ps wait_seconds "
-            "allow_unprotected_ps"
+            "allow_unprotected_ps allow_unchecked_volunteers"
         ),
         "Several networks": _settings("population opponents tuning"),
         "Rating and records": _settings("testers suites engines engine_movetime_ms checkpoint_seconds job verbose"),
     }
-    return {title: [flag for flag in flags if flag.name != but] for title, flags in groups.items()}
+    return {title: [flag for flag in flags if flag.name not in but] for title, flags in groups.items()}
 
 
 def _games(text: str, default: int | None = None) -> Flag:
@@ -42,7 +44,6 @@ def _games(text: str, default: int | None = None) -> Flag:
 
 _CONFIG = Flag("config", str, "A TOML file of settings. Flags overrule it.")
 _TOKEN_FILE = Flag("token_file", str, "A file that holds the token or invitation. Without it, TDLEAF_TOKEN is used.")
-_TOKENS = [_TOKEN_FILE, Flag("token", str, "The token itself. Other users of this host can see it for a moment.")]
 _GAME = Flag("game", str, "The game. It is needed for your own game, and where no player tells it.")
 _RULE = Flag("rule", str, "The run's rule, if that is your own: FILE.py:NAME.")
 _JSON = Flag("json", bool, "Print the result as JSON.")
@@ -95,7 +96,7 @@ _SECTIONS = {
             "[RUN|HOST:PORT]",
             "Show how a run stands, or list the runs.",
             "demo",
-            [_JSON, _RUNS_DIR, *_TOKENS],
+            [_JSON, _RUNS_DIR, _TOKEN_FILE],
         ),
         _command(
             "report",
@@ -173,16 +174,16 @@ _SECTIONS = {
             _training(
                 Flag("listen", str, "The address and port to open.", "0.0.0.0:2222"),
                 Flag("new_token", bool, "Replace the run's token, so that the old one lets nobody in."),
-                *_TOKENS,
+                _TOKEN_FILE,
             ),
         ),
         _command(
-            "worker", "HOST:PORT", "Add this machine's cores to a run.", "192.168.1.20:2222", [*_WORKER, *_TOKENS]
+            "worker", "HOST:PORT", "Add this machine's cores to a run.", "192.168.1.20:2222", [*_WORKER, _TOKEN_FILE]
         ),
         _command(
             "invite",
-            "RUN NAME",
-            "Make a token with which a friend can only play for a run.",
+            "RUN [NAME]",
+            "Make a token with which a friend can only play, or list them.",
             "big Ada",
             [Flag("revoke", bool, "Withdraw this volunteer's token, also from a running chief."), _JSON, _RUNS_DIR],
         ),
@@ -191,16 +192,18 @@ _SECTIONS = {
             "HOST:PORT",
             "Add a trainer, for volunteers or replay mode.",
             "192.168.1.20:2222",
-            [SETTINGS["trainers"], *_JOINING, _RULE, *_TOKENS],
+            [SETTINGS["trainers"], *_JOINING, _RULE, _TOKEN_FILE],
         ),
         _command(
             "tester",
             "RUN|HOST:PORT",
             "Rate a live run, or a stopped run's checkpoints.",
             "demo",
-            [*_TESTER, _RUNS_DIR, *_TOKENS],
+            [*_TESTER, _RUNS_DIR, _TOKEN_FILE],
         ),
-        _command("doctor", "[HOST:PORT]", "Check this install, or each step of joining.", "192.168.1.20:2222", _TOKENS),
+        _command(
+            "doctor", "[HOST:PORT]", "Check this install, or each step of joining.", "192.168.1.20:2222", [_TOKEN_FILE]
+        ),
         _command(
             "deploy",
             "kubernetes|slurm [RUN]",
@@ -210,6 +213,7 @@ _SECTIONS = {
                 Flag("hosts", int, "Worker pods, or Slurm nodes.", 4, low=1, high=10_000),
                 Flag("cores", int, "Cores for each host.", 4, low=1, high=1024),
                 Flag("image", str, "Kubernetes: the image that the Dockerfile built.", "tdleaf:latest"),
+                but=["roll_back"],
             ),
         ),
     ),
@@ -238,21 +242,36 @@ _SECTIONS = {
                 _games("Games that rate each run's last network.", 200),
                 Flag("match_nodes", int, "Chess: nodes a move in those games.", 1000, low=1, high=10**8),
                 _JSON,
-                but="job",
+                but=["job", "roll_back"],
             ),
         ),
         _command(
             "selfplay",
             "PLAYER FILE",
-            "Add games to a .pgn file, or positions to a .txt file.",
+            "Add games to a .pgn file, or positions to a .bf or .txt file.",
             "default games.pgn --games 100",
             [
                 _games("Games to play.", 100),
                 Flag("nodes", int, "Nodes a move. The search finishes its iteration.", 5000, low=1, high=10**8),
                 Flag("max_plies", int, "Cut a game short after this many plies.", 600, low=2, high=10_000),
-                *_settings("random_plies varied_starts start_positions"),
+                *_settings("epsilon random_plies varied_starts start_positions"),
                 Flag("seed", int, "Makes the games repeatable. Without it, they are new each time.", low=0, high=2**62),
                 _CONCURRENCY,
+                _RUNS_DIR,
+            ],
+        ),
+        _command(
+            "distil",
+            "PLAYER OUT",
+            "Train a plain NNUE to give a player's values.",
+            "default plain.safetensors --hidden 384",
+            [
+                Flag("hidden", int, "Hidden units for each side's view.", 384, low=1, high=MAX_HIDDEN),
+                Flag("buckets", int, "Output buckets. Without it, 8, or with --nomirror 1.", low=1, high=MAX_BUCKETS),
+                *_settings("king_buckets king_layout mirror"),
+                Flag("minutes", float, "Train this long.", 5.0, low=1e-3, high=10**6),
+                _games("Games of the closing match against the teacher.", 200),
+                _FORCE,
                 _RUNS_DIR,
             ],
         ),
@@ -271,7 +290,11 @@ _SECTIONS = {
             [
                 Flag("hidden", int, "Hidden units for each side's view.", low=1, high=MAX_HIDDEN),
                 Flag("buckets", int, "Output buckets.", 1, low=1, high=MAX_BUCKETS),
-                Flag("king_layout", str, "The king bucket of files a to d of each rank, from the first: 32 numbers."),
+                Flag("king_layout", str, "The king bucket of each square from a1: 32 for files a to d, or all 64."),
+                Flag("mirror", bool, "The inputs are mirrored, or with --nomirror not. Most files show which."),
+                Flag("scales", str, "The integers that stand for 1, in the hidden and the output layer.", "255,64"),
+                Flag("output_order", str, "What the output weights are grouped by. Most files show that."),
+                Flag("positions", int, "What it has learned from, for a fork's schedules.", low=0, high=10**15),
                 _FORCE,
             ],
         ),

@@ -34,8 +34,8 @@ def token_of(call: Call) -> str | None:
 
     if "token_file" in call.given:
         return read_token(Path(call["token_file"]))
-    token = call.given.get("token", os.environ.get("TDLEAF_TOKEN") or None)
-    return None if token is None else checked_token(token)
+    token = os.environ.get("TDLEAF_TOKEN")
+    return checked_token(token) if token else None
 
 
 def classic_token(call: Call, addresses: Sequence[str]) -> str:
@@ -93,6 +93,12 @@ def output_path(text: str, *suffixes: str) -> Path:
     if path.suffix.lower() not in suffixes:
         raise InputError(f"{path} does not name a format that can be written. End it in {' or '.join(suffixes)}.")
     return path
+
+
+def check_replaceable(path: Path, call: Call, data: bytes = b"") -> None:
+    """A file is replaced only with --force, or by the same `data`."""
+    if path.exists() and not call["force"] and (path.stat().st_size != len(data) or path.read_bytes() != data):
+        raise InputError(f"{path} exists already. Give another name, or --force to replace it.")
 
 
 def print_json(value: Any) -> None:

@@ -2,22 +2,16 @@
 
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from tdleaf.cli.commands import SETTINGS
 from tdleaf.cli.common import print_json, settings_of
-from tdleaf.cli.flags import Call
+from tdleaf.cli.flags import Call, plain_value
+from tdleaf.comparison import run_study
 from tdleaf.errors import InputError, suggest
-from tdleaf.report.page import REPORT_FILE
-from tdleaf.report.study_page import study_charts, write_study_report
-from tdleaf.runs.lock import hold
-from tdleaf.study.plan import plan_study, store_plan
-from tdleaf.study.rating import rate_study
-from tdleaf.study.results import RESULTS_FILE, StudyResults
-from tdleaf.study.training import train_study
+from tdleaf.report.templates import REPORT_FILE
+from tdleaf.study.results import StudyResults
 from tdleaf.system.console import cpu_time, print_lines, table
-from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.system.processes import interrupt_on_stop_signals
 
 _log = logging.getLogger(__name__)
@@ -25,9 +19,11 @@ _TRUTHS = {"true": True, "1": True, "false": False, "0": False}
 
 
 def _value(name: str, text: str) -> Any:
-    flag = SETTINGS[name]
+    flag = SETTINGS[name.partition(".")[0]]
     if flag.kind is tuple:
         raise InputError(f"{name} is a list, and cannot be varied.")
+    if flag.kind is dict:
+        return plain_value(text)
     if flag.kind is not bool:
         return flag.value_of(text)
     if text.lower() not in _TRUTHS:
@@ -42,20 +38,12 @@ def _varied(given: Sequence[str]) -> dict[str, list[Any]]:
         name = name.strip().replace("-", "_")
         if not equals:
             raise InputError(f"--vary takes a setting and its values, such as td_lambda=0.5,0.9; not {text!r}.")
-        if name not in SETTINGS:
+        if name not in SETTINGS and not name.startswith("rule_args."):
             raise InputError(f"There is no setting {name!r}. {suggest(name, SETTINGS)}")
         if name in varied:
             raise InputError(f"{name} is varied twice. Give all its values at once.")
         varied[name] = [_value(name, value.strip()) for value in values.split(",")]
     return varied
-
-
-def _write_files(results: StudyResults, folder: Path) -> None:
-    write_whole(folder / RESULTS_FILE, json_bytes(results))
-    write_whole(folder / "results.csv", results.as_csv().encode())
-    for axis, chart in study_charts(results).items():
-        write_whole(folder / f"by-{axis}.svg", chart.svg())
-    write_study_report(results, folder / REPORT_FILE)
 
 
 def _lines(results: StudyResults) -> list[str]:
@@ -67,7 +55,7 @@ def _lines(results: StudyResults) -> list[str]:
             arm.last.positions,
             cpu_time(3600 * arm.last.core_hours),
         ]
-        for arm in sorted(results.arms, key=lambda arm: -arm.last.rating.elo)
+        for arm in results.ranked
     ]
     return [*table(["arm", "Elo [95%]", "each seed", "positions", "trained for"], rows), "", *results.findings()]
 
@@ -77,14 +65,11 @@ def run(call: Call) -> int:
     if both := [name for name in varied if name in call.given]:
         raise InputError(f"{both[0]} is both varied and given as --{both[0]}. Keep one.")
     learned, where = settings_of(call)
-    study = plan_study(call.arguments[0], learned | where, varied, call["seeds"])
     interrupt_on_stop_signals()
     try:
-        with hold(Path(study.folder.root)) as held:
-            store_plan(study)
-            train_study(study)
-            results = rate_study(study, call["games"], call["match_nodes"])
-            _write_files(results, held.path)
+        study, results = run_study(
+            call.arguments[0], learned | where, varied, call["seeds"], call["games"], call["match_nodes"]
+        )
     except KeyboardInterrupt:
         _log.warning("Stopped. The same command goes on from here.")
         return 1

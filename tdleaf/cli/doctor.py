@@ -15,7 +15,7 @@ from tdleaf.cluster.gate.sockets import Address
 from tdleaf.cluster.gate.tokens import own_token
 from tdleaf.engine.cache import cache_folder
 from tdleaf.errors import Error, InputError
-from tdleaf.gpu.requirements import check_card, find_cards
+from tdleaf.gpu.requirements import count_cards, usable_card
 from tdleaf.host.isolation import isolate
 from tdleaf.host.loopback_check import check_loopback
 from tdleaf.matches.players import bundled
@@ -51,12 +51,17 @@ def _check_training() -> None:
 def _report_cards() -> None:
     """A card is optional, so one that cannot be used is no failure."""
     try:
-        for index, card in enumerate(find_cards()):
-            check_card(card)
-            free = f"{card.free_bytes / 2**30:.1f} GB free"
-            _passed(f"card {index} is an {card.name}, with {free}; to train on it, add --gpus {index + 1}")
+        count = count_cards()
     except InputError as error:
         if shutil.which("nvidia-smi") or importlib.util.find_spec("cupy"):
+            print_lines([f"note    {error}"])
+        return
+    for index in range(count):
+        try:
+            card = usable_card(index)
+            free = f"{card.free_bytes / 2**30:.1f} GB free"
+            _passed(f"card {index} is an {card.name}, with {free}; to train on it, add --gpus {index + 1}")
+        except Error as error:
             print_lines([f"note    {error}"])
 
 

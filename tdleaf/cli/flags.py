@@ -1,5 +1,6 @@
 """A command's arguments and flags, parsed by absl."""
 
+import contextlib
 import dataclasses
 import math
 import re
@@ -22,7 +23,7 @@ _VALUE_NAMES = {
     "depth": "PLIES",
     "_dir": "FOLDER",
     **dict.fromkeys(("config", "_file", "openings", "pgn", "suites", "output", "start_positions"), "FILE"),
-    **{name: name.upper() for name in ("fen", "token", "image", "seed", "level", "rule", "game", "positions")},
+    **{name: name.upper() for name in ("fen", "image", "seed", "level", "rule", "game", "positions")},
     **dict.fromkeys(("architecture", "optimizer", "loss", "mode", "opponents", "job"), "NAME"),
     **dict.fromkeys(("delay", "staleness", "_updates"), "UPDATES"),
     "adjudicate_at": "CENTIPAWNS",
@@ -33,6 +34,11 @@ _VALUE_NAMES = {
     "sprt": "ELO0,ELO1",
     "anchor": "PLAYER=ELO",
     "vary": "SETTING=A,B",
+    "rule_args": "NAME=VALUE",
+    "roll_back": "UPDATE",
+    "epsilon": "CHANCE",
+    "scales": "QA,QB",
+    "output_order": "bucket|unit",
     "layout": "B,B,...",
     "hidden": "UNITS",
     "nodes": "NODES",
@@ -43,9 +49,24 @@ _VALUE_NAMES = {
 }
 
 
+def plain_value(text: str) -> Any:
+    """A number, true or false if the text reads as one, and otherwise the text."""
+    for kind in (int, float):
+        with contextlib.suppress(ValueError):
+            return kind(text)
+    return {"true": True, "false": False}.get(text.lower(), text)
+
+
+def _named_values(flag: str, given: Sequence[str]) -> dict[str, Any]:
+    pairs = [pair.partition("=") for text in given for pair in re.split(r",\s*(?=\w+=)", text)]
+    if lacking := [name for name, equals, _ in pairs if not equals]:
+        raise InputError(f"--{flag} takes NAME=VALUE, such as margin=0.2; not {lacking[0]!r}.")
+    return {name.strip(): plain_value(value.strip()) for name, _, value in pairs}
+
+
 @dataclass(frozen=True)
 class Flag:
-    """A flag of kind `tuple` may be repeated. One that `takes_odds` has one value or two, and gives a pair."""
+    """A `tuple` or a `dict` may be repeated. A flag that `takes_odds` has one value or two, and gives a pair."""
 
     name: str
     kind: type
@@ -60,7 +81,8 @@ class Flag:
     def of_setting(cls, field: dataclasses.Field[Any]) -> "Flag":
         about = field.metadata
         choices = f" One of: {', '.join(about['choices'])}." if about["choices"] else ""
-        return cls(field.name, about["kind"], about["help"] + choices, field.default, takes_inf=about["endless"])
+        default = None if field.default is dataclasses.MISSING else field.default
+        return cls(field.name, about["kind"], about["help"] + choices, default, takes_inf=about["endless"])
 
     @property
     def spelling(self) -> str:
@@ -79,10 +101,13 @@ class Flag:
         return f"{self.help} Default: {self.default}."
 
     def define(self, values: absl_flags.FlagValues) -> None:
-        definers: dict[type, Any] = {bool: absl_flags.DEFINE_boolean, tuple: absl_flags.DEFINE_multi_string}
+        repeated = absl_flags.DEFINE_multi_string
+        definers: dict[type, Any] = {tuple: repeated, dict: repeated, bool: absl_flags.DEFINE_boolean}
         definers.get(self.kind, absl_flags.DEFINE_string)(self.name, None, self.help, flag_values=values)
 
     def value_of(self, given: Any) -> Any:
+        if self.kind is dict:
+            return _named_values(self.name, given)
         if not self.takes_odds:
             return self._one_value(given)
         values = [self._one_value(part.strip()) for part in given.split(",")]

@@ -57,7 +57,7 @@ def pgn_saver(call: Call) -> Iterator[Callable[[Pair], None]]:
         yield lambda pair: add(pair.pgn)
 
 
-def _score_line(result: MatchResult) -> str:
+def score_line(result: MatchResult) -> str:
     score, elo = result.score, result.score.elo()
     figure = elo.text() if elo else f"no Elo, as {score.why_no_elo()}"
     return f"{score.games} games: +{score.wins} ={score.draws} -{score.losses}, {figure}"
@@ -69,7 +69,7 @@ def _ratio_text(result: MatchResult) -> str:
 
 
 def _progress_line(result: MatchResult) -> str:
-    return f"{_score_line(result)}, {_ratio_text(result)}" if result.sprt else _score_line(result)
+    return f"{score_line(result)}, {_ratio_text(result)}" if result.sprt else score_line(result)
 
 
 def _lines(result: MatchResult) -> list[str]:
@@ -77,7 +77,7 @@ def _lines(result: MatchResult) -> list[str]:
     names = [player.name for player in match.players]
     if match.paces[0] != match.paces[1]:
         names = [f"{name} ({pace})" for name, pace in zip(names, match.paces, strict=True)]
-    lines = [" against ".join(names), _score_line(result)]
+    lines = [" against ".join(names), score_line(result)]
     lines.append("Pairs by points (0, ½, 1, 1½, 2): " + ", ".join(map(str, result.score.pairs)))
     if book.size:
         lines.append(f"Openings: {book.size:,} read, {book.skipped:,} skipped")

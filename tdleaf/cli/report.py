@@ -3,8 +3,9 @@
 from tdleaf.cli.common import output_path
 from tdleaf.cli.flags import Call
 from tdleaf.errors import InputError
-from tdleaf.report.page import REPORT_FILE, write_report
+from tdleaf.report.page import write_report
 from tdleaf.report.study_page import write_study_report
+from tdleaf.report.templates import REPORT_FILE
 from tdleaf.runs.folder import RunFolder
 from tdleaf.study.results import find_results
 from tdleaf.system.console import print_lines

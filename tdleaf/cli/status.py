@@ -87,7 +87,7 @@ def status_lines(found: RunStatus) -> list[str]:
         f"{found.game}, {_state(found)}, {status.effort_text}",
         *gain_lines(status),
         *standing_lines(status, found.game),
-        *([f"The replay buffer is refilling: {status.buffer_fill:.0%} full."] if status.buffer_fill < 1 else []),
+        *([f"The replay buffer is refilling: {status.refill_text}."] if status.buffer_fill < 1 else []),
         *(f"Against {name}: {score.text()}" for name, score in status.engines.items()),
         "",
     ]

@@ -12,7 +12,7 @@ from tdleaf.envs.chess.game import ending
 from tdleaf.envs.chess.notation import IllegalMove, move_text, parse_move
 from tdleaf.envs.game import Game, sign
 from tdleaf.errors import InputError
-from tdleaf.search.score_scale import ScoreScale
+from tdleaf.search.score_scale import shown_centipawns
 from tdleaf.search.searcher import Limit, Searcher, SearchResult
 from tdleaf.system.console import plain_console, printable
 
@@ -22,13 +22,14 @@ _COMMANDS = "undo, hint, score, moves, resign or quit"
 def _score_text(searcher: Searcher, state: Any, found: SearchResult, for_mover: bool) -> str:
     """From the person's side."""
     side = 1 if for_mover else -1
+    if not found.has_score:
+        return "none given"
     if found.mate is not None:
         return f"you {'mate' if side * found.mate > 0 else 'are mated'} in {abs(found.mate)}"
     if not isinstance(state, chess.Board):
         return f"{side * found.value:+.2f} for you"
-    pawn = getattr(searcher, "pawn", None)  # an outside engine's scores stand as they are
-    centipawns = ScoreScale(pawn, state).normalised(found.centipawns) if pawn else found.centipawns
-    return f"{side * centipawns / 100:+.2f} for you"
+    pawn = getattr(searcher, "pawn", None)
+    return f"{side * shown_centipawns(found.centipawns, state, pawn) / 100:+.2f} for you"
 
 
 class TerminalGame:
@@ -63,7 +64,7 @@ class TerminalGame:
     def _parse(self, text: str) -> Any:
         state = self.states[-1]
         if not isinstance(state, chess.Board):
-            moves = {str(move): move for move in self._game.moves(state)}
+            moves = {move_text(state, move): move for move in self._game.moves(state)}
             if text not in moves:
                 raise InputError(f"{text[:40]!r} is not a legal move")
             return moves[text]

@@ -1,24 +1,30 @@
 """`train`: the cluster on one machine. `chief` is the same, with a gate."""
 
+import dataclasses
 import logging
+import math
 import shlex
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from tdleaf.agents.game_kinds import kind_of
+from tdleaf.agents.schedule import for_new_run
 from tdleaf.cli.common import settings_of
 from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.server import GateConfig
 from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.cluster.start import Start
-from tdleaf.config.settings import DEFAULT_GAME, Launch
+from tdleaf.config.settings import DEFAULT_GAME, Config, Launch
 from tdleaf.errors import Error
 from tdleaf.gpu.requirements import check_cards
 from tdleaf.host.claim import claim
 from tdleaf.host.launch import lead
 from tdleaf.host.roles import workers_text
 from tdleaf.ratings.verdict import gain_lines, standing_lines
+from tdleaf.report.live import keep_reporting, write_first_page
+from tdleaf.report.page import write_report
+from tdleaf.report.templates import REPORT_FILE
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.status import Status
 from tdleaf.runs.stored_status import stored_status
@@ -42,24 +48,22 @@ def train(call: Call, open_gate: Callable[[Start], GateConfig] | None = None, **
     interrupt_on_stop_signals()
     with claim(folder) as claimed:
         start = Start.of(claimed.held, folder, learned, launch, listens=open_gate is not None)
+        write_first_page(start.held)
         gate = open_gate(start) if open_gate else None
         _log.info("Training %s in %s, with %s here.", start.run.config.game, folder.place, workers_text(launch))
+        _log.info("To watch it learn, open %s", start.held.place / REPORT_FILE)
+        cores = max(min(start.workers, usable_cores()), 1)
         with claimed.supervised(launch.wait_seconds) as supervisor:
-            if status := lead(start, supervisor, gate, partial(_keep_reporting, start)):
+            if status := lead(
+                start, supervisor, gate, partial(keep_reporting, start.held, start.run.config.game, cores)
+            ):
                 return status
             has_report = _write_report(start)
         print_if_heard(_farewell(start, folder, has_report))
     return 0
 
 
-def _keep_reporting(start: Start) -> None:
-    from tdleaf.report.live import keep_reporting
-
-    keep_reporting(start.held, start.run.config.game, cores=max(min(start.workers, usable_cores()), 1))
-
-
 def _write_report(start: Start) -> bool:
-    from tdleaf.report.page import REPORT_FILE, write_report
 
     try:
         write_report([start.held.run], start.held.path / REPORT_FILE, start.run.config.game)
@@ -81,6 +85,16 @@ def _verdict(start: Start, status: Status) -> list[str]:
     return lines
 
 
+def _growth_flags(config: Config, launch: Launch) -> list[str]:
+    """For a fork, if a run without a limit would get a wider network than this one."""
+    night = dataclasses.replace(launch, minutes=math.inf, positions=None)
+    long = for_new_run(Config(game=config.game, mode=config.mode), night.planned_positions())
+    if config.game != DEFAULT_GAME or (long.hidden or 0) <= (config.hidden or 0):
+        return []
+    architecture = [] if config.architecture == "nnue" else ["--architecture", str(long.architecture)]
+    return [*architecture, "--hidden", str(long.hidden)]
+
+
 def _farewell(start: Start, folder: RunFolder, has_report: bool) -> list[str]:
     status, launch = stored_status(start.held.run).status, start.launch
     elsewhere = [] if launch.runs_dir == Launch.runs_dir else ["--runs_dir", launch.runs_dir]
@@ -92,6 +106,9 @@ def _farewell(start: Start, folder: RunFolder, has_report: bool) -> list[str]:
             ["tdleaf", "train", folder.name, *elsewhere, *cards, "--minutes", str(minutes)]
         ),
     }
+    if growth := _growth_flags(start.run.config, start.launch):
+        fork = ["tdleaf", "train", f"{folder.name}-long", *elsewhere, "--init_from", start.player]
+        suggestions["Grow it overnight:"] = shlex.join([*fork, *growth, "--minutes", "inf"])
     if has_report:
         suggestions["Open the report:"] = f"{folder.place}/report.html"
     if start.run.config.game == DEFAULT_GAME:

@@ -4,7 +4,7 @@ import collections
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -16,7 +16,7 @@ from tdleaf.ratings.jobs import RatingResult
 from tdleaf.runs.status import Status
 from tdleaf.system.user_code import source_digest
 
-PROTOCOL_VERSION = 3
+PROTOCOL_VERSION = 4
 MAX_LEASES = 256  # for each network
 PLAYING_ROLES, LEARNING_ROLES = ("worker", "rollout", "gpu"), ("worker", "trainer", "gpu")
 ROLE_NAMES = {"rollout": "worker", "gpu": "GPU worker"}  # where users know a role by another name
@@ -41,6 +41,26 @@ class Outcome(enum.IntEnum):
     REPEATED = 4  # sent again after a lost reply
     CLOSED = 5  # the run has reached its limit
     FULL = 6  # the queue of episodes has no room
+
+
+class Header(NamedTuple):
+    """What a push, a count or a message of episodes says of itself. The amounts to add to the counters follow it."""
+
+    id: Any
+    update: Any  # the network's, when the sender last saw it
+    generation: Any
+    lease: Any
+    is_sum_of_steps: Any
+
+
+@dataclass(frozen=True, kw_only=True)
+class Queued:
+    """Games on their way to a trainer. `update` and `generation` are those of the weights that played them."""
+
+    transcript: bytes
+    update: int
+    generation: int
+    source: str  # the id of the guest who sent them
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +131,7 @@ class Orders:
     group: int = 1  # pushes that make one update
     beat_seconds: float = 1
     tuned: dict[str, Tuned] = field(default_factory=dict)
+    set_aside: Sequence[str] = ()  # the guests whose games are not to be learned from
     closing: bool = False  # training is over, and the last ratings are wanted at once
     finished: bool = False
 
@@ -135,13 +156,15 @@ class Heartbeat:
     is_local: bool
     clock: float
     totals: Totals
-    cores: float = 1  # less than 1 if its host has more learners than cores
+    cores: float = 1  # less than 1 if its host has more learners than cores, or if a rollout worker sends little
+    silent_seconds: float = 0  # of a rollout worker: since it last sent games
     buffer_fill: float = 1
     delay_seconds: float = 0  # its slowest recent call to the ps, by which its next heartbeat may be late
     ticket: str | None = None  # of an idle tester; each earns one rating job
     result: RatingResult | None = None
     guests: Sequence["Heartbeat"] = ()  # the reception reports for its rollout workers
     credits: dict[str, int] = field(default_factory=dict)  # by volunteer: the positions that it has accepted so far
+    set_aside: Sequence[str] = ()  # the guests whom the reception has caught
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -171,7 +194,8 @@ class ChiefState:
     status: Status | None = None
     credits: dict[str, dict[str, int]] = field(default_factory=dict)  # from the checkpoint, and from each reception
     host_positions: dict[str, int] = field(default_factory=dict)  # by launch id
-    rollout_workers: int = 0
+    set_aside: list[str] = field(default_factory=list)  # guests who were caught, or whose invitation was withdrawn
+    rollout_cores: float = 0
     hangs: int = 0  # times that the ps has stopped answering
     finished: bool = False
 

@@ -1,5 +1,6 @@
 """One launch of a run: from a `train` or `chief` command to its end."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,6 +13,9 @@ from tdleaf.runs.lock import HeldFolder
 from tdleaf.runs.opening import open_run, store_run
 from tdleaf.runs.players import names_a_run
 from tdleaf.system.processes import usable_cores
+from tdleaf.system.user_code import is_user_code
+
+_log = logging.getLogger(__name__)
 
 _TESTER_SHARE = 0.05  # of the workers' cores; with its start and its last rating it stays under a tenth
 
@@ -27,14 +31,25 @@ class Start:
     changes: dict[str, Any]  # the settings that differ from the last launch's
     start_positions: bytes
     rating_runner: RatingRunner
+    can_check_games: bool  # by playing them again
 
     @classmethod
     def of(
         cls, held: HeldFolder, folder: RunFolder, given: Mapping[str, Any], launch: Launch, listens: bool
     ) -> "Start":
+        from tdleaf.cluster.rollouts.referee import can_be_played_again
+
         opened = open_run(held, folder, given, launch, listens)
         config = opened.description.config
         runner, versions = RatingRunner.for_launch(config.game, launch), CodeVersions.of(config.game, config.rule)
+        can_check_games = not (listens and is_user_code(config.game)) or can_be_played_again(config)
+        if not can_check_games:
+            _log.warning(
+                "%s gave other games from the same seed in a new process, so volunteers' games cannot be checked. %s "
+                "To mend that, make the game's methods free of chance, and of the order of sets.",
+                config.game,
+                "They are taken on trust." if launch.allow_unchecked_volunteers else "Volunteers are refused.",
+            )
         store_run(held.path, opened)
         has_plain_name = launch.runs_dir == Launch.runs_dir and names_a_run(folder.name, Launch.runs_dir)
         return cls(
@@ -45,6 +60,7 @@ class Start:
             changes=opened.changes,
             start_positions=opened.start_positions,
             rating_runner=runner,
+            can_check_games=can_check_games,
         )
 
     @property

@@ -1,26 +1,31 @@
 """Settings. `Config` is what is learned: it is saved with a run and served to workers. `Launch` is where it runs."""
 
 import dataclasses
-import functools
 import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
-import msgspec
-
 from tdleaf.errors import InputError, suggest
 from tdleaf.system.processes import usable_cores
-from tdleaf.system.user_code import is_user_code, name_of
+from tdleaf.system.user_code import is_user_code, name_of, same_name
 
 MAX_POPULATION = 64
 DEFAULT_MINUTES = 10
 DEFAULT_GAME = "chess"
 _SEARCH_LIMITS = {"nodes", "depth"}
-_KINDS = {int: "a whole number", float: "a number", bool: "true or false", str: "text", tuple: "a list"}
+_KINDS = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    tuple: "a list",
+    dict: "a table",
+}
 _NO_LIMIT = 10**15
 _POSITIONS_PER_WORKER_MINUTE = 600_000
+_MINUTES_WITHOUT_LIMIT = 720  # a launch that goes on until it is stopped counts as a night
 
 
 def _setting(default: Any, text: str, low: float = 0, high: float = _NO_LIMIT, **details: Any) -> Any:
@@ -40,29 +45,47 @@ def _setting(default: Any, text: str, low: float = 0, high: float = _NO_LIMIT, *
         "endless": False,
         "user_code": False,
     }
-    return dataclasses.field(default=default, metadata=usual | {"help": text, "low": low, "high": high} | details)
+    about = usual | {"help": text, "low": low, "high": high} | details
+    if default == {}:
+        return dataclasses.field(default_factory=dict, metadata=about, hash=False)
+    return dataclasses.field(default=default, metadata=about)
 
 
-@functools.cache
-def _checked_type(kind: type, low: float, high: float) -> Any:
-    return Annotated[kind, msgspec.Meta(ge=low, le=high)] if kind in (int, float) else kind
+def converted(name: str, value: Any, kind: type, low: float = 0, high: float = _NO_LIMIT) -> Any:
+    """The value as a `kind`. A NumPy scalar, a path, or 1e6 for a whole number is converted."""
+    is_number = kind in (int, float)
+    if type(value) is kind and (not is_number or low <= value <= high):  # type: ignore[operator]
+        return value
+    import msgspec  # only now, so that a card can be checked on a machine with few packages
+
+    plain = os.fspath(value) if isinstance(value, os.PathLike) else getattr(value, "tolist", lambda: value)()
+    try:
+        return msgspec.convert(
+            plain, Annotated[kind, msgspec.Meta(ge=low, le=high)] if is_number else kind, strict=False
+        )
+    except msgspec.ValidationError as error:
+        span = f" of at least {low:,}" if high == _NO_LIMIT else f" from {low:,} to {high:,}"
+        raise InputError(f"{name} must be {_KINDS[kind]}{span if is_number else ''}, not {value!r}.") from error
+
+
+def _checked_argument(name: Any, value: Any) -> Any:
+    """A run stores its rule's arguments as JSON, so they are plain values."""
+    value = getattr(value, "tolist", lambda: value)()
+    is_plain = isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value))
+    if not (isinstance(name, str) and name.isidentifier() and is_plain):
+        raise InputError(f"Each of rule_args is a name with a number, text, true or false; not {name!r} = {value!r}.")
+    return value
 
 
 def _checked(field: dataclasses.Field[Any], value: Any) -> Any:
-    """The value as the setting's own type. A NumPy scalar, a path, or 1e6 for a whole number is converted."""
     about = field.metadata
-    kind, low, high = about["kind"], about["low"], about["high"]
     if (value is None and field.default is None) or (about["endless"] and value == math.inf):
         return value
     if field.name in ("game", "rule") and callable(value):
         value = name_of(value, field.name)
-    plain = os.fspath(value) if isinstance(value, os.PathLike) else getattr(value, "tolist", lambda: value)()
-    try:
-        value = msgspec.convert(plain, _checked_type(kind, low, high), strict=False)
-    except msgspec.ValidationError as error:
-        span = f" of at least {low:,}" if high == _NO_LIMIT else f" from {low:,} to {high:,}"
-        wanted = _KINDS[kind] + (span if kind in (int, float) else "")
-        raise InputError(f"Setting {field.name} must be {wanted}, not {value!r}.") from error
+    value = converted(f"Setting {field.name}", value, about["kind"], about["low"], about["high"])
+    if field.name == "rule_args":
+        return {name: _checked_argument(name, own) for name, own in value.items()}
     if about["choices"] and value not in about["choices"] and not (about["user_code"] and is_user_code(value)):
         own = " Your own is named FILE.py:NAME." if about["user_code"] else ""
         raise InputError(f"Setting {field.name} cannot be {value!r}. {suggest(value, about['choices'])}{own}")
@@ -78,7 +101,9 @@ def _check_fields(settings: Any) -> None:
 class Config:
     """What a run learns, and how. A setting left at None is chosen to suit the game and the data seen."""
 
-    game: str = _setting(DEFAULT_GAME, "chess, tictactoe, connect4, or module:Class for your own.", scope="run")
+    game: str = _setting(
+        DEFAULT_GAME, "chess, tictactoe, connect4, openspiel:NAME, or module:Class for your own.", scope="run"
+    )
     seed: int = _setting(0, "The seed of the first weights and of every game.", high=2**63 - 1)
     architecture: str | None = _setting(
         None,
@@ -88,19 +113,14 @@ class Config:
         unstored="two-view-screlu",
     )
     hidden: int | None = _setting(None, "Hidden units for each side's view.", 1, 1536, kind=int, scope="run")
-    widen: bool | None = _setting(
-        None,
-        "At each launch, widen the network to suit the data. Giving hidden turns this off.",
-        kind=bool,
-        unstored=False,
-    )
     buckets: int | None = _setting(None, "Output buckets, chosen by piece count.", 1, 16, kind=int, scope="run")
     king_buckets: int | None = _setting(
         None, "For nnue: sets of input weights, chosen by the king's square.", 1, 32, kind=int, scope="run"
     )
     king_layout: str = _setting(
-        "", "For nnue: the king bucket of each square on files a to d, as 32 numbers with commas.", scope="run"
+        "", "For nnue: the king bucket of each square, with commas: 32 for files a to d, or all 64.", scope="run"
     )
+    mirror: bool = _setting(True, "For nnue: mirror each side's view, to put its king on files a to d.", scope="run")
     patterns: bool = _setting(True, "Chess: also weigh counts of mobility, pawn structure and threats.", scope="run")
     piece_values: bool = _setting(True, "Start from the usual piece values, not from nothing.", scope="run")
     factoriser: bool = _setting(True, "Train extra parameters that similar weights share.", scope="run")
@@ -112,6 +132,7 @@ class Config:
         user_code=True,
         scope="network",
     )
+    rule_args: Mapping[str, Any] = _setting({}, "A keyword argument of your own rule. May be repeated.")
     td_lambda: float = _setting(0.7, "λ: how far back a TD error reaches.", high=1, scope="network")
     root_targets: bool = _setting(True, "With td_leaf, also train on quiet root positions.", scope="network")
     nodes: int | None = _setting(
@@ -120,6 +141,7 @@ class Config:
     depth: int | None = _setting(None, "Search to this depth, in place of nodes.", 1, 64, kind=int, scope="network")
     max_plies: int = _setting(200, "The most plies in an episode.", 2, 10_000)
     adjudicate: bool = _setting(True, "Chess: end most games early, once they are decided or long.")
+    epsilon: float = _setting(0.0, "The chance of a random move, at each ply.", high=1, scope="network")
     random_plies: int = _setting(8, "About how many random plies open an episode.", high=100)
     varied_starts: float = _setting(0.3, "Chess: the share of games that start as endings, odds or Chess960.", high=1)
     start_positions: str = _setting("", "Chess: a PGN or EPD file to start episodes from.")
@@ -157,8 +179,19 @@ class Config:
     opponents: str = _setting("self", "Whom a network plays in training.", choices=("self", "peers"))
     tuning: bool = _setting(True, "In a population, let clearly weaker networks copy stronger ones.")
 
+    def __new__(cls, *unnamed: Any, **settings: Any) -> "Config":
+        if unnamed:
+            raise InputError("Config takes its settings by name, as in Config(td_lambda=0.7).")
+        for name in settings.keys() - cls.__dataclass_fields__.keys():
+            if name in Launch.__dataclass_fields__:
+                raise InputError(f"A run does not store {name}, so Config does not take it. Give it to train().")
+            raise InputError(f"There is no setting {name!r}. {suggest(name, cls.__dataclass_fields__)}")
+        return super().__new__(cls)
+
     def __post_init__(self) -> None:
         _check_fields(self)
+        if self.rule_args and not is_user_code(self.rule):
+            raise InputError(f"The rule {self.rule} takes no rule_args. They are for a rule of your own, FILE.py:NAME.")
         if self.nodes and self.depth:
             raise InputError("Settings nodes and depth are both given. Keep one.")
         if self.game != DEFAULT_GAME and (self.nodes or self.start_positions):
@@ -215,9 +248,11 @@ class Config:
         return self.for_network(self.networks[index] if self.networks else {})
 
     def changed(self, changes: Mapping[str, Any]) -> "Config":
-        """A copy with `changes`. Nodes and depth replace each other."""
+        """A copy with `changes`. Nodes and depth replace each other. A rule keeps the arguments that are not given."""
         cleared: dict[str, Any] = {"nodes": None, "depth": None} if changes.get("nodes") or changes.get("depth") else {}
-        return dataclasses.replace(self, **(cleared | dict(changes)))
+        kept = dict(self.rule_args) if "rule" not in changes or same_name(changes["rule"], self.rule) else {}
+        arguments: dict[str, Any] = {"rule_args": kept | dict(changes.get("rule_args", {}))}
+        return dataclasses.replace(self, **(cleared | dict(changes) | arguments))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -235,6 +270,7 @@ class Launch:
     positions: int | None = _setting(None, "Stop after this many more positions of self-play.", 1, kind=int)
     job: str = _setting("", "Launches with the same job share one limit, so a restart gets only the rest.")
     init_from: str = _setting("", "The player that a new run begins as.")
+    roll_back: int | None = _setting(None, "Go on from this earlier checkpoint. Later ones are kept aside.", kind=int)
     workers: int | None = _setting(
         None, "Self-play processes here. Without it, one for each free core.", 0, 1024, kind=int
     )
@@ -253,20 +289,23 @@ class Launch:
     checkpoint_seconds: float = _setting(30.0, "Time between checkpoints.", 0.1)
     wait_seconds: float = _setting(600.0, "Give up after waiting this long. With inf, never give up.", 1, endless=True)
     allow_unprotected_ps: bool = _setting(False, "Train even if this system cannot keep other users from the ps.")
+    allow_unchecked_volunteers: bool = _setting(False, "Take volunteers even if their games cannot be played again.")
     verbose: bool = _setting(False, "Print each episode's number, update and reward.")
 
     def __post_init__(self) -> None:
         _check_fields(self)
         if not all(isinstance(each, str) for each in (*self.suites, *self.engines)):
             raise InputError("Settings suites and engines must be lists of text.")
+        if self.job and self.roll_back is not None:
+            raise InputError("A job that is restarted would roll back again. Give roll_back to a launch of its own.")
         if self.minutes is None and self.positions is None:
             object.__setattr__(self, "minutes", float(DEFAULT_MINUTES))
 
     def planned_positions(self) -> float:
-        """Roughly how many this host's workers will play. It is 0 for a launch that goes on until it is stopped."""
-        by_time = (self.minutes or math.inf) * max(self.worker_count(), 1) * _POSITIONS_PER_WORKER_MINUTE
-        planned = min(by_time, self.positions or math.inf)
-        return planned if math.isfinite(planned) else 0
+        """Roughly how many this host's workers will play."""
+        per_minute = max(self.worker_count(), 1) * _POSITIONS_PER_WORKER_MINUTE
+        planned = min((self.minutes or math.inf) * per_minute, self.positions or math.inf)
+        return planned if math.isfinite(planned) else _MINUTES_WITHOUT_LIMIT * per_minute
 
     def worker_count(self) -> int:
         return free_cores(usable_cores(), self.gpus) if self.workers is None else self.workers
@@ -278,9 +317,10 @@ def free_cores(cores: int, gpus: int) -> int:
 
 
 def overruled(settings: Mapping[str, Any], by: Mapping[str, Any]) -> dict[str, Any]:
-    """Given settings, with others over them. Nodes and depth replace each other."""
+    """Given settings, with others over them. Nodes and depth replace each other, and a rule's arguments are merged."""
     replaced = _SEARCH_LIMITS if by.keys() & _SEARCH_LIMITS else set()
-    return {name: value for name, value in settings.items() if name not in replaced} | dict(by)
+    merged = {name: value for name, value in settings.items() if name not in replaced} | dict(by)
+    return merged | ({"rule_args": settings.get("rule_args", {}) | by["rule_args"]} if "rule_args" in by else {})
 
 
 def names_in_scope(scope: str) -> list[str]:

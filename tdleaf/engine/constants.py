@@ -4,6 +4,7 @@ WHITE, BLACK = 0, 1
 PAWN, KNIGHT, BISHOP, ROOK, QUEEN, KING, NO_KIND = range(7)
 EMPTY = 2 * NO_KIND  # a piece is 2 * kind + colour
 NO_SQUARE = 64  # squares run a1, b1, ... h8
+KINGSIDE = 4  # this bit of a square is set on files e to h
 
 # A move is origin | target << 6 | flag << 12. Flags KNIGHT to QUEEN are promotions.
 # The target of castling is the rook's square, which serves Chess960 as well.
@@ -17,6 +18,7 @@ PACKED_WORDS = 4
 EN_PASSANT_SHIFT, HALFMOVES_SHIFT, CASTLING_SHIFT = 16, 24, 40
 
 FEATURES = 768
+MAX_FEATURES = 1 << 14  # of another game
 PATTERNS = 64
 MAX_PIECES = 32
 MAX_HIDDEN = 1536

@@ -18,6 +18,7 @@ from tdleaf.engine.simd import FLOAT_LANES, clipped, float_plus, float_times, lo
 _Floats = Annotated[Any, numba.float32[::1]]
 _Rows = Annotated[Any, numba.float32[:, ::1]]
 _Lists = Annotated[Any, numba.int16[:, ::1]]
+_Numbers = Annotated[Any, numba.int64[::1]]
 
 
 @inline
@@ -63,9 +64,48 @@ def _scatter(rows: _Rows, linear: _Floats, lists: _Lists, units: _Rows, slopes: 
                 store(rows, offset, float_plus(by_sums, load(rows, offset)))
 
 
+@entry_point
+def _pad_lists(features: _Numbers, lengths: _Numbers, feature_count: int, lists: _Lists) -> int:
+    """Cuts `features` into the rows of `lists`. Returns the first row that is too long or out of range, or -1."""
+    start = 0
+    for index in range(len(lists)):
+        if lengths[index] > lists.shape[1]:
+            return index
+        for place in range(lists.shape[1]):
+            lists[index, place] = NO_FEATURE
+        for place in range(lengths[index]):
+            if not 0 <= features[start + place] < feature_count:
+                return index
+            lists[index, place] = features[start + place]
+        start += lengths[index]
+    return -1
+
+
+@entry_point
+def _weigh(
+    units: _Rows, terms: _Floats, lists: _Lists, buckets: _Numbers, outputs: _Rows, biases: _Floats, logits: _Floats
+) -> None:
+    """An output layer over both views. Its sums have a fixed order, and so are the same on any CPU."""
+    for index in range(len(logits)):
+        bucket = buckets[_length(lists, 2 * index)]
+        logit = biases[bucket] + (terms[2 * index] - terms[2 * index + 1]) / np.float32(2)
+        for view in range(2):
+            for unit in range(outputs.shape[1]):
+                logit += units[2 * index + view, unit] * outputs[2 * bucket + view, unit]
+        logits[index] = logit
+
+
 @functools.cache
 def prepare() -> None:
     build_entry_points(sys.modules[__name__])
+
+
+def padded_lists(lists: list[Any], width: int, feature_count: int) -> tuple[Array, int]:
+    """Lists of features as rows of a `width`, and the index of the first list that does not fit, or -1."""
+    prepare()
+    rows = np.empty((len(lists), width), np.int16)
+    features = np.concatenate(lists or [[]], dtype=np.int64, casting="unsafe")
+    return rows, _pad_lists(features, np.array([len(each) for each in lists], np.int64), feature_count, rows)
 
 
 def _matrix(height: int, width: int) -> Array:
@@ -99,6 +139,16 @@ class EmbeddingLayer:
         self._lists, terms = np.ascontiguousarray(lists).reshape(views, -1), np.empty(views, np.float32)
         _gather(self._rows, self._linear, self._lists, self._outputs, self._slopes, terms)
         return self._outputs[:, : self._units].reshape(len(lists), -1), (terms[0::2] - terms[1::2]) / 2
+
+    def logits(self, lists: Array, buckets: Array, outputs: Array, biases: Array) -> Array:
+        """The layer and an output layer together, for a search. `buckets` are by the number of active features."""
+        views = 2 * len(lists)
+        if len(self._outputs) < views:
+            self._outputs, self._slopes = _matrix(views, self._width), _matrix(views, self._width)
+        lists, terms, logits = lists.reshape(views, -1), np.empty(views, np.float32), np.empty(len(lists), np.float32)
+        _gather(self._rows, self._linear, lists, self._outputs, self._slopes, terms)
+        _weigh(self._outputs, terms, lists, buckets, outputs.reshape(-1, self._units), biases, logits)
+        return logits
 
     def backward(self, by_units: Array, by_linear_term: Array) -> None:
         """Takes the gradients of what `forward` last returned."""

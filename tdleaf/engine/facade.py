@@ -16,11 +16,11 @@ from tdleaf.engine import constants as c
 from tdleaf.engine import games, replaying, search, stack
 from tdleaf.engine.cache import cache_folder
 from tdleaf.engine.jit import build_entry_points
-from tdleaf.engine.memory import BUCKET_BYTES, Array
-from tdleaf.engine.networks import attack_states, dispatch, two_view_screlu
+from tdleaf.engine.memory import BUCKET_BYTES, Array, new_table
+from tdleaf.engine.networks import accumulators, attack_states, dispatch, two_view_screlu
 from tdleaf.engine.quantised import Quantised
-from tdleaf.engine.search_params import SearchParams
-from tdleaf.engine.state import MAX_TREE_NODES, PLY, StateHandle
+from tdleaf.engine.search_params import TRAINING, SearchParams
+from tdleaf.engine.state import CERTAIN, MAX_TREE_NODES, PLY, StateHandle
 from tdleaf.errors import Error
 
 _log = logging.getLogger(__name__)
@@ -51,7 +51,7 @@ def prepare() -> None:
         _log.info("Compiling the chess engine for this CPU. This takes about a minute, once.")
     try:
         with filelock.FileLock(cache_folder() / "lock", timeout=_COMPILE_SECONDS):
-            build_entry_points(stack, two_view_screlu, attack_states, dispatch, search, games, replaying)
+            build_entry_points(stack, accumulators, two_view_screlu, attack_states, dispatch, search, games, replaying)
             _compiled_mark().touch()
     except filelock.Timeout as error:
         raise Error(f"Another process is stuck compiling in {cache_folder()}. End it, and try again.") from error
@@ -66,11 +66,11 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
-def list_inputs(kernel: Callable[[Any, Array, Array], None], packed: Array, columns: int) -> Array:
+def list_inputs(kernel: Callable[..., None], packed: Array, columns: int, *arguments: Any) -> Array:
     """[positions, 2, columns]: what an architecture's `kernel` makes of packed positions."""
     prepare()
     inputs = np.empty((len(packed), 2, columns), np.int16)
-    kernel(_scratch.state, np.ascontiguousarray(packed), inputs)
+    kernel(_scratch.state, np.ascontiguousarray(packed), inputs, *arguments)
     return inputs
 
 
@@ -78,6 +78,14 @@ def are_legal_positions(packed: Array) -> bool:
     """The one function that is safe to call on any rows of four words."""
     prepare()
     return replaying.are_legal_positions(_scratch.state, np.array(packed, order="C"))
+
+
+def follow_games(starts: Array, lengths: Array, plies: Array) -> Array | None:
+    """Fills in `state.PLY` records from their lines and moves. Returns each game's last status, or None if illegal."""
+    prepare()
+    statuses = np.empty(len(starts), np.int64)
+    is_legal = replaying.follow_games(_scratch.state, starts.copy(), lengths.astype(np.int64), plies, statuses)
+    return statuses if is_legal else None
 
 
 class Engine:
@@ -150,11 +158,25 @@ class Engine:
     def evaluate(self) -> int:
         return dispatch.evaluate(self._handle, 0)
 
-    def wander(self, packed: Array, plies: int, seed: int) -> Array | None:
+    def set_randomness(self, seed: int, random_move_chance: float = 0) -> None:
+        """The seed is for `wander`, and for the random moves of `play`."""
+        self._state["random_state"] = seed
+        self._state["random_move_chance"] = round(random_move_chance * CERTAIN)
+
+    def wander(self, packed: Array, plies: int) -> Array | None:
         """The position after random moves; None if the game ends, or if `packed` has a king en prise."""
         reached = np.empty(c.PACKED_WORDS, np.int64)
         self.set_position(packed)
-        return reached if games.wander(self._handle, plies, seed, reached) else None
+        return reached if games.wander(self._handle, plies, reached) else None
+
+    def walk_from(self, starts: Array, steps: int) -> tuple[Array, Array]:
+        """Up to `steps` quiet positions near each start, and their scores for the side to move."""
+        reached, scores = (
+            np.empty((steps * len(starts), c.PACKED_WORDS), np.int64),
+            np.empty(steps * len(starts), np.int64),
+        )
+        count = games.walk_from(self._handle, np.ascontiguousarray(starts), steps, reached, scores)
+        return reached[:count], scores[:count]
 
     def set_limits(
         self, soft_nodes: int | None = None, hard_nodes: int | None = None, depth: int | None = None
@@ -213,6 +235,9 @@ class Engine:
         plies = np.empty(max_plies, PLY)
         return plies[: games.play_game(self._handle, black._handle, black is self, decisive_score, plies)]
 
-    def replay(self, plies: Array) -> bool:
-        """Fills in `state.PLY` records from their lines, from the position held. False if a move is illegal."""
-        return replaying.replay_game(self._handle, plies)
+
+def scores_of(network: Network, packed: Array) -> Array:
+    """The network's centipawns for the side to move, in each position."""
+    scores = np.empty(len(packed), np.int64)
+    games.score_positions(Engine(network, new_table(0), TRAINING)._handle, np.ascontiguousarray(packed), scores)
+    return scores

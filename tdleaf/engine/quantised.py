@@ -19,6 +19,7 @@ NETWORK = np.dtype(
         ("linear", "i4", c.FEATURES + 1),
         ("spare_scale", "i8"),
         ("kernel", "i8"),
+        ("mirrored_files", "i8"),  # KINGSIDE, or 0 in a network that never mirrors
         ("hidden", "i8"),
         ("output_scale", "i8"),
         ("has_patterns", "i8"),
@@ -41,6 +42,7 @@ class Quantised:
         self.memory = aligned_zeros(1, NETWORK)
         self.record = self.memory[0]
         self.record["kernel"] = kernel
+        self.record["mirrored_files"] = c.KINGSIDE
         self.record["hidden"] = width
         self.record["hidden_bias"][: self._units] = np.rint(bias * c.ACTIVATION_ONE)
         self.rows = aligned_zeros(king_buckets * (c.FEATURES + 1) * width, np.int16)

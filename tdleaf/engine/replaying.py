@@ -2,14 +2,13 @@
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.bitboards import LAST_RANKS, back_rank, bit
-from tdleaf.engine.games import describe_search, waiting_side_is_in_check
+from tdleaf.engine.games import describe_line, waiting_side_is_in_check
 from tdleaf.engine.intrinsics import popcount
 from tdleaf.engine.jit import entry_point, inline
-from tdleaf.engine.movegen import is_legal, is_pseudo_legal, list_legal_moves
+from tdleaf.engine.movegen import is_legal, is_pseudo_legal
 from tdleaf.engine.moves import en_passant_victim, new_piece
-from tdleaf.engine.networks.dispatch import evaluate
 from tdleaf.engine.position import packed_piece, unpack
-from tdleaf.engine.stack import advance_root, descend, game_status, is_draw
+from tdleaf.engine.stack import advance_root, descend, game_status, set_root
 from tdleaf.engine.state import RECORDED_PV, Plies, Ply, Position, State, WordRows, Words
 
 _MOVE_CODES = (c.CASTLING + 1) << c.FLAG_SHIFT
@@ -61,39 +60,34 @@ def are_legal_positions(s: State, packed: WordRows) -> bool:
 
 
 @inline
-def _follow_line(s: State, ply: Ply) -> bool:
-    """Makes the record's line the principal variation. False if the line is empty or has an illegal move."""
-    s.pv_length = 0
-    while s.pv_length < RECORDED_PV and ply.pv[s.pv_length] != c.NO_MOVE:
-        move, p = ply.pv[s.pv_length], s.frames[s.pv_length].position
-        if not (0 < move < _MOVE_CODES and is_pseudo_legal(p, move) and is_legal(p, move)):
-            return False
-        descend(s, s.pv_length, move)
-        s.pv[s.pv_length] = move
-        s.pv_length += 1
-    return s.pv_length > 0
+def _is_legal_code(p: Position, move: int) -> bool:
+    return 0 < move < _MOVE_CODES and is_pseudo_legal(p, move) and is_legal(p, move)
 
 
 @inline
-def _leaf_score(s: State) -> int:
-    """For the side to move at the leaf."""
-    leaf = s.frames[s.pv_length]
-    if not s.pv_static:
-        if list_legal_moves(leaf) == 0:
-            return s.pv_length - c.MATE if leaf.position.checkers else 0
-        if is_draw(s, s.pv_length):
-            return 0
-    return evaluate(s, s.pv_length)
+def _follow_line(s: State, ply: Ply) -> bool:
+    """Fills in the record's root and leaf. False if its line is empty or has an illegal move."""
+    length = 0
+    while length < RECORDED_PV and ply.pv[length] != c.NO_MOVE:
+        if not _is_legal_code(s.frames[length].position, ply.pv[length]):
+            return False
+        descend(s, length, ply.pv[length])
+        length += 1
+    describe_line(s, ply, length)
+    return length > 0
 
 
 @entry_point
-def replay_game(s: State, plies: Plies) -> bool:
-    """Plays the records' lines from the root, and fills in all else from `pv` and `leaf_static`. False if illegal."""
-    for index in range(len(plies)):
-        if game_status(s) != c.ONGOING or not _follow_line(s, plies[index]):
-            return False
-        s.pv_static = plies[index].leaf_static
-        s.score = -_leaf_score(s) if s.pv_length & 1 else _leaf_score(s)
-        describe_search(s, plies[index])
-        advance_root(s, s.pv[0])
+def follow_games(s: State, starts: WordRows, lengths: Words, plies: Plies, statuses: Words) -> bool:
+    """Makes each record's line and move, and notes how each game stands at its end. False if a move is illegal."""
+    row = 0
+    for game in range(len(starts)):
+        set_root(s, starts[game])
+        for _ in range(lengths[game]):
+            ply = plies[row]
+            if not (_follow_line(s, ply) and _is_legal_code(s.frames[0].position, ply.move)):
+                return False
+            advance_root(s, ply.move)
+            row += 1
+        statuses[game] = game_status(s)
     return True

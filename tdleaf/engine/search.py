@@ -18,7 +18,7 @@ from tdleaf.engine.history import (
     reward_static_change,
 )
 from tdleaf.engine.jit import entry_point, inline, kernel
-from tdleaf.engine.movegen import is_legal, is_pseudo_legal
+from tdleaf.engine.movegen import is_legal, is_pseudo_legal, list_legal_moves
 from tdleaf.engine.picker import GOOD_NOISY, next_move, start_picking
 from tdleaf.engine.position import has_pieces, is_noisy
 from tdleaf.engine.principal_variation import end_line, extend_line, log_tree_node, publish_root
@@ -295,7 +295,9 @@ def deepen(s: State, last_depth: int) -> None:
     Each iteration starts with an aspiration window around the last score, and widens the side that fails.
     """
     while s.depth < last_depth and (s.nodes < s.soft_nodes or s.depth == 0):
-        s.root_depth = s.depth + 1
+        s.root_depth = min(max(s.depth + 1, s.params.first_depth), last_depth)
+        if s.root_depth > s.depth + 1:  # the skipped iteration would have visited each move, and still counts so
+            s.nodes += list_legal_moves(s.frames[0])
         s.careful = s.root_depth < s.params.bold_depth
         s.last_ply = c.MAX_PLY
         window = s.params.aspiration_window + abs(s.score) // 32
@@ -318,4 +320,4 @@ def deepen(s: State, last_depth: int) -> None:
                 beta = min(score + window, c.INFINITE)
                 if not s.careful and score < c.MATE_BOUND:
                     reduction = min(reduction + 1, _MAX_FAIL_HIGH_REDUCTION)
-        s.depth += 1
+        s.depth = s.root_depth

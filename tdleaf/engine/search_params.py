@@ -30,6 +30,7 @@ class SearchParams:
     selective: int = _switch(1)
     exact_leaf: int = _switch(0)
     bold_depth: int = _switch(7)
+    first_depth: int = _switch(1)  # of iterative deepening
     trouble_margin: int = _margin(40)
     aspiration_window: int = _margin(18)  # 0: none
 
@@ -116,7 +117,7 @@ class SearchParams:
         return dataclasses.replace(self, **scaled)
 
 
-TRAINING = SearchParams(exact_leaf=1, bold_depth=100, reduction_depth=3)
+TRAINING = SearchParams(exact_leaf=1, first_depth=2, bold_depth=100, reduction_depth=3)
 # Tuned in self-play at 20,000 nodes a move, as `benchmarks/search_tuning.py --spsa` does it.
 PLAY = SearchParams(
     trouble_margin=35,

@@ -31,6 +31,7 @@ NO_PIECE_SQUARE = PIECE_SQUARES  # the continuation of a null move
 MAX_TREE_NODES = 1 << 15
 MAX_TRIED = 32
 RECORDED_PV = 32
+CERTAIN = 1 << 31
 REFRESH_SLOTS = 2 * 2 * MAX_KING_BUCKETS  # for each view, and each half of the board
 CORRECTION_TABLES, CORRECTION_BITS = 4, 13
 
@@ -82,13 +83,15 @@ PATTERN_COUNTS = _record(("counts", "i2", (2, PATTERNS)), ("attacks", "i8", (2, 
 
 TREE_NODE = _record(("position", "i8", PACKED_WORDS), ("score", "i4"), ("bound", "i4"))
 
-# One move of a game. Scores are for the side that moved.
+# One move of a game. Scores are for the side that moved. `agents/experience.py` explains the fields that every game
+# has, and Python fills in the last four of them.
 PLY = _record(
     ("root", "i8", PACKED_WORDS),
     ("leaf", "i8", PACKED_WORDS),
     ("pv", "i2", RECORDED_PV),  # padded with NO_MOVE
     *[(name, "i2") for name in ("move", "score", "static")],
-    *[(name, "i1") for name in ("depth", "side", "leaf_side", "leaf_static", "root_quiet")],
+    *[(name, "i1") for name in ("depth", "side", "leaf_side", "leaf_static", "root_quiet", "is_random", "is_rivals")],
+    *[(name, "f4") for name in ("value", "static_value")],
 )
 
 STATE = _record(
@@ -108,6 +111,7 @@ STATE = _record(
     ("keys", "i8", HISTORY_KEYS + FRAMES),
     *("table_address", "table_buckets", "age"),
     *("nodes", "soft_nodes", "hard_nodes", "game_depth", "stop_address", "stopped"),
+    *("random_state", "random_move_chance"),  # the chance is in parts of CERTAIN
     *("root_depth", "careful", "last_ply"),
     # The result so far.
     *("depth", "score", "is_lower_bound", "best_nodes", "pv_length", "pv_static"),

@@ -5,7 +5,8 @@ import random
 from numbers import Integral, Real
 from typing import Any
 
-from tdleaf.envs.game import MAX_FEATURES, Game, max_active
+from tdleaf.engine.constants import MAX_FEATURES
+from tdleaf.envs.game import Game, max_active
 from tdleaf.errors import InputError
 
 _METHODS = ("start", "player", "moves", "play", "result", "features")

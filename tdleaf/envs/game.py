@@ -6,12 +6,10 @@ import random
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-import numpy as np
-
-from tdleaf.engine.constants import NO_FEATURE
 from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.codec import pack_all
 from tdleaf.envs.chess.game import Chess
+from tdleaf.envs.open_spiel import open_spiel_game
 from tdleaf.envs.small_games import ConnectFour, TicTacToe
 from tdleaf.errors import InputError, suggest
 from tdleaf.nn.weights import Weights
@@ -19,7 +17,7 @@ from tdleaf.system import user_code
 
 BUILT_IN: dict[str, Callable[[], "Game"]] = {"chess": Chess, "tictactoe": TicTacToe, "connect4": ConnectFour}
 _FINGERPRINT_STATES = 1500
-MAX_FEATURES = 1 << 14
+_VIEWERS = ((0, 1), (1, 0))  # by the player to move
 
 
 class Game(Protocol):
@@ -56,20 +54,16 @@ def max_active(game: Game) -> int:
 
 def feature_lists(game: Game, states: Sequence[Any]) -> Array:
     """[states, 2, max_active]: the features in the mover's view, and then in the other player's."""
-    lists = np.full((len(states), 2, max_active(game)), NO_FEATURE, np.int16)
-    for index, state in enumerate(states):
-        mover = game.player(state)
-        for view, player in enumerate((mover, 1 - mover)):
-            active = game.features(state, player)
-            if len(active) > lists.shape[2] or (
-                len(active) and not 0 <= min(active) <= max(active) < game.feature_count
-            ):
-                raise InputError(
-                    f"The game gave more features than max_active, or one outside 0 to {game.feature_count - 1}, "
-                    f"in the state {state!r}. Mend its features()."
-                )
-            lists[index, view, : len(active)] = active
-    return lists
+    from tdleaf.engine.embedding import padded_lists
+
+    views = [game.features(state, player) for state in states for player in _VIEWERS[game.player(state)]]
+    lists, misfit = padded_lists(views, max_active(game), game.feature_count)
+    if misfit >= 0:
+        raise InputError(
+            f"The game gave more features than max_active, or one outside 0 to {game.feature_count - 1}, "
+            f"in the state {states[misfit // 2]!r}. Mend its features()."
+        )
+    return lists.reshape(len(states), 2, lists.shape[1])
 
 
 def network_inputs(game: Game, weights: Weights, states: Sequence[Any]) -> Array:
@@ -82,12 +76,12 @@ def sign(player: Any) -> Any:
     return 1 - 2 * player
 
 
-def random_state(game: Game, plies: int, generator: np.random.Generator, state: Any = None) -> Any:
+def random_state(game: Game, plies: int, random_below: Callable[[int], Any], state: Any = None) -> Any:
     """The state after `plies` random moves from `state` or the start, or after fewer where one more would end it."""
     state = game.start() if state is None else state
     for _ in range(plies):
         moves = game.moves(state)
-        after = game.play(state, moves[int(generator.integers(len(moves)))])
+        after = game.play(state, moves[int(random_below(len(moves)))])
         if game.result(after) is not None:
             break
         state = after
@@ -95,9 +89,11 @@ def random_state(game: Game, plies: int, generator: np.random.Generator, state: 
 
 
 def load_game(name: str) -> Game:
-    """A built-in game, `module:Class` (also from the working folder), or `path/to/file.py:Class`."""
+    """A built-in game, `openspiel:NAME`, `module:Class` (also from the working folder), or `path/to/file.py:Class`."""
     if name in BUILT_IN:
         return BUILT_IN[name]()
+    if name.startswith(user_code.OPENSPIEL):
+        return open_spiel_game(name.removeprefix(user_code.OPENSPIEL))
     if not user_code.is_user_code(name):
         raise InputError(f"There is no game {name!r}. {suggest(name, BUILT_IN)} Your own is named module:Class.")
     game_class = user_code.load(name, "game")

@@ -1,9 +1,11 @@
 """The replay buffer on the card. Self-play's kernels write to it, and the learner's kernels draw from it."""
 
+from collections.abc import Collection
+
 import numpy as np
 
-from tdleaf.agents.episode import Samples
-from tdleaf.agents.loop import Tally
+from tdleaf.agents.experience import Samples
+from tdleaf.agents.learner import Tally
 from tdleaf.gpu.card import Card, CardArray
 
 BYTES_PER_SAMPLE = 32 + 4
@@ -21,6 +23,7 @@ class CardBuffer:
         self._counts = card.upload(self.counts)
         self._tallied = self.counts
         self._cleared_at = 0
+        self._sources: set[str] = set()
 
     @property
     def arguments(self) -> tuple[CardArray, CardArray, int, CardArray]:
@@ -45,9 +48,16 @@ class CardBuffer:
     def resize(self, capacity: int) -> None:
         self.capacity = min(capacity, self._slots)
 
-    def add(self, samples: Samples) -> None:
+    def remove(self, sources: Collection[str]) -> None:
+        """The ring does not say where a sample came from, so all of them go. A card refills it in seconds."""
+        if self._sources.intersection(sources):
+            self._sources.clear()
+            self.clear()
+
+    def add(self, samples: Samples, source: str = "") -> None:
         """For samples that were made on the CPU."""
+        self._sources.add(source)
+        samples = samples[-self._slots :]
         if count := len(samples):
             positions, targets = self._card.upload(samples.positions), self._card.upload(samples.targets)
             self._card.launch("add_samples", count, count, positions, targets, *self.arguments)
-            self.read_counts()

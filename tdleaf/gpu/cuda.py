@@ -23,23 +23,35 @@ def _describe(index: int) -> CardInfo:
     return CardInfo(about["name"].decode(), (about["major"], about["minor"]), free_bytes, about["multiProcessorCount"])
 
 
-def list_cards() -> list[CardInfo]:
+def count_cards() -> int:
+    """This opens no card, so a card that is full or broken does not get in the way."""
     try:
-        return [_describe(index) for index in range(cupy.cuda.runtime.getDeviceCount())]
+        return cupy.cuda.runtime.getDeviceCount()
     except _CUDA_ERRORS as error:
         raise InputError(
-            f"No NVIDIA card can be used ({error}). Install NVIDIA's driver, version 525 or later, and check that "
-            "`nvidia-smi` lists the card."
+            f"No NVIDIA card can be used ({error}). Install NVIDIA's driver, version {_least_driver()} or later, and "
+            "check that `nvidia-smi` lists the card."
         ) from error
+
+
+def _least_driver() -> int:
+    return 580 if cupy.cuda.driver.get_build_version() >= 13_000 else 525
 
 
 class CudaCard:
     def __init__(self, index: int, source: str) -> None:
         cupy.cuda.Device(index).use()
-        module = cupy.RawModule(code=source, options=COMPILE_OPTIONS)
-        module.compile()
-        self._kernel_named = functools.cache(module.get_function)
         self.info = _describe(index)
+        module = cupy.RawModule(code=source, options=COMPILE_OPTIONS)
+        try:
+            module.compile()
+        except _CUDA_ERRORS:
+            raise
+        except (RuntimeError, OSError, ImportError) as error:  # CuPy loads the compiler only now
+            raise Error(
+                f"NVIDIA's compiler, NVRTC, cannot be used ({error}). Install the extra `gpu` again."
+            ) from error
+        self._kernel_named = functools.cache(module.get_function)
 
     def zeros(self, count: int, dtype: Any) -> CardArray:
         return cupy.zeros(count, dtype)
@@ -68,4 +80,7 @@ def opened(index: int, source: str) -> Iterator[CudaCard]:
     except cupy.cuda.compiler.CompileException as error:
         raise Error(f"The kernels do not compile for card {index}. Install the extra `gpu` again.\n{error}") from error
     except _CUDA_ERRORS as error:
-        raise Error(f"Card {index} has failed ({error}). Check it with `nvidia-smi`, and start again.") from error
+        raise Error(
+            f"Card {index} has failed ({error}). Check it with `nvidia-smi`. If other programs fill it, close them, or "
+            "choose another card with CUDA_VISIBLE_DEVICES."
+        ) from error

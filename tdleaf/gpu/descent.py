@@ -4,8 +4,7 @@ import time
 
 import numpy as np
 
-from tdleaf.agents.learner import Steps
-from tdleaf.agents.loop import Trained
+from tdleaf.agents.learner import Gradient, Trained
 from tdleaf.agents.optimiser import beta_2
 from tdleaf.agents.schedule import Stage
 from tdleaf.engine import constants as c
@@ -38,16 +37,12 @@ class CardDescent:
         self._moments = [self._card.zeros(self._parameters.size, np.float32) for _ in range(2)]
         self._steps_so_far = 0
 
-    def prepare(self, stage: Stage) -> None:
-        """All was made ready at the start."""
-
     def start_from(self, trained: Trained) -> None:
-        self._began = time.monotonic()
-        self._trained = trained
+        self.buffer.read_counts()
         self._flat = self._card.upload(trained.flat)
         self._summed_loss = self._card.zeros(1, np.float64)
 
-    def gradient(self, batch_size: int) -> CardArray:
+    def batch_gradient(self, batch_size: int) -> CardArray:
         card, seed = self._card, int(self._generator.integers(1 << 62))
         if len(self._batch) != (size := batch_size * sample_bytes(self._parameters.shape.hidden)):
             self._batch = card.zeros(size, np.uint8)
@@ -59,18 +54,28 @@ class CardDescent:
         self._factoriser.make_flat_gradient(gradients, self._gradient)
         return self._gradient
 
-    def step(self, stage: Stage, batch_size: int) -> None:
+    def _step(self, stage: Stage, batch_size: int) -> None:
         self._steps_so_far += 1
         steps, size, rate = self._steps_so_far, self._parameters.size, float(stage.learning_rate)
         decay = max(1 - rate * (stage.config.weight_decay or 0), 0.0)
-        vectors = self._flat, self.gradient(batch_size), *self._moments
+        vectors = self._flat, self.batch_gradient(batch_size), *self._moments
         self._card.launch(
             "adam_step", size, size, *vectors, float(steps), float(beta_2(steps)), rate, self._parameters.decayed, decay
         )
 
-    def finish(self) -> Steps:
-        vector = self._card.download(self._flat) - self._trained.flat
+    def gradient(self, trained: Trained, stage: Stage, steps: int, batch_size: int) -> Gradient:
+        began = time.monotonic()
+        self.start_from(trained)
+        for _ in range(steps):
+            self._step(stage, batch_size)
+        vector = self._card.download(self._flat) - trained.flat
         if not np.isfinite(vector).all():  # the ps refuses and counts this push
             self._forget_moments()
-        loss = float(self._card.download(self._summed_loss)[0])
-        return Steps(vector=vector, is_sum_of_steps=True, summed_loss=loss, seconds=time.monotonic() - self._began)
+        return Gradient(
+            vector=vector,
+            is_sum_of_steps=True,
+            steps=steps,
+            samples=steps * batch_size,
+            summed_loss=float(self._card.download(self._summed_loss)[0]),
+            seconds=time.monotonic() - began,
+        )

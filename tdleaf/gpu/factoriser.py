@@ -49,7 +49,9 @@ class CardFactoriser:
             width, rows = size[-1], self.weight_count + np.arange(0, math.prod(size), size[-1])
             terms = [_terms_of(block, own[..., 0], rows) for block, own in offsets.items() if block.tensor == name]
             weights, own, factors = map(np.concatenate, zip(*terms, strict=True))
-            self._forward.append(_RowSums(card, weights, own, factors, width, parameters.architecture.limits[name]))
+            self._forward.append(
+                _RowSums(card, weights, own, factors, width, parameters.architecture.limits.get(name, math.inf))
+            )
             self._backward.append(_RowSums(card, own, weights, factors, width, math.inf))
             self.weight_count += math.prod(size)
 

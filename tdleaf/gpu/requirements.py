@@ -1,13 +1,19 @@
 """What a GPU worker needs of the machine and of the settings. Nothing here starts CUDA in the calling process."""
 
 import importlib.util
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from typing import TypeVar
 
 from tdleaf.config.settings import DEFAULT_GAME, Config
+from tdleaf.engine.constants import FEATURES, MAX_PIECES
 from tdleaf.errors import InputError
 from tdleaf.gpu.card import WARP, CardInfo
+from tdleaf.nn.architectures.nnue import NnueShape
 from tdleaf.system.console import counted
 from tdleaf.system.processes import CONTEXT
+
+Result = TypeVar("Result")
 
 LEAST_CAPABILITY = (7, 5)
 LEAST_FREE_BYTES = 3 << 30  # a card of 6 GB has this much left beside a desktop
@@ -21,6 +27,7 @@ _FIXED = {
     "replay": True,
     "population": 1,
     "gradient_delay": 0,
+    "epsilon": 0,
 }
 
 
@@ -44,18 +51,35 @@ def check_settings(config: Config) -> None:
         raise InputError(f"A card plays at most {_MAX_PLIES} plies a game. Lower max_plies.")
 
 
-def _list_cards() -> list[CardInfo]:
+def _count_cards() -> int:
     from tdleaf.gpu import cuda
 
-    return cuda.list_cards()
+    return cuda.count_cards()
 
 
-def find_cards() -> list[CardInfo]:
-    """Raises InputError if the extra or the driver is missing."""
+def _try_card(index: int) -> CardInfo:
+    from tdleaf.gpu import cuda, source
+
+    with cuda.opened(index, source.kernel_source(NnueShape(FEATURES, MAX_PIECES, 2 * WARP, 1), max_plies=2)) as card:
+        return card.info
+
+
+def _in_a_child(work: Callable[..., Result], *arguments: int) -> Result:
     if not importlib.util.find_spec("cupy"):
         raise InputError("Training on a card needs the extra `gpu`. Run `pip install '.[gpu]'` in tdleaf's folder.")
     with ProcessPoolExecutor(1, CONTEXT) as child:
-        return child.submit(_list_cards).result()
+        return child.submit(work, *arguments).result()
+
+
+def count_cards() -> int:
+    """Raises InputError if the extra or the driver is missing."""
+    return _in_a_child(_count_cards)
+
+
+def usable_card(index: int) -> CardInfo:
+    """Opens only this card, and compiles the kernels for it. Raises Error if it cannot train."""
+    check_card(card := _in_a_child(_try_card, index))
+    return card
 
 
 def check_card(card: CardInfo) -> None:
@@ -70,8 +94,7 @@ def check_card(card: CardInfo) -> None:
 
 
 def check_cards(wanted: int) -> None:
-    cards = find_cards() if wanted else []
-    if wanted > len(cards):
-        raise InputError(f"--gpus is {wanted}, but this machine has {counted(len(cards), 'card')}. Lower it.")
-    for card in cards[:wanted]:
-        check_card(card)
+    if wanted and wanted > (count := count_cards()):
+        raise InputError(f"--gpus is {wanted}, but this machine has {counted(count, 'card')}. Lower it.")
+    for index in range(wanted):
+        usable_card(index)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from tdleaf.agents.episode import Samples
-from tdleaf.agents.loop import Trained
+from tdleaf.agents.experience import Samples
+from tdleaf.agents.learner import Trained
 from tdleaf.config.settings import Config
 from tdleaf.engine import constants as c
 from tdleaf.engine.facade import Engine
@@ -16,12 +16,11 @@ from tdleaf.gpu.card import Card
 from tdleaf.gpu.descent import CardDescent
 from tdleaf.gpu.self_play import CardSelfPlay, setups_for
 from tdleaf.gpu.source import PERFT_DEPTH
-from tdleaf.value_model import Batch, ValueModel
 
 _GAMES, _NODES, _STEPS = 16, 30, 600
 _BATCH_SIZE = 64
 _UNREACHABLE_TARGET = 2  # so that no network has a gradient near zero
-_GRADIENT_TOLERANCE = 1e-3
+_GRADIENT_TOLERANCE, _DIRECTIONS, _PROBE_LENGTH = 1e-3, 6, 1e-8
 
 
 def packed_board(board: Array) -> Array:
@@ -62,10 +61,17 @@ def _gradient_agrees(card: Card, trained: Trained, position: Array, generator: n
     descent = CardDescent(card, CardBuffer(card, 1), trained.parameters, generator)
     descent.buffer.add(sample)
     descent.start_from(trained)
-    batch = Batch(trained.parameters.inputs(sample.positions), sample.targets, sample.bounds)
-    expected, _ = ValueModel(trained.parameters).gradient(trained.flat, batch)
-    error = card.download(descent.gradient(_BATCH_SIZE)) - expected
-    return bool(np.linalg.norm(error) <= _GRADIENT_TOLERANCE * np.linalg.norm(expected))
+    gradient, inputs = card.download(descent.batch_gradient(_BATCH_SIZE)), trained.parameters.inputs(sample.positions)
+
+    def loss(flat: Array) -> float:
+        (logit,) = trained.parameters.weights(flat).logits(inputs)
+        return np.logaddexp(0, logit) - logit * (_UNREACHABLE_TARGET + 1) / 2
+
+    # Along a random direction, a gradient's error shows in proportion to the error's length.
+    directions = generator.normal(size=(_DIRECTIONS, trained.flat.size))
+    steps = _PROBE_LENGTH * directions
+    slopes = np.array([loss(trained.flat + step) - loss(trained.flat - step) for step in steps]) / (2 * _PROBE_LENGTH)
+    return bool(np.linalg.norm(directions @ gradient - slopes) <= _GRADIENT_TOLERANCE * np.linalg.norm(slopes))
 
 
 def check_against_the_cpu(card: Card, trained: Trained, config: Config) -> None:

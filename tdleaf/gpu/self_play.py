@@ -1,11 +1,12 @@
 """Plays thousands of games at once. Two kernels take turns: one searches on in every game, and one scores."""
 
+import random
 import time
 from collections.abc import Callable
 
 import numpy as np
 
-from tdleaf.agents.episode import Episode
+from tdleaf.agents.learner import Tally
 from tdleaf.agents.self_play import MAX_BATCH_SECONDS
 from tdleaf.config.settings import Config
 from tdleaf.engine import constants as c
@@ -28,7 +29,8 @@ def setups_for(config: Config, generator: np.random.Generator, count: int, start
     least = _LEAST_RANDOM_PLIES if config.random_plies else 0
     if start_positions is not None:
         return np.column_stack([start_positions, generator.integers(least, 2 * least + 1, len(start_positions))])
-    setups = (random_setup(generator, config.varied_starts, config.random_plies) for _ in range(count))
+    choices = random.Random(generator.bytes(16))
+    setups = (random_setup(choices, config.varied_starts, config.random_plies) for _ in range(count))
     return np.array([[*packed, max(plies, least)] for packed, plies in setups if are_legal_positions(packed[None])])
 
 
@@ -50,19 +52,10 @@ def game_bytes(card: Card) -> list[int]:
 
 
 class CardSelfPlay:
-    """The `Games` of the training loop. Its games go straight into the `buffer`, and may outlive a change of weights.
-
-    While the card is busy, it collects the episodes that `other_games` has from CPU workers, and returns those.
-    """
+    """Its games go straight into the `buffer`, and may outlive a change of weights."""
 
     def __init__(
-        self,
-        card: Card,
-        buffer: CardBuffer,
-        games: int,
-        setups: Array,
-        generator: np.random.Generator,
-        other_games: Callable[[], list[Episode]] = list,
+        self, card: Card, buffer: CardBuffer, games: int, setups: Array, generator: np.random.Generator
     ) -> None:
         self._card = card
         self._buffer = buffer
@@ -72,19 +65,17 @@ class CardSelfPlay:
         )
         self._setups = card.upload(setups), len(setups)
         self._generator = generator
-        self._other_games = other_games
         self._weights: Weights | None = None
 
-    def play(self, weights: Weights, config: Config, positions: int) -> list[Episode]:
-        episodes: list[Episode] = []
+    def play(self, weights: Weights, config: Config, positions: int, meanwhile: Callable[[], int] = int) -> Tally:
+        """`meanwhile` runs while the card is busy, and returns the positions that it has got from elsewhere."""
         goal, deadline = self._buffer.counts[POSITIONS] + positions, time.monotonic() + MAX_BATCH_SECONDS
         while self._buffer.counts[POSITIONS] < goal and time.monotonic() < deadline:
             self.replace_finished_games(config)
             self.search(weights, config, _STEPS_PER_CHUNK)
-            episodes += (others := self._other_games())
-            goal -= sum(map(len, others))
+            goal -= meanwhile()
             self._buffer.read_counts()
-        return episodes
+        return self._buffer.take_tally()
 
     def replace_finished_games(self, config: Config) -> None:
         seed = int(self._generator.integers(1 << 62))

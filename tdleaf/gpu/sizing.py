@@ -1,11 +1,8 @@
 """Divides a card's free memory, and makes the self-play and the learner that share it."""
 
-from collections.abc import Callable
-
 import numpy as np
 
-from tdleaf.agents.episode import Episode
-from tdleaf.agents.learner import ReplayLearner
+from tdleaf.agents.learner import Learner
 from tdleaf.agents.networks import parameters_of
 from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
@@ -21,25 +18,30 @@ _VECTORS = 10  # of the network's size: parameters, moments, weights and gradien
 
 
 def games_and_slots(card: CardInfo, config: Config, bytes_per_game: int) -> tuple[int, int]:
-    """How many games to play at once, and how many samples to keep. Games get at most half of what learning leaves."""
+    """How many games to play at once, and how many samples to keep. Games get at most half of what learning leaves.
+
+    All games may end in one launch. The ring has room for all their samples, so that no two threads write one slot.
+    """
     assert config.batch_size and config.hidden and config.buffer_size
     learning = _VECTORS * 4 * parameters_of(config).size + config.batch_size * sample_bytes(config.hidden)
+    samples_per_game = 2 * config.max_plies
     room = int(_USED_SHARE * card.free_bytes) - learning
-    games = min(_GAMES_PER_MULTIPROCESSOR * card.multiprocessors, room // 2 // bytes_per_game)
+    games = min(
+        _GAMES_PER_MULTIPROCESSOR * card.multiprocessors,
+        room // 2 // max(bytes_per_game, samples_per_game * BYTES_PER_SAMPLE),
+    )
     if games < 1:
         raise InputError(f"The {card.name} has too little free memory. Lower hidden, king_buckets or batch_size.")
-    return games, min((room - games * bytes_per_game) // BYTES_PER_SAMPLE, config.buffer_size)
+    return games, min(
+        (room - games * bytes_per_game) // BYTES_PER_SAMPLE, max(config.buffer_size, games * samples_per_game)
+    )
 
 
 def self_play_and_learner(
-    card: Card,
-    config: Config,
-    generator: np.random.Generator,
-    start_positions: Array | None,
-    other_games: Callable[[], list[Episode]],
-) -> tuple[CardSelfPlay, ReplayLearner]:
+    card: Card, config: Config, generator: np.random.Generator, start_positions: Array | None
+) -> tuple[CardSelfPlay, Learner]:
     """`config` is scheduled."""
     games, slots = games_and_slots(card.info, config, sum(game_bytes(card)))
     buffer, setups = CardBuffer(card, slots), setups_for(config, generator, max(games, 1000), start_positions)
-    learner = ReplayLearner(CardDescent(card, buffer, parameters_of(config), generator))
-    return CardSelfPlay(card, buffer, games, setups, generator, other_games), learner
+    learner = Learner(CardDescent(card, buffer, parameters_of(config), generator))
+    return CardSelfPlay(card, buffer, games, setups, generator), learner

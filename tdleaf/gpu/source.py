@@ -23,6 +23,7 @@ def kernel_source(shape: NnueShape, max_plies: int) -> str:
         "HIDDEN": shape.hidden,
         "BUCKETS": shape.buckets,
         "KING_BUCKETS": shape.king_buckets,
+        "MIRRORED_FILES": shape.mirrored_files,
         "MAX_GAME_PLIES": max_plies,
         "PERFT_DEPTH": PERFT_DEPTH,
         "CENTIPAWNS_PER_LOGIT": CENTIPAWNS_PER_LOGIT,

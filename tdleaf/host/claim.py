@@ -20,7 +20,9 @@ from tdleaf.system.processes import stop_on_signals
 
 _LAST_UPLOAD_SECONDS = 20
 _WRITERS_KEPT = 100
-_MIRROR_STOP = signal.SIGUSR1  # schedulers send SIGTERM to every process, and the mirror must outlast the chief
+# Schedulers send SIGTERM to every process, and the mirror must outlast the chief. Windows, which cannot train, has no
+# other signal.
+_MIRROR_STOP = getattr(signal, "SIGUSR1", signal.SIGTERM)
 
 
 def _follow_store(place: str, held: HeldFolder, owner: str, wait_seconds: float) -> None:

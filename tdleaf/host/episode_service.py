@@ -15,7 +15,7 @@ from tdleaf.host import roles
 from tdleaf.host.supervisor import Child
 from tdleaf.system.processes import usable_cores
 
-_WORKERS_PER_TRAINER = 6
+_CORES_PER_TRAINER = 5
 
 
 class EpisodeService:
@@ -38,16 +38,16 @@ class EpisodeService:
             with socket.create_server(self.address, family=socket.AF_UNIX, backlog=1024) as self._listener:
                 yield
 
-    def new_children(self, rollout_workers: int) -> Iterator[Child]:
+    def new_children(self, rollout_cores: float) -> Iterator[Child]:
         start, prepare = self._start, self._prepare
         vital = start.run.config.workers_only_play  # otherwise the run can go on without its volunteers
         if not self._has_reception:
             if not (self.address and select.select([self._listener], [], [], 0)[0]):
                 return
             self._has_reception = True
-            body = partial(roles.run_role, "reception", self._process, self._listener, start.start_positions)
-            yield Child("reception", body, prepare, vital=vital)
-        needed = max(min(math.ceil(rollout_workers / _WORKERS_PER_TRAINER), usable_cores() // 2), 1)
+            arguments = self._process, self._listener, start.start_positions, start.can_check_games
+            yield Child("reception", partial(roles.run_role, "reception", *arguments), prepare, vital=vital)
+        needed = max(min(math.ceil(rollout_cores / _CORES_PER_TRAINER), usable_cores() // 2), 1)
         if self._expects_cards:  # they learn from the episodes, and a CPU's gradients would only be stale
             needed = 0
         while self._trainers < (needed if start.launch.trainers is None else start.launch.trainers):

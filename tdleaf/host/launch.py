@@ -1,6 +1,7 @@
 """The host that leads a run: its ps tasks, its chief, and its own workers, trainers and testers."""
 
 import contextlib
+import dataclasses
 import logging
 import socket
 import time
@@ -33,6 +34,8 @@ def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: 
         if gate or start.run.config.workers_only_play:
             stack.enter_context(episodes.listening())
         if gate:
+            takes_volunteers = start.can_check_games or start.launch.allow_unchecked_volunteers
+            gate = dataclasses.replace(gate, takes_volunteers=takes_volunteers)
             body = partial(run_gate, gate, port, episodes.address, start.run, shared)
             supervisor.start(Child("gate", body, isolation.enter))
         with supervisor.interruptible():
@@ -94,7 +97,7 @@ def _oversee(supervisor: Supervisor, shared: SharedState[ChiefState], episodes: 
     hangs = 0
     while (status := supervisor.poll()) is None and not supervisor.signals:
         state = shared.read() or ChiefState()
-        for child in episodes.new_children(state.rollout_workers):
+        for child in episodes.new_children(state.rollout_cores):
             supervisor.start(child)
         if hangs < state.hangs:
             hangs = state.hangs

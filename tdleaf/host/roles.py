@@ -49,7 +49,7 @@ def preload(run: RunInfo, learner: str | None) -> None:
     """`learner` is the role of which there may be many."""
     for role in _ENTRY_POINTS:
         _entry_point(role)
-    from tdleaf.cluster.ps.session import RoleGraph
+    from tdleaf.cluster.ps.connection import RoleGraph
     from tdleaf.engine import embedding
     from tdleaf.value_model import loss_graph
 

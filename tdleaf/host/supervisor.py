@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from tdleaf.errors import Error, Stopped
-from tdleaf.system.processes import BAD_INPUT, CONTEXT, GAVE_UP, heeded_stop_signals, run_child
+from tdleaf.system.processes import BAD_INPUT, CONTEXT, GAVE_UP, MAX_PROCESSES, heeded_stop_signals, run_child
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
@@ -122,7 +122,8 @@ class Supervisor:
 
     def poll(self, seconds: float = 0.2) -> int | None:
         """Waits a moment, and restarts the dead. Returns the host's exit status once its work is over."""
-        multiprocessing.connection.wait([child.process.sentinel for child in self._children.values()], seconds)
+        sentinels = [child.process.sentinel for child in self._children.values()]
+        multiprocessing.connection.wait(sentinels[:MAX_PROCESSES], seconds)  # any others are seen to after the wait
         if self._caller and self._caller != os.getppid():
             self.signals = self.signals or 1
         for child in list(self._children.values()):

@@ -15,6 +15,7 @@ from tdleaf.matches.score import Forfeit
 from tdleaf.matches.time_control import TimeControl
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.outside_engine import Fault
+from tdleaf.search.score_scale import shown_centipawns
 from tdleaf.search.searcher import Clock, Limit, Searcher
 
 Pace = Limit | TimeControl
@@ -27,7 +28,7 @@ class Outcome:
 
     result: float = 0
     moves: list[Any] = field(default_factory=list)
-    scores: list[int] = field(default_factory=list)
+    scores: list[int | None] = field(default_factory=list)
     depths: list[int] = field(default_factory=list)
     forfeit: Forfeit | None = None
     is_adjudicated: bool = False
@@ -81,9 +82,10 @@ def play_game(
         return _compiled_game(start, compiled, untimed, decisive)
     clocks = [_PlayerClock(pace) for pace in paces if isinstance(pace, TimeControl)]
     state, outcome = start, Outcome()
+    shown_scores: list[int | None] = []
     while (result := game.result(state)) is None:
         mover = game.player(state)
-        if winning_margin and (verdict := adjudicated_result(outcome.scores, winning_margin)) is not None:
+        if winning_margin and (verdict := adjudicated_result(shown_scores, winning_margin)) is not None:
             outcome.result, outcome.is_adjudicated = -sign(mover) * verdict, True
             return outcome
         pace, started = paces[mover], time.monotonic()
@@ -100,7 +102,10 @@ def play_game(
             outcome.forfeit = Forfeit(mover, "time", f"its flag fell, {-1000 * clocks[mover].seconds_left:.0f} ms over")
             return outcome
         outcome.moves.append(found.move)
-        outcome.scores.append(found.centipawns)
+        outcome.scores.append(found.centipawns if found.has_score else None)
+        if winning_margin:
+            pawn = getattr(searchers[mover], "pawn", None)
+            shown_scores.append(shown_centipawns(found.centipawns, state, pawn) if found.has_score else None)
         outcome.depths.append(found.depth)
         state = game.play(state, found.move)
     outcome.result = result

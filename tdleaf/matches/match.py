@@ -88,7 +88,7 @@ class PairPlayer:
             opening = match.openings[number % len(match.openings)]
             board = opening.board()
             return _as_chess960(board) if match.chess960 and not opening.chess960 else board
-        has_random_player = any(player.weights is None for player in match.players)
+        has_random_player = any(player.weights is None and player.function is None for player in match.players)
         return generated_opening(self._game, generator, match.chess960, has_random_player)
 
     def work(self, number: int, paces: Sequence[Pace] | None = None) -> Pair:

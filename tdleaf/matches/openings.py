@@ -108,8 +108,10 @@ def generated_opening(
     """A few random moves; in chess, such that a short search finds no material to be won."""
     if not isinstance(game, Chess):
         # Random moves can lose a small game outright, and a random player brings variety enough.
-        return random_state(game, 0 if has_random_player else int(generator.integers(2, _OTHER_PLIES + 1)), generator)
+        return random_state(
+            game, 0 if has_random_player else int(generator.integers(2, _OTHER_PLIES + 1)), generator.integers
+        )
     start = chess.Board.from_chess960_pos(int(generator.integers(960))) if chess960 else chess.Board()
-    while _material_to_win(board := random_state(game, _CHESS_PLIES, generator, start)):
+    while _material_to_win(board := random_state(game, _CHESS_PLIES, generator.integers, start)):
         pass
     return board

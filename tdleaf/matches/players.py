@@ -2,7 +2,9 @@
 
 import functools
 import importlib.resources
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from tdleaf.agents.game_kinds import GameKind, kind_of
 from tdleaf.agents.networks import material_weights
@@ -12,7 +14,7 @@ from tdleaf.errors import InputError
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights
 from tdleaf.search.outside_engine import EngineCommand, OutsideSearcher
-from tdleaf.search.plain_search import RandomSearcher
+from tdleaf.search.plain_search import FunctionSearcher, RandomSearcher
 from tdleaf.search.searcher import Searcher
 from tdleaf.system.user_code import remembered, trusted
 
@@ -22,12 +24,13 @@ RESERVED_NAMES = ("default", *BASELINES)  # these win over a run of the same nam
 
 @dataclass(frozen=True)
 class PlayerSpec:
-    """What a searcher is made from. With neither weights nor a command, it moves at random."""
+    """What a searcher is made from. With no weights, command or function, it moves at random."""
 
     name: str
     game: str
     weights: Weights | None = None
     command: EngineCommand | None = None
+    function: Callable[[Any], Any] | None = None  # from a state to a move
 
     @property
     def kind(self) -> GameKind:
@@ -36,6 +39,8 @@ class PlayerSpec:
     def searcher(self, megabytes: float = 16) -> Searcher:
         if self.command:
             return OutsideSearcher(self.command)
+        if self.function:
+            return FunctionSearcher(load_game(self.game), self.name, self.function)
         if self.weights is None:
             return RandomSearcher(load_game(self.game))
         return self.kind.searcher(self.weights, megabytes)

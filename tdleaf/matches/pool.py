@@ -10,7 +10,7 @@ from collections.abc import Callable, Generator, Iterable
 from typing import Any, Protocol
 
 from tdleaf.errors import Error
-from tdleaf.system.processes import CONTEXT, follow_parent, kill_family
+from tdleaf.system.processes import CONTEXT, MAX_PROCESSES, follow_parent, kill_family
 
 _TASKS_AHEAD = 8  # for each process, so that one long game holds up no other
 
@@ -45,6 +45,7 @@ def in_order(new_helper: Callable[[], Helper], tasks: Iterable[Any], processes: 
         with contextlib.closing(new_helper()) as helper:
             yield from map(helper.work, tasks)
         return
+    processes = min(processes, MAX_PROCESSES)
     others, tasks = set(multiprocessing.active_children()), iter(tasks)
     pool = concurrent.futures.ProcessPoolExecutor(processes, CONTEXT, _start, (os.getpid(), new_helper))
     try:

@@ -13,7 +13,7 @@ from tdleaf.nn.architectures import ARCHITECTURES
 from tdleaf.nn.architectures.two_view_screlu import PatternShape
 from tdleaf.nn.weights import Weights
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _NOTES = ("game_fingerprint", "source", "imported_from")
 MAX_FILE_BYTES = 256 << 20
 

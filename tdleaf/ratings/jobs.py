@@ -57,6 +57,11 @@ class RatingResult:
     def games(self) -> int:
         return 2 * sum(map(sum, self.pairs.values()))
 
+    def rating(self, anchor: str) -> Elo:
+        """From this job's games alone. The chief's rating also counts the games of all other snapshots."""
+        known, name = landmarks(anchor), self.snapshot.name
+        return EloScale([Result(name, rival, pairs) for rival, pairs in self.pairs.items()], known).rating(name)
+
 
 def _rounds(cpu_seconds: float, hurry: Callable[[], bool]) -> Iterator[int]:
     """Counts from 0, at least once, until the time is used. On a busy machine that may take three times as long."""

@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -209,18 +209,22 @@ class RatingKeeper:
             self._store(ratings)
         return bool(lost)
 
-    def troubles(self, name: str) -> dict[str, str]:
+    def troubles(self, name: str, checkpoints: Sequence[int] = ()) -> dict[str, str]:
         """Warnings about a rated snapshot, by kind."""
         ratings = self.ratings
         snapshot = ratings.snapshots[name]
-        found = symptoms(snapshot) if snapshot.update > _YOUNG_UPDATES else {}
+        unwell = symptoms(snapshot) if snapshot.update > _YOUNG_UPDATES else {}
+        found = {kind: f"{symptom}. A lower learning_rate may help" for kind, symptom in unwell.items()}
         if earlier := [
             each for each in ratings.history(snapshot.network) if ratings.snapshots[each].update < snapshot.update
         ]:
             peak = ratings.strongest(earlier)
             lead = ratings.scale.lead(name, peak)
             if lead.elo_high < -_FALL_ELO:
-                found["fall"] = f"its rating has fallen {-lead.elo:.0f} Elo below {self.name_of(peak)}"
-        return {
-            kind: f"{self.name_of(name)}: {trouble}. A lower learning_rate may help." for kind, trouble in found.items()
-        }
+                at_the_peak = ratings.snapshots[peak].update * len(ratings.newest())  # checkpoints count all networks
+                way_back = max((update for update in checkpoints if update <= at_the_peak), default=0)
+                found["fall"] = (
+                    f"its rating has fallen {-lead.elo:.0f} Elo below {self.name_of(peak)}. To go back, stop the run, "
+                    f"and resume it with --roll_back {way_back}, perhaps with a lower learning_rate"
+                )
+        return {kind: f"{self.name_of(name)}: {trouble}." for kind, trouble in found.items()}

@@ -12,16 +12,16 @@ import numpy as np
 from tdleaf.agents.self_play import ChessSelfPlay
 from tdleaf.config.settings import Config
 from tdleaf.engine.constants import KING, PACKED_WORDS, PAWN, WHITE
+from tdleaf.engine.facade import scores_of
 from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.codec import pack_pieces, piece_codes, unpack
 from tdleaf.envs.chess.game import KINGSIDE
-from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT
 from tdleaf.nn.weights import Weights
 
 PIECES = [name.title() for name in chess.PIECE_NAMES[1:] if name]
 _PIECES_MOVED = 16
 _GAMES, _PLIES_APART = 8, 25
-_GAME_CONFIG = Config(nodes=200, max_plies=110, varied_starts=0)
+_GAME_CONFIG = Config(nodes=200, max_plies=110, varied_starts=0, adjudicate=False)
 _Pieces = dict[int, int]
 
 
@@ -29,8 +29,10 @@ def _packed(positions: Sequence[_Pieces]) -> Array:
     return np.array([pack_pieces(pieces, WHITE) for pieces in positions], np.int64).reshape(-1, PACKED_WORDS)
 
 
-def _centipawns(weights: Weights, packed: Array) -> Array:
-    return weights.logits(weights.chess_inputs(packed)) * CENTIPAWNS_PER_LOGIT
+def _centipawns(weights: Weights, parts: Sequence[Array]) -> list[Array]:
+    """For each part's positions."""
+    scores = scores_of(weights, np.concatenate([_packed([]), *parts]))
+    return np.split(scores, np.cumsum([len(part) for part in parts]))[:-1]
 
 
 def _standard_view(board: chess.Board) -> _Pieces:
@@ -42,13 +44,9 @@ def _standard_view(board: chess.Board) -> _Pieces:
 
 def played_positions(weights: Weights) -> list[chess.Board]:
     """Openings, middlegames and endings from a network's own quick games."""
-    self_play = ChessSelfPlay(np.random.default_rng(0))
-    boards: list[chess.Board] = []
-    self_play.set_networks(weights)
-    for _ in range(_GAMES):
-        plies, _ = self_play.play_plies(self_play.random_start(_GAME_CONFIG), _GAME_CONFIG)
-        boards += map(unpack, plies["root"][::_PLIES_APART])
-    return boards
+    self_play = ChessSelfPlay(seed=0)
+    games = [self_play.play(weights, _GAME_CONFIG, positions=1) for _ in range(_GAMES)]
+    return [unpack(root) for game in games for root in game.plies["root"][::_PLIES_APART].copy()]
 
 
 class Anatomy:
@@ -72,18 +70,14 @@ class Anatomy:
 
     def piece_values(self, weights: Weights) -> list[float]:
         """Pawn to queen, in centipawns."""
-        return [
-            float(np.mean(_centipawns(weights, pair[0]) - _centipawns(weights, pair[1]))) if pair else 0.0
-            for pair in self._removals
-        ]
+        return [float(np.subtract(*_centipawns(weights, pair)).mean()) if pair else 0.0 for pair in self._removals]
 
     def square_maps(self, weights: Weights) -> list[list[int | None]]:
         """For each piece, a1 to h8: centipawns above its average square."""
         maps = []
         for moves in self._moves:
             sums, counts = np.zeros(64), np.zeros(64)
-            for squares, packed in moves:
-                scores = _centipawns(weights, packed)
+            for (squares, _), scores in zip(moves, _centipawns(weights, [packed for _, packed in moves]), strict=True):
                 sums[squares] += scores - scores.mean()
                 counts[squares] += 1
             maps.append([round(total / count) if count else None for total, count in zip(sums, counts, strict=True)])

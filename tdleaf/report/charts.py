@@ -1,23 +1,18 @@
-"""Line charts, as SVG pictures."""
+"""Line charts. `chart.svg` draws them, in percent of the plot, so that one picture fits any width.
 
-import base64
-import io
-import warnings
+A live report is drawn anew with each rating. Matplotlib would take thirty times as long over that.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-import matplotlib
-import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator
+from tdleaf.report.templates import render
 
-COLOURS = ("#2a6fb0", "#d9730d", "#2e8b57", "#b03a5b", "#7a5bb0", "#8a6d3b", "#1b9aaa", "#666666")
-_DASHES = ("-", "--", ":")
 _MAX_POINTS, _MAX_LABELS, _MAX_MARKS = 400, 16, 12
-_LABEL_CHARACTERS = 44
-_STYLE = {"font.size": 10, "text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "tdleaf"}
+_TICKS = 5
+_SUFFIXES = {1e9: "G", 1e6: "M", 1e3: "k"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +21,38 @@ class Series:
 
     label: str
     points: Sequence[Sequence[float | None]]
+
+    @property
+    def shown(self) -> list[Any]:
+        """The known points, thinned so that the last one stays."""
+        points = [point for point in self.points if point[1] is not None]
+        step = len(points) // _MAX_POINTS + 1
+        return points[(len(points) - 1) % step :: step]
+
+    @property
+    def without_bounds(self) -> list[Any]:
+        """The curve leaves a mere bound out, because the true value may lie far from it."""
+        return [point for point in self.shown if all(map(math.isfinite, point))]
+
+
+class Axis:
+    """It spans the `values`, and has ticks at round numbers."""
+
+    def __init__(self, values: Sequence[float], margin: float = 0.03) -> None:
+        low, high = min(values), max(values)
+        span = high - low or abs(high) or 1
+        self._low, self._high = low - margin * span, low + (1 + margin) * span
+        power = 10 ** math.floor(math.log10(span / _TICKS))
+        step = next(factor * power for factor in (1, 2, 5, 10) if factor * power >= span / _TICKS)
+        self._ticks = [step * count for count in range(math.ceil(self._low / step), math.floor(self._high / step) + 1)]
+
+    def percent(self, value: float) -> float:
+        return round(100 * (value - self._low) / (self._high - self._low), 2)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        unit = next((unit for unit in _SUFFIXES if self._high >= 10 * unit), 1)
+        return [(tick, f"{tick / unit:.6g}{_SUFFIXES.get(unit, '') if tick else ''}") for tick in self._ticks]
 
 
 @dataclass(frozen=True)
@@ -42,77 +69,21 @@ class Chart:
     note: str = ""
 
     @property
-    def is_empty(self) -> bool:
-        return not any(point[1] is not None for series in self.series for point in series.points)
-
-    @property
     def has_a_curve(self) -> bool:
         """One point, or a line that stays at 0, shows nothing."""
-        values = [[point[1] for point in series.points if point[1] is not None] for series in self.series]
-        return any(len(own) > 1 and any(own) for own in values)
+        return any(len(series.shown) > 1 and any(point[1] for point in series.shown) for series in self.series)
 
-    def narrowed(self) -> "Chart":
-        return replace(self, wide=False)
-
-    def _draw_series(self, axes: Axes) -> dict[Any, str]:
-        """Returns each line's label."""
-        labels = {}
-        for index, series in enumerate(self.series):
-            if points := [point for point in series.points if point[1] is not None]:
-                step = len(points) // _MAX_POINTS + 1
-                interval: list[Any]
-                x, y, *interval = zip(*points[(len(points) - 1) % step :: step], strict=True)
-                colour = COLOURS[index % len(COLOURS)]
-                dashes = _DASHES[index // len(COLOURS) % len(_DASHES)]
-                (line,) = axes.plot(x, y, dashes, color=colour, marker="." if len(x) < 50 else None)
-                labels[line] = series.label[:_LABEL_CHARACTERS]
-                for marker, ends in zip("v^", interval, strict=False):
-                    bounds = np.isinf(ends)
-                    axes.plot(np.array(x)[bounds], np.array(y)[bounds], marker, color=colour)
-                interval = [np.where(np.isinf(ends), y, ends) for ends in interval]
-                if interval and len(x) > 1:
-                    axes.fill_between(x, interval[0], interval[1], color=colour, alpha=0.15, linewidth=0)
-                elif interval:
-                    axes.vlines(x, interval[0], interval[1], color=colour, alpha=0.4)
-        return labels
-
-    def _draw_axes(self, axes: Axes) -> None:
-        for x, label in self.marks[-_MAX_MARKS:]:
-            axes.axvline(x, color="#59636e", linestyle=":", linewidth=1)
-            upright: dict[str, Any] = {"rotation": 90, "fontsize": 8, "ha": "left", "va": "bottom"}
-            axes.text(x, 0.02, label[:_LABEL_CHARACTERS], transform=axes.get_xaxis_transform(), **upright)
-        for label, y in self.levels.items():
-            axes.axhline(y, color="#59636e", linestyle="--", linewidth=0.8)
-            beside: dict[str, Any] = (
-                {"x": 0.5, "ha": "center"} if label.startswith("parent") else {"x": 1, "ha": "right"}
-            )
-            axes.text(y=y, s=label[:_LABEL_CHARACTERS], transform=axes.get_yaxis_transform(), va="bottom", **beside)
-        axes.set(xlabel=self.x_label, ylabel=self.y_label)
-        axes.set_xlim(left=0)
-        axes.xaxis.set_major_locator(MaxNLocator(8 if self.wide else 4))
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
-        for axis in (axes.xaxis, axes.yaxis):
-            if axis.get_view_interval()[1] >= 10_000:
-                axis.set_major_formatter(EngFormatter(sep=""))
-
-    def svg(self) -> bytes:
-        picture = io.BytesIO()
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-            warnings.simplefilter("ignore")  # of glyphs that the browser will have
-            figure = Figure(figsize=(9, 3.4) if self.wide else (4.6, 3), layout="constrained")
-            axes = figure.subplots()
-            labels = self._draw_series(axes)
-            self._draw_axes(axes)
-            if 1 < len(labels) <= _MAX_LABELS:
-                line_characters = 110 if self.wide else 55
-                columns = max(line_characters // (max(map(len, labels.values())) + 8), 1)
-                figure.legend(
-                    list(labels), list(labels.values()), loc="outside upper center", ncols=columns, frameon=False
-                )
-            figure.savefig(picture, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
-        return picture.getvalue()
-
-    def address(self) -> str:
-        """As a picture's source, nothing in a label can act on the page."""
-        return "data:image/svg+xml;base64," + base64.b64encode(self.svg()).decode()
+    def svg(self) -> str:
+        curves, marks = [series for series in self.series if series.shown], self.marks[-_MAX_MARKS:]
+        points = [point for series in curves for point in series.shown]
+        heights = [height for point in points for height in point[1:] if math.isfinite(height)]
+        return render(
+            "chart.svg",
+            chart=self,
+            curves=curves,
+            legend=curves if 1 < len(curves) <= _MAX_LABELS else [],
+            marks=marks,
+            x_axis=Axis([0, *(point[0] for point in points), *(x for x, _ in marks)]),
+            y_axis=Axis([*heights, *self.levels.values()] or [0], margin=0.07),
+            inf=math.inf,
+        )

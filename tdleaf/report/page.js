@@ -1,79 +1,79 @@
-"use strict";
-// The selector after the pawn keeps phones from drawing it as an emoji.
-const GLYPHS = { k: "♚", q: "♛", r: "♜", b: "♝", n: "♞", p: "♟\uFE0E" };
-const REFRESH_MILLISECONDS = 30000;
-const FULL_COLOUR_CENTIPAWNS = 80;
 
-function fillBoard(board, draw) {
-  board.replaceChildren(...Array.from({ length: 64 }, (_, index) => {
-    const square = document.createElement("div");
-    draw(square, index);
-    if (index % 8 === 0) square.dataset.rank = 8 - (index >> 3);
-    if (index >= 56) square.dataset.file = "abcdefgh"[index % 8];
-    return square;
-  }));
+// A page at a file:// address may not fetch anything. So it loads its own file in a hidden frame, and that copy hands
+// over its contents if they are newer. The report thus stays one file.
+const POLL_MILLISECONDS = 1000;
+const SLACK_SECONDS = 8;
+const main = document.querySelector("main");
+
+function patchAttributes(old, fresh) {
+  for (const { name } of [...old.attributes]) {
+    if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of fresh.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
 }
 
-function setUpMaps(section) {
-  const stages = JSON.parse(section.dataset.stages);
-  const slider = section.querySelector("input");
-  slider.value = slider.max = stages.length - 1;
-  slider.oninput = () => {
-    const stage = stages[slider.value];
-    section.querySelector("output").textContent = `update ${stage.update.toLocaleString("en")}`;
-    section.querySelectorAll(".board").forEach((board, piece) => fillBoard(board, (square, index) => {
-      const worth = stage.maps[piece][index ^ 56];
-      const strength = Math.min(Math.abs(worth) / FULL_COLOUR_CENTIPAWNS, 1);
-      square.style.background = worth === null ? "#eee" : `rgba(${worth > 0 ? "42,111,176" : "217,115,13"},${strength})`;
-      square.title = `${"abcdefgh"[index % 8]}${8 - (index >> 3)} ${worth ?? ""}`;
-    }));
-  };
-  slider.oninput();
-}
-
-function setUpGame(section) {
-  const frames = JSON.parse(section.dataset.frames);
-  const slider = section.querySelector("input");
-  slider.max = frames.length - 1;
-  section.querySelector(frames[0].squares ? "pre" : ".board").remove();
-  slider.oninput = () => {
-    const frame = frames[slider.value];
-    const side = frame.squares ? "White" : "the first player";
-    section.querySelector("output").textContent = `${frame.caption}: value ${frame.value.toFixed(2)} for ${side}`;
-    if (!frame.squares) {
-      section.querySelector("pre").textContent = frame.text;
-      return;
+// Makes `old` look like `fresh`. Elements that stay are not replaced, so they keep their focus and their state.
+function patch(old, fresh) {
+  if (old.nodeType !== Node.ELEMENT_NODE) {
+    if (old.nodeValue !== fresh.nodeValue) old.nodeValue = fresh.nodeValue;
+    return;
+  }
+  patchAttributes(old, fresh);
+  if (old.matches("[data-widget]")) return; // the widget draws its own children
+  const wanted = [...fresh.childNodes];
+  const keyOf = (node) => `${node.nodeName}#${node.id ?? ""}`;
+  let next = old.firstChild;
+  for (const child of wanted) {
+    let twin = next;
+    while (child.id && twin && keyOf(twin) !== keyOf(child)) twin = twin.nextSibling;
+    if (twin && keyOf(twin) === keyOf(child)) {
+      while (next !== twin) next = removed(next);
+      patch(twin, child);
+      next = twin.nextSibling;
+    } else {
+      old.insertBefore(child, next);
     }
-    fillBoard(section.querySelector(".board"), (square, index) => {
-      const letter = frame.squares[index];
-      square.textContent = GLYPHS[letter.toLowerCase()] ?? "";
-      square.classList.toggle("white", letter !== letter.toLowerCase());
-      square.classList.toggle("dark", (index + (index >> 3)) % 2 === 1);
-      square.classList.toggle("last", frame.last.includes(index));
-    });
-  };
-  const step = (moves) => {
-    slider.value = Number(slider.value) + moves;
-    slider.oninput();
-  };
-  section.querySelector(".back").onclick = () => step(-1);
-  section.querySelector(".next").onclick = () => step(1);
-  section.onkeydown = (event) => {
-    if (event.target !== slider) step({ ArrowLeft: -1, ArrowRight: 1 }[event.key] ?? 0);
-  };
-  slider.oninput();
+  }
+  while (next) next = removed(next);
 }
 
-document.querySelectorAll(".maps").forEach(setUpMaps);
-document.querySelectorAll(".game").forEach(setUpGame);
-
-// The report of a live run is rewritten on disk. The page reloads itself, but not while the reader is using it.
-if ("live" in document.body.dataset) {
-  let timer;
-  const postpone = () => {
-    clearTimeout(timer);
-    timer = setTimeout(() => location.reload(), REFRESH_MILLISECONDS);
-  };
-  for (const name of ["click", "input", "keydown"]) document.addEventListener(name, postpone);
-  postpone();
+function removed(node) {
+  const after = node.nextSibling;
+  node.remove();
+  return after;
 }
+
+function noteSilence() {
+  const lateSeconds = Date.now() / 1000 - main.dataset.written - 2 * main.dataset.nextSeconds;
+  document.body.classList.toggle("silent", lateSeconds > SLACK_SECONDS);
+}
+
+function follow() {
+  let frame;
+  let isLoading = false;
+  const poll = () => {
+    if (isLoading || document.hidden) return;
+    frame?.remove();
+    frame = Object.assign(document.createElement("iframe"), { hidden: true, onload: () => (isLoading = false) });
+    frame.src = `${location.href.split(/[?#]/)[0]}?after=${main.dataset.written}&at=${Date.now()}`;
+    isLoading = true;
+    document.body.append(frame);
+    noteSilence();
+  };
+  addEventListener("message", ({ source, data }) => {
+    if (source !== frame?.contentWindow) return;
+    patch(main, new DOMParser().parseFromString(data, "text/html").querySelector("main"));
+    drawWidgets();
+    noteSilence();
+  });
+  addEventListener("pageshow", drawWidgets); // the Back button may have put the sliders elsewhere
+  setInterval(poll, POLL_MILLISECONDS);
+  drawWidgets();
+  noteSilence();
+}
+
+const shownByParent = new URLSearchParams(location.search).get("after");
+if (shownByParent === null || parent === window) follow();
+else if (shownByParent !== main.dataset.written) parent.postMessage(main.outerHTML, "*");

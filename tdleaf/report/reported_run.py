@@ -8,11 +8,12 @@ from typing import Any
 
 from tdleaf.agents import schedule
 from tdleaf.agents.game_kinds import kind_of
+from tdleaf.errors import InputError
 from tdleaf.nn.weights import Weights
-from tdleaf.ratings.snapshots import Snapshot
+from tdleaf.nn.weights_file import decode_weights
+from tdleaf.ratings.snapshots import Snapshot, snapshot_path
 from tdleaf.ratings.verdict import gain_lines, standing_lines
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
-from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.runs.metrics import read_metrics, typed
@@ -23,16 +24,8 @@ _MAX_STAGES = 6
 
 
 @dataclass(frozen=True)
-class Stage:
-    """A network at one of its checkpoints."""
-
-    counters: Counters
-    weights: Weights
-
-
-@dataclass(frozen=True)
 class Change:
-    """Of settings. `core_seconds` are of one network, as the charts count them."""
+    """A launch, with the settings that it changed as `text`. `core_seconds` are one network's, as in the charts."""
 
     updates: int
     core_seconds: float | None
@@ -40,14 +33,14 @@ class Change:
 
 
 class ReportedRun:
-    def __init__(self, folder: RunFolder, name: str) -> None:
+    def __init__(self, folder: RunFolder, name: str, is_live: bool = False) -> None:
         self.name = name
         self.description = read_description(folder)
         self.config = self.description.config
         self.anchor = kind_of(self.config.game).anchor
         found = stored_status(folder)
         self.status = found.status
-        self.is_live = found.live
+        self.is_live = is_live or found.live
         self.records = read_metrics(folder)
         self._folder = folder
         self._ratings = read_ratings(folder)
@@ -55,9 +48,14 @@ class ReportedRun:
     def records_of(self, kind: str) -> list[Any]:
         return [typed(record) for record in self.records if record["kind"] == kind]
 
+    def rated(self, network: str) -> Snapshot | None:
+        """The network's newest rated snapshot. The headline and the curve thus come from the same fit."""
+        return self._ratings.current.get(network)
+
     @property
     def verdict(self) -> list[str]:
-        return [*gain_lines(self.status), *standing_lines(self.status, self.config.game)]
+        rated = self.rated(self.leader)
+        return [*gain_lines(rated), *standing_lines(rated, self.config.game)] if rated else []
 
     @property
     def parent_rating(self) -> float | None:
@@ -80,27 +78,31 @@ class ReportedRun:
     @property
     def leader(self) -> str:
         """The network whose insides are shown."""
-        return max(self.status.networks, key=lambda own: (own.rating is not None, own.rating or 0)).name
+        rated = self._ratings.current
+        return max(rated, key=lambda name: rated[name].rating or 0, default=self.status.networks[0].name)
 
-    @functools.cached_property
-    def stages(self) -> list[Stage]:
-        """The leader at its first and last checkpoints, and some between."""
-        updates, found = stored_updates(self._folder), []
+    def stages(self) -> list[tuple[Snapshot, Weights]]:
+        """The leader at its first and last checkpoints, at some between, and as it was last rated."""
+        updates, leader, found = stored_updates(self._folder), self.leader, {}
         count = min(len(updates), _MAX_STAGES)
         for place in sorted({round(step * (len(updates) - 1) / max(count - 1, 1)) for step in range(count)}):
             with contextlib.suppress(Damaged):  # also one that a live run has just thinned away
                 checkpoint = read_checkpoint(self._folder, updates[place])
-                found.append(Stage(checkpoint.state.counters[self.leader], checkpoint.weights[self.leader]))
-        return found
+                moment = checkpoint.state.counters[leader].snapshot(leader)
+                found[moment.update] = moment, checkpoint.weights[leader]
+        if (rated := self.rated(leader)) and rated.update not in found:
+            with contextlib.suppress(InputError, FileNotFoundError):
+                found[rated.update] = rated, decode_weights(self._folder.read(snapshot_path(rated.name)), rated.name)
+        return [found[update] for update in sorted(found)]
 
     @functools.cached_property
     def changes(self) -> list[Change]:
         found = []
         for record in self.records:
-            changed = record.get("changes")
+            changed = record.get("changes") or {}
             if record["kind"] == "widen":
                 changed = {name: record[name] for name in ("hidden", "architecture")}
-            if changed:
+            if changed or (record["kind"] == "start" and record["updates"]):
                 text = ", ".join(
                     f"{name} = {'automatic' if value is None else value}" for name, value in changed.items()
                 )
@@ -110,7 +112,8 @@ class ReportedRun:
 
     def settings(self) -> dict[str, str]:
         """As text. One that follows the schedule has the value that it has now."""
-        positions = self.stages[-1].counters.experience if self.stages else 0
+        inherited = self.description.parent.positions if self.description.parent else 0
+        positions = inherited + self.status.positions // self.config.population
         now = dataclasses.asdict(schedule.scheduled(self.config, positions))
         texts = {}
         for name, value in dataclasses.asdict(self.config).items():
@@ -119,5 +122,5 @@ class ReportedRun:
                     f"automatic, now {now[name]:,.4g}" if now[name] < 1000 else f"automatic, now {now[name]:,}"
                 )
             else:
-                texts[name] = "none" if value in (None, "", ()) else str(value)
+                texts[name] = "none" if value in (None, "", (), {}) else str(value)
         return texts

@@ -12,10 +12,6 @@ from tdleaf.report.charts import Chart, Series
 from tdleaf.report.reported_run import ReportedRun
 
 _Point = Sequence[float | None]
-_RATING_NOTE = (
-    "Each point is a snapshot of the network, and the band is its 95% interval. "
-    "A triangle marks a snapshot that won or lost nearly all its games, so that only a bound is known."
-)
 _TD_ERROR_NOTE = (
     "TD error is how much the value changes from one move to the next. It does not measure strength. "
     "It can rise as the network learns, because a trained network tells more positions apart."
@@ -35,6 +31,11 @@ class RunCharts:
         self.time_label = "core-hours" if is_long else "core-minutes"
         self.time_unit = 3600 if is_long else 60
 
+    def time_text(self, core_seconds: float) -> str:
+        """The whole page uses one unit of time."""
+        amount = max(core_seconds, 0) / self.time_unit
+        return f"{amount:,.{2 if amount < 1 else 1}f} {self.time_label}"
+
     def _by_snapshot(self, runs: Sequence[ReportedRun], point: Callable[[Snapshot], _Point]) -> list[Series]:
         return [
             Series(label, [(each.core_seconds / self.time_unit, *point(each)) for each in snapshots])
@@ -44,7 +45,7 @@ class RunCharts:
 
     def _marks(self, runs: Sequence[ReportedRun]) -> list[tuple[float, str]]:
         return [
-            (change.core_seconds / self.time_unit, change.text if len(runs) == 1 else f"{run.name}: {change.text}")
+            (change.core_seconds / self.time_unit, (f"{run.name}: " if runs[1:] else "") + (change.text or "resumed"))
             for run in runs
             for change in run.changes
             if change.core_seconds
@@ -58,13 +59,10 @@ class RunCharts:
         levels |= {name: elo for name, elo in parents.items() if elo is not None}
         series = self._by_snapshot(runs, lambda each: _with_interval(each.estimate()))
         title = label if len(runs) == len(self._runs) else f"{label} in {game}"
-        return Chart(
-            title, self.time_label, label, series, wide=True, marks=self._marks(runs), levels=levels, note=_RATING_NOTE
-        )
+        return Chart(title, self.time_label, "Elo", series, wide=True, marks=self._marks(runs), levels=levels)
 
     def strength(self) -> list[Chart]:
-        charts = map(self._ratings, dict.fromkeys(run.config.game for run in self._runs))
-        return [chart for chart in charts if not chart.is_empty]
+        return [self._ratings(game) for game in dict.fromkeys(run.config.game for run in self._runs)]
 
     def _td_errors(self, game: str) -> Chart:
         points: dict[str, list[_Point]] = {}
@@ -79,18 +77,13 @@ class RunCharts:
         )
 
     def _by_host(self, key: str) -> list[Series]:
-        """Against minutes of training, leaving out the time between starts."""
         points: dict[str, list[_Point]] = {}
         for run in self._runs:
-            minutes, last_time = 0.0, None
             for record in run.records:
-                if last_time and record["kind"] != "start":
-                    minutes += (record["time"] - last_time) / 60
-                last_time = record["time"]
                 for host in record.get("hosts") or ():
                     if host["workers"] or host["trainers"]:
                         label = host["host"] if len(self._runs) == 1 else f"{run.name}: {host['host']}"
-                        points.setdefault(label, []).append((minutes, host[key]))
+                        points.setdefault(label, []).append((record["core_seconds"] / self.time_unit, host[key]))
         return [Series(label, own) for label, own in points.items()]
 
     def learning(self) -> list[Chart]:
@@ -98,8 +91,8 @@ class RunCharts:
         true_errors = self._by_snapshot(self._runs, lambda each: [each.true_error])
         charts = [
             *map(self._td_errors, dict.fromkeys(run.config.game for run in self._runs)),
-            Chart("Throughput by host", "minutes", "positions a second", self._by_host("positions_per_second")),
-            Chart("Gradient staleness by host", "minutes", "updates", self._by_host("staleness")),
+            Chart("Throughput by host", self.time_label, "positions a second", self._by_host("positions_per_second")),
+            Chart("Gradient staleness by host", self.time_label, "updates", self._by_host("staleness")),
             Chart("Error against the solved game", self.time_label, "RMS error", true_errors),
         ]
         for name in sorted({name for each in snapshots for name in each.suites}):

@@ -1,5 +1,7 @@
 """Checkpoints: the networks that play, and all else that a run needs to go on. One exists when its manifest does."""
 
+import contextlib
+import dataclasses
 import hashlib
 import logging
 import shutil
@@ -22,6 +24,7 @@ from tdleaf.system.files import PARTIAL, json_bytes, kept_updates, set_aside, wr
 
 _log = logging.getLogger(__name__)
 MANIFEST = "manifest.json"
+_LATER_STATE = "later.json"  # the run's state, if more games have been played since the checkpoint but no update made
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,13 +97,21 @@ def read_checkpoint(run: RunFolder, update: int) -> Checkpoint:
         raise Damaged(f"Checkpoint {update} of {run.place} is damaged ({reason}).") from error
 
 
+def _with_later_state(run: RunFolder, checkpoint: Checkpoint) -> Checkpoint:
+    with contextlib.suppress(Damaged):
+        later = run.read_json(f"checkpoints/{checkpoint.state.total.updates}/{_LATER_STATE}", RunState)
+        if later and later.counters.keys() == checkpoint.state.counters.keys():
+            return dataclasses.replace(checkpoint, state=later)
+    return checkpoint
+
+
 def newest_checkpoint(run: RunFolder) -> Checkpoint | None:
     """The newest whole one, with a warning for each that is passed over. None if there never was one."""
     folders = _numbered_folders(run)
     for update in reversed(folders):
         try:
             if not run.is_remote or run.exists(f"checkpoints/{update}/{MANIFEST}"):  # else it is on its way up
-                return read_checkpoint(run, update)
+                return _with_later_state(run, read_checkpoint(run, update))
         except Damaged as damage:
             _log.warning("%s Falling back to the one before.", damage)
     if folders:
@@ -113,6 +124,8 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
     parent = folder / "checkpoints"
     final, partial = parent / str(checkpoint.state.total.updates), parent / f"new{PARTIAL}"
     if (final / MANIFEST).exists():  # no update since: the same network, which a rewrite would only put at risk
+        if RunFolder(final).read_json("state.json", RunState) != checkpoint.state:
+            write_whole(final / _LATER_STATE, json_bytes(checkpoint.state))
         return
     blocks = {
         f"{network}/{slot}/{name}": block
@@ -137,8 +150,8 @@ def write_checkpoint(folder: Path, checkpoint: Checkpoint) -> None:
         shutil.rmtree(partial)
 
 
-def set_aside_newer(folder: Path, update: int) -> None:
-    """Renames the damaged checkpoints past `update`, so that they neither hide new ones nor get lost."""
+def set_aside_newer(folder: Path, update: int, suffix: str = ".damaged") -> None:
+    """Renames the checkpoints past `update`, so that they neither hide new ones nor get lost."""
     for newer in _numbered_folders(RunFolder(folder)):
         if newer > update:
-            set_aside(folder / "checkpoints" / str(newer), ".damaged")
+            set_aside(folder / "checkpoints" / str(newer), suffix)

@@ -3,7 +3,10 @@
 import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
+from tdleaf.agents.schedule import Stage
+from tdleaf.config.settings import Config
 from tdleaf.ratings.snapshots import Snapshot
 
 
@@ -26,6 +29,8 @@ class Counters:
     gradient_us: int = 0
     td_error_ppm: int = 0
     loss_ppm: int = 0
+    gradient_norm_ppm: int = 0
+    measured_gradients: int = 0  # whose norms are in that sum
     bytes: int = 0
     episodes_queued: int = 0
     episodes_taken: int = 0
@@ -60,6 +65,12 @@ class Counters:
         return Snapshot(
             network=network, update=self.updates, core_seconds=seconds, positions=self.positions, copies=self.copies
         )
+
+    def stage(self, config: Config, **details: Any) -> Stage:
+        """How far the network's training has come. `config` is scheduled, and `details` are fields of `Stage`."""
+        assert config.batch_size
+        steps = self.inherited_updates + max(self.updates, self.samples // config.batch_size)
+        return Stage(config=config, positions=self.experience, optimiser_steps=steps, copies=self.copies, **details)
 
     @property
     def experience(self) -> int:

@@ -12,7 +12,7 @@ from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged, RunFolder
 from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.version import __version__
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -61,7 +61,11 @@ class RunFolder:
         for place in filter(None, places):
             if (folder := cls(place)).exists(DESCRIPTION_FILE):
                 return folder
-        known = [*cls(runs_dir).children(""), *other_names] if len(places) > 1 else []
+            if folder.exists(STUDY_FILE):
+                runs = [name for name in folder.children("") if folder.exists(f"{name}/{DESCRIPTION_FILE}")]
+                example = f", such as {place}/{runs[0]}" if runs else ""
+                raise InputError(f"{place} is a study, and not a run. Name one of its runs{example}.")
+        known = [name for name in [*cls(runs_dir).children(""), *other_names] if len(places) > 1 and name != run]
         hint = suggest(run, known, otherwise="Train one with `tdleaf train RUN`, or give --runs_dir.")
         raise InputError(f"There is no run at {places[0]}. {hint}")
 

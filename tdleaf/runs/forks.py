@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from tdleaf.agents.schedule import Tuned, for_new_run, grown, may_widen
+from tdleaf.agents.schedule import Tuned, for_new_run
 from tdleaf.config.settings import DEFAULT_GAME, Config
-from tdleaf.envs.defaults import defaults_of
 from tdleaf.errors import InputError
 from tdleaf.matches.players import BASELINES, checked_game
 from tdleaf.nn.parameters import Parameters
@@ -20,7 +19,7 @@ from tdleaf.runs.first_checkpoint import checkpoint_of, slots_of
 from tdleaf.runs.players import choose_network, find_player, find_run, names_a_run
 from tdleaf.runs.start_positions import START_POSITIONS_FILE
 
-# Imported networks and the first weights files do not say what they have learned from. Their width gives a guess.
+# A weights file need not say what its network has learned from. The width then gives a guess.
 _REFERENCE_POSITIONS, _REFERENCE_WIDTH = 32_400_000, 256
 _NOT_INHERITED = ("population", "networks", "tuning", "opponents")
 
@@ -39,7 +38,7 @@ class Origin:
     start_positions: bytes = b""
 
 
-def _positions_of(weights: Weights) -> int:
+def positions_of(weights: Weights) -> int:
     if weights.positions is not None:
         return weights.positions
     if weights.game != DEFAULT_GAME:
@@ -54,9 +53,8 @@ def _from_run(player: str, runs_dir: str, game: str | None) -> Origin:
     tuned = checkpoint.state.tuned.get(choice.network, Tuned()) if checkpoint else Tuned()
     own = config.member(config.network_names().index(choice.network)).changed(tuned.settings())
     settings = {name: value for name, value in dataclasses.asdict(own).items() if name not in _NOT_INHERITED}
-    settings["widen"] = description.settings.get("widen", True)  # run format 1 did not say who chose the width
     counters = checkpoint.state.counters[choice.network] if checkpoint else None
-    positions = counters.experience if counters else _positions_of(choice.weights)
+    positions = counters.experience if counters else positions_of(choice.weights)
     return Origin(
         parent=Parent(
             player=player,
@@ -83,7 +81,7 @@ def find_origin(player: str, runs_dir: str, game: str | None) -> Origin:
     found = find_player(player, runs_dir, game)
     weights = found.network("begin as")
     return Origin(
-        parent=Parent(player=player, positions=_positions_of(weights), digest=weights.digest),
+        parent=Parent(player=player, positions=positions_of(weights), digest=weights.digest),
         game=found.game,
         weights=weights,
     )
@@ -102,20 +100,17 @@ def is_same_parent(parent: Parent | None, player: str, runs_dir: str, game: str 
     return named.digest == parent.digest if parent.digest else not parent.run_id and player == parent.player
 
 
-def fork_config(origin: Origin, given: Mapping[str, Any], planned_positions: float = 0) -> Config:
+def fork_config(origin: Origin, given: Mapping[str, Any]) -> Config:
     """The parent's settings, and over them those that the user has `given`."""
     player, shape = origin.parent.player, origin.weights.shape
-    can_grow = origin.weights.architecture.name in dict(defaults_of(origin.game).sizes.values())
     shaped: dict[str, Any] = {
         "game": origin.game,
         "architecture": origin.weights.architecture.name,
-        "widen": may_widen(origin.game, given) and origin.settings.get("widen", True) and can_grow,
         "imported_from": origin.weights.imported_from,
         **shape.settings(),
     }
 
     config = for_new_run(Config(**origin.settings | shaped).changed(given))
-    config = grown(config, origin.parent.positions + planned_positions)
     if (config.hidden or 0) < shape.hidden:
         raise InputError(
             f"{player} has {shape.hidden} hidden units, and a fork cannot be narrower. "
@@ -124,9 +119,10 @@ def fork_config(origin: Origin, given: Mapping[str, Any], planned_positions: flo
     may_gain = {"architecture": ("two-view-screlu", "attack-states"), "patterns": (False, True)}
     for name, value in (shaped | {"factoriser": origin.settings.get("factoriser", config.factoriser)}).items():
         change = value, getattr(config, name)
-        if name not in ("hidden", "widen") and change[0] != change[1] and change != may_gain.get(name):
+        if name != "hidden" and change[0] != change[1] and change != may_gain.get(name):
             raise InputError(
-                f"{player} has {name} = {value!r}, which a fork cannot change to {change[1]!r}. Leave {name} out."
+                f"{player} has {name} = {value!r}, which a fork cannot change to {change[1]!r}. Leave {name} out, "
+                "or make a network of that shape with `tdleaf distil`."
             )
     return config
 

@@ -1,15 +1,18 @@
-"""Reads what run formats 1 and 2 stored in another way. These tables describe files, so they must never change."""
+"""Reads what earlier run formats stored in another way. These tables describe files, so they must never change."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from tdleaf.engine.constants import CASTLING_SHIFT
 from tdleaf.engine.memory import Array
+from tdleaf.matches.elo import Pairs
 from tdleaf.nn.architecture import Block, Sharing
 from tdleaf.nn.parameters import block_size
 from tdleaf.nn.training_state import POWERS, NamedSlots, Slots
 from tdleaf.nn.weights import Weights
+from tdleaf.ratings.bradley_terry import Result
 
 # optimizer.state held flat vectors. These were their blocks in order, each with its rate factor.
 _OTHER_GAMES = (
@@ -50,9 +53,30 @@ def named_slots(vectors: Slots, weights: Weights) -> NamedSlots:
 
 
 def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
-    """Without the two choices that are gone. The run goes on against itself, from all its start positions."""
-    gone = ["endings_first", *(["opponents"] if stored.get("opponents") == "snapshots" else [])]
+    """Without the choices that are gone. The run keeps its size, and plays itself from all its start positions."""
+    gone = ["endings_first", "widen", *(["opponents"] if stored.get("opponents") == "snapshots" else [])]
     return {name: value for name, value in stored.items() if name not in gone}
+
+
+@dataclass(frozen=True)
+class _Snapshot:
+    rating: float | None = None
+    reference_pairs: dict[int, Pairs] = field(default_factory=dict)  # by the nodes that `reference` had
+
+
+@dataclass(frozen=True)
+class ReferenceGames:
+    """ratings.json kept each snapshot's games against `reference` apart. A telling rating stands for those games."""
+
+    snapshots: dict[str, _Snapshot] = field(default_factory=dict)
+
+    def results(self) -> list[Result]:
+        return [
+            Result(name, "reference" if nodes == 1000 else f"reference/{nodes}", pairs)
+            for name, snapshot in self.snapshots.items()
+            for nodes, pairs in snapshot.reference_pairs.items()
+            if snapshot.rating is None
+        ]
 
 
 def move_castling_bits(positions: Array) -> None:

@@ -11,12 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from tdleaf.agents import schedule
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.networks import parameters_of
-from tdleaf.agents.user_rules import load_rule
+from tdleaf.agents.user_rules import check_arguments, load_rule
 from tdleaf.config.settings import Config, Launch, names_in_scope
 from tdleaf.envs.checks import check_game
 from tdleaf.envs.game import check_fingerprint, fingerprint, load_game
@@ -25,14 +23,23 @@ from tdleaf.gpu.requirements import check_settings
 from tdleaf.matches.players import RESERVED_NAMES
 from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs import forks
-from tdleaf.runs.checkpoints import Checkpoint, write_checkpoint
+from tdleaf.runs.checkpoints import Checkpoint, read_checkpoint, set_aside_newer, stored_updates, write_checkpoint
 from tdleaf.runs.description import Description, read_description, write_description
 from tdleaf.runs.first_checkpoint import random_checkpoint, resumed_checkpoint
 from tdleaf.runs.folder import DESCRIPTION_FILE, STUDY_FILE, RunFolder
 from tdleaf.runs.lock import HeldFolder
 from tdleaf.runs.start_positions import START_POSITIONS_FILE, encoded_start_positions, start_positions_digest
 from tdleaf.system.files import set_aside, write_whole
-from tdleaf.system.user_code import is_user_code, remember, remembered, same_name, source_digest, source_text, trusted
+from tdleaf.system.user_code import (
+    is_same_digest,
+    is_user_code,
+    remember,
+    remembered,
+    same_name,
+    source_digest,
+    source_files,
+    trusted,
+)
 
 _log = logging.getLogger(__name__)
 CODE_FOLDER = "code"
@@ -58,25 +65,26 @@ def _check_user_code(config: Config, given: Mapping[str, Any], source: str) -> N
     load_game(config.game)
     if is_user_code(config.rule):
         trusted("rule", config.rule, given.get("rule") or remembered(config.rule), source)
-        load_rule(config.rule)
+        check_arguments(config)
 
 
 def _try_rule(config: Config, checkpoint: Checkpoint) -> None:
     """Finds a wrong rule on one short game, before any process starts."""
     trial = schedule.scheduled(config.member(0), 0).changed({"max_plies": _TRIAL_PLIES, "depth": 1})
-    self_play = kind_of(config.game).self_play(np.random.default_rng(0))
-    (episode,) = self_play.play(next(iter(checkpoint.weights.values())), trial, positions=1)
-    load_rule(config.rule)(episode, trial)
+    games = kind_of(config.game).self_play(seed=0).play(next(iter(checkpoint.weights.values())), trial, positions=1)
+    load_rule(config.rule)(games.episodes, trial)
 
 
 def _new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Opened:
     if name in RESERVED_NAMES:
         raise InputError(f"A run cannot be named {name!r}, as that is another player's name. Choose another.")
+    if launch.roll_back is not None:
+        raise InputError(f"There is no run {name} to roll back. Check its name, or leave --roll_back out.")
     origin = forks.find_origin(launch.init_from, launch.runs_dir, given.get("game")) if launch.init_from else None
     if origin:
-        config = forks.fork_config(origin, given, launch.planned_positions())
+        config = forks.fork_config(origin, given)
     else:
-        config = schedule.grown(schedule.for_new_run(Config(**given)), launch.planned_positions())
+        config = schedule.for_new_run(Config(**given), launch.planned_positions())
     _check_user_code(config, given, launch.init_from or f"The run {name}")
     parameters_of(config)
     description = Description(
@@ -98,10 +106,6 @@ def _new_run(name: str, given: Mapping[str, Any], launch: Launch) -> Opened:
 
 def _changed_config(name: str, saved: Config, given: Mapping[str, Any]) -> tuple[Config, dict[str, Any]]:
     """The settings to go on with, and those among them that differ from the saved ones."""
-    given = dict(given)
-    if saved.widen and given.get("widen") and given.get("hidden", 0) <= (saved.hidden or 0):
-        for name in ("architecture", "hidden"):  # they were those to begin with
-            given.pop(name, None)
     config = saved.changed(given)
     before, after = dataclasses.asdict(saved), dataclasses.asdict(config)
     changes = {key: value for key, value in after.items() if value != before[key]}
@@ -118,6 +122,12 @@ def _changed_config(name: str, saved: Config, given: Mapping[str, Any]) -> tuple
     return config, changes
 
 
+def _earlier_checkpoint(run: RunFolder, update: int) -> Checkpoint:
+    if update not in (updates := stored_updates(run)):
+        raise InputError(f"{run.name} has no checkpoint at update {update}. It has: {', '.join(map(str, updates))}.")
+    return read_checkpoint(run, update)
+
+
 def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Opened:
     description = read_description(run)
     config, changes = _changed_config(run.name, description.config, given)
@@ -130,14 +140,10 @@ def _resumed_run(run: RunFolder, given: Mapping[str, Any], launch: Launch) -> Op
             f"{run.name} exists already, so it cannot begin as {launch.init_from}. "
             "Give the fork a new name, or leave --init_from out to resume."
         )
-    checkpoint = resumed_checkpoint(run, description)
-    experience = min(own.experience for own in checkpoint.state.counters.values())
-    if (wider := schedule.grown(config, experience + launch.planned_positions())) != config:
-        _log.info(
-            "The run has outgrown its network. Going on with %s, %d units wide.", wider.architecture, wider.hidden
-        )
-        config = wider  # the chief widens the checkpoint as it reads it
-        changes |= {"architecture": wider.architecture, "hidden": wider.hidden}
+    if launch.roll_back is None:
+        checkpoint = resumed_checkpoint(run, description)
+    else:
+        checkpoint = _earlier_checkpoint(run, launch.roll_back)
     description = dataclasses.replace(
         description.with_config(config),
         game_fingerprint=fingerprint(config.game),
@@ -166,8 +172,9 @@ def _with_inputs(opened: Opened, folder: Path, given: Mapping[str, Any]) -> Open
     starts = opened.start_positions or encoded_start_positions(folder, config.start_positions, named_now)
     digests = {"rule": source_digest(config.rule, "rule"), "start_positions": start_positions_digest(starts)}
     for name, digest in opened.description.digests.items():
-        if name not in opened.changes and digests[name] != digest:
+        if name not in opened.changes and not is_same_digest(digest, digests[name]):
             copy = f" Its copy is {CODE_FOLDER}/{digest}.py in the run's folder." if name == "rule" else ""
+            copy += f" The modules that it imports are in {CODE_FOLDER}/{digest}/." if "-" in digest else ""
             raise InputError(
                 f"{getattr(config, name)} has changed since the run trained with it. Restore it, or go on in a "
                 f"new run with --init_from.{copy}"
@@ -207,13 +214,24 @@ def open_run(held: HeldFolder, run: RunFolder, given: Mapping[str, Any], launch:
     return _with_inputs(opened, held.path, given)
 
 
+def _keep_code(folder: Path, name: str, kind: str) -> None:
+    if digest := source_digest(name, kind):
+        (_, text), *imported = source_files(name).items()
+        write_whole(folder / CODE_FOLDER / f"{digest}.py", text.encode())
+        for path, text in imported:
+            write_whole(folder / CODE_FOLDER / digest / path, text.encode())
+
+
 def store_run(folder: Path, opened: Opened) -> None:
     """run.json comes last: with it, the run exists."""
     description = opened.description
     if opened.start_positions:
         write_whole(folder / START_POSITIONS_FILE, opened.start_positions)
-    if digest := description.digests.get("rule"):
-        write_whole(folder / CODE_FOLDER / f"{digest}.py", source_text(description.config.rule).encode())
+    _keep_code(folder, description.config.game, "game")
+    _keep_code(folder, description.config.rule, "rule")
+    if (update := opened.checkpoint.state.total.updates) < max(stored_updates(RunFolder(folder)), default=0):
+        _log.info("Rolling back to update %d. The later checkpoints are kept, with .abandoned in their names.", update)
+        set_aside_newer(folder, update, ".abandoned")
     if opened.is_new and (folder / "checkpoints" / "0").exists():  # of a first launch that was cut short
         set_aside(folder / "checkpoints" / "0", ".unused")
     write_checkpoint(folder, opened.checkpoint)
@@ -222,3 +240,4 @@ def store_run(folder: Path, opened: Opened) -> None:
         remember(code)
     if opened.is_new and (parent := description.parent):
         _log.info("Beginning as %s%s.", parent.player, "" if parent.update is None else f", at update {parent.update}")
+        _log.info("The schedules go on from %s positions.", f"{parent.positions:,}")

@@ -11,7 +11,7 @@ from tdleaf.ratings.snapshots import EngineScore, Rated, Snapshot
 from tdleaf.runs.counters import Counters
 from tdleaf.system.console import counted, cpu_time, duration
 
-_FLEET_FIELDS = ("workers", "positions_per_second", "seconds_left", "buffer_fill", "hosts")
+_FLEET_FIELDS = ("workers", "positions_per_second", "seconds_left", "buffer_fill", "refill_seconds", "hosts")
 _LINE_CHARACTERS = 79
 
 
@@ -58,6 +58,7 @@ class Figures(Rated):
     loss: float | None
     staleness: float | None
     refused: Refusals
+    gradient_norm: float | None = None
     rated_update: int | None = None
     engines: dict[str, EngineScore] = field(default_factory=dict)
 
@@ -80,7 +81,13 @@ class Status(Figures):
     positions_per_second: int = 0
     seconds_left: float | None = None
     buffer_fill: float = 1  # below 1 while the replay buffers refill, after a resume or a fork
+    refill_seconds: float | None = None  # until they are full
     hosts: list[HostStatus] | None = None
+
+    @property
+    def refill_text(self) -> str:
+        until_full = "" if self.refill_seconds is None else f", full in {duration(self.refill_seconds)}"
+        return f"{self.buffer_fill:.0%}{until_full}"
 
     @property
     def effort_text(self) -> str:
@@ -111,6 +118,7 @@ def _figures(now: Counters, before: Counters, newest: Snapshot | None) -> dict[s
         "core_seconds": round(now.cpu_us / 1e6, 2),
         "td_error": _mean(recent.td_error_ppm / 1e6, recent.positions),
         "loss": _mean(recent.loss_ppm / 1e6, recent.samples),
+        "gradient_norm": _mean(recent.gradient_norm_ppm / 1e6, recent.measured_gradients),
         "staleness": _mean(recent.staleness, recent.pushes),
         "refused": Refusals(now.refused_stale, now.refused_not_finite, now.refused_superseded),
     }
@@ -167,7 +175,7 @@ def progress_line(status: Status, elapsed_seconds: float, anchor: str) -> str:
     parts = [
         _rating_part(status, anchor),
         f"{duration(elapsed_seconds)} so far" if left is None else f"{duration(left)} left",
-        *([f"buffer refilling: {status.buffer_fill:.0%}"] if status.buffer_fill < 1 else []),
+        *([f"buffer: {status.refill_text}"] if status.buffer_fill < 1 else []),
         f"{status.positions_per_second:,} positions/s",
         counted(status.workers, "worker"),
     ]

@@ -11,6 +11,7 @@ from tdleaf.ratings.snapshots import Snapshot, snapshot_path
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.runs.metrics import read_metrics, typed
+from tdleaf.runs.old_formats import ReferenceGames
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +35,8 @@ def read_ratings(run: RunFolder) -> Ratings:
     anchor = kind_of(read_description(run).config.game).anchor
     try:
         ratings = run.read_json(RATINGS_FILE, Ratings) or Ratings()
+        old_games = run.read_json(RATINGS_FILE, ReferenceGames) or ReferenceGames()
+        ratings = dataclasses.replace(ratings, results=ratings.results + old_games.results())
     except Damaged as damage:
         _log.warning("%s Rebuilding it from the metrics.", damage)
         ratings = _rebuilt(run)

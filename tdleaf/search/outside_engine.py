@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -67,6 +68,19 @@ def patience_seconds(limit: Limit) -> float:
 
 
 class _NewGameProtocol(chess.engine.UciProtocol):
+    """It also keeps the last exact score of the best line. python-chess would keep a bound, or another line's score."""
+
+    last_score: chess.engine.Score | None = None
+    last_depth = 0
+
+    def line_received(self, line: str) -> None:
+        words = line.partition(" string ")[0]
+        score = re.match(r"\s*info\b.*\bscore\s+(cp|mate)\s+([-+]?\d{1,9})\b", words)
+        if score and not re.search(r"\b(lower|upper)bound\b|\bmultipv\s+(?!1\b)", words):
+            depth = re.search(r"\bdepth\s+(\d{1,4})\b", words)
+            self.last_score = chess.engine.Cp(int(score[2])) if score[1] == "cp" else chess.engine.Mate(int(score[2]))
+            self.last_depth = int(depth[1]) if depth else 0
+
     def begin_game(self, game: object) -> None:
         """python-chess would send `ucinewgame` with the first move's request, and so on the engine's clock."""
         self._ucinewgame()
@@ -164,10 +178,13 @@ class OutsideSearcher:
         if not any(state.legal_moves):
             return SearchResult(None, -float(state.is_check()))
         with self._watched(patience_seconds(limit)) as engine:
+            heard = engine.protocol
+            assert isinstance(heard, _NewGameProtocol)
+            heard.last_score = None
             answer = engine.play(state, _their_limit(limit, state.turn), game=self._game, info=chess.engine.INFO_SCORE)
             if not answer.move or not state.is_legal(answer.move):
                 raise chess.engine.EngineError(f"bestmove {answer.move or '0000'} in {state.fen()}")
-        score = answer.info["score"].relative if "score" in answer.info else chess.engine.Cp(0)
+        score: chess.engine.Score = heard.last_score or chess.engine.Cp(0)
         centipawns = score.score(mate_score=MATE)
         if mate := score.mate():  # UCI counts moves, and tdleaf's scores count plies
             centipawns = MATE - (2 * mate - 1) if mate > 0 else -MATE - 2 * mate
@@ -177,7 +194,8 @@ class OutsideSearcher:
             centipawns=centipawns,
             mate=score.mate(),
             pv=(answer.move,),
-            depth=answer.info.get("depth", 0),
+            depth=heard.last_depth if heard.last_score else answer.info.get("depth", 0),
+            has_score=heard.last_score is not None,
             nodes=answer.info.get("nodes", 0),
         )
 

@@ -1,30 +1,56 @@
-"""Alpha-beta for any `Game`, and the random player."""
+"""Alpha-beta for any `Game`, and the players that do not search: the random one, and a Python function."""
 
+import copy
 import math
 import random
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from tdleaf.engine.constants import EXACT, LOWER, MAX_DEPTH, UPPER
-from tdleaf.envs.game import Game, network_inputs, sign
+from tdleaf.engine.memory import Array
+from tdleaf.envs.game import Game, feature_lists, sign
+from tdleaf.errors import InputError
 from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT
 from tdleaf.nn.weights import Weights
 from tdleaf.search.clock import time_budget
 from tdleaf.search.searcher import Limit, SearchResult
 
-Evaluator = Callable[[Sequence[Any]], Sequence[float]]  # states -> values for the side to move
 # A finished game counts a little more than any value of the network, and the more the sooner it ends.
 _RESULT_BONUS = 1e-3
 
 
-def network_evaluator(game: Game, weights: Weights) -> Evaluator:
-    return lambda states: weights.values(network_inputs(game, weights, states)).tolist()
+_LOGIT_STEP, _MAX_LOGIT = 2**-14, 15
 
 
-@dataclass(frozen=True)
-class Line:
+class Evaluator:
+    """A network's values for the side to move.
+
+    Logits are rounded to steps that are far wider than the errors of tanh, so every CPU ranks the moves alike.
+    """
+
+    def __init__(self, game: Game, weights: Weights) -> None:
+        from tdleaf.engine.embedding import EmbeddingLayer
+
+        tensors = weights.tensors
+        self._game = game
+        self._layer = EmbeddingLayer(tensors["input"], tensors["hidden_bias"], tensors["linear"])
+        buckets = weights.shape.bucket(np.arange(weights.shape.max_active + 1))
+        self._output_layer = buckets, tensors["output"].astype(np.float32), tensors["output_bias"].astype(np.float32)
+
+    def values(self, lists: Array) -> list[float]:
+        logits = self._layer.logits(lists, *self._output_layer).tolist()
+        return [
+            math.tanh(max(-_MAX_LOGIT, min(logit // _LOGIT_STEP * _LOGIT_STEP, _MAX_LOGIT)) / 2) for logit in logits
+        ]
+
+    def __call__(self, states: Sequence[Any]) -> list[float]:
+        return self.values(feature_lists(self._game, states))
+
+
+class Line(NamedTuple):
     """A principal variation. `value` is for player 0; `static` says that the network gave it."""
 
     value: float
@@ -38,9 +64,12 @@ class _OutOfBudget(Exception):
 
 
 class PlainSearcher:
-    """If `tree` is a list, each inner node is appended to it as (state, value for its mover, bound)."""
+    """`evaluate` gives values for the side to move.
 
-    def __init__(self, game: Game, evaluate: Evaluator) -> None:
+    If `tree` is a list, each inner node is appended to it as (state, value for its mover, bound).
+    """
+
+    def __init__(self, game: Game, evaluate: Callable[[Sequence[Any]], Sequence[float]]) -> None:
         self._game = game
         self._evaluate = evaluate
         self.tree: list[tuple[Any, float, int]] | None = None
@@ -120,10 +149,32 @@ class RandomSearcher:
     def search(self, state: Any, limit: Limit) -> SearchResult:
         moves = self._game.moves(state)
         move = self._generator.choice(moves) if moves else None
-        return SearchResult(move, pv=(move,) if moves else ())
+        return SearchResult(move, pv=(move,) if moves else (), has_score=False)
 
     def new_game(self, seed: int) -> None:
         self._generator.seed(seed)
 
     def close(self) -> None:
         """Nothing is held."""
+
+
+class FunctionSearcher(RandomSearcher):
+    """Asks a user's function for each move. The function gets a copy of the state, which it may change."""
+
+    def __init__(self, game: Game, name: str, function: Callable[[Any], Any]) -> None:
+        super().__init__(game)
+        self._name = name
+        self._function = function
+
+    def search(self, state: Any, limit: Limit) -> SearchResult:
+        moves = list(self._game.moves(state))
+        try:
+            move = self._function(copy.deepcopy(state))
+        except Exception as error:
+            raise InputError(f"The player {self._name} raised {type(error).__name__}: {error}") from error
+        if move not in moves:
+            raise InputError(
+                f"The player {self._name} returned {move!r}, which is not a legal move in {state!r}. "
+                f"It must return one of the game's moves, such as {moves[0]!r}."
+            )
+        return SearchResult(moves[moves.index(move)], has_score=False)

@@ -9,14 +9,14 @@ import math
 import chess
 import numpy as np
 
+from tdleaf.engine.constants import MATE_BOUND
 from tdleaf.engine.memory import Array
 from tdleaf.engine.search_params import SearchParams
 from tdleaf.envs.chess.codec import pack_all
-from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT
 from tdleaf.nn.weights import Weights
 
 # Level, quiet positions, from the opening to the ending.
-_LEVEL_POSITIONS = (
+LEVEL_POSITIONS = (
     "r1bq1rk1/ppp2ppp/2np1n2/2b1p3/2B1P3/2NP1N2/PPP2PPP/R1BQ1RK1 w - -",
     "r2q1rk1/pp2bppp/2n1pn2/3p4/3P4/2N1PN2/PP2BPPP/R2Q1RK1 w - -",
     "2rr2k1/pp2qpp1/2p1pn1p/8/8/2P1PN1P/PP2QPP1/2RR2K1 w - -",
@@ -35,7 +35,7 @@ _ALL_MATERIAL = 78
 @functools.cache
 def _with_and_without_a_pawn() -> tuple[Array, Array]:
     whole, lacking = [], []
-    for board in map(chess.Board, _LEVEL_POSITIONS):
+    for board in map(chess.Board, LEVEL_POSITIONS):
         for square in board.pieces(chess.PAWN, chess.WHITE):
             whole.append(board)
             lacking.append(board.copy())
@@ -45,9 +45,14 @@ def _with_and_without_a_pawn() -> tuple[Array, Array]:
 
 @functools.lru_cache(maxsize=4)
 def pawn_centipawns(weights: Weights) -> float:
-    """What the network's score loses, on average, when one of the mover's pawns is taken off the board."""
-    whole, lacking = (weights.logits(weights.chess_inputs(packed)) for packed in _with_and_without_a_pawn())
-    return round(float(np.clip(np.mean(whole - lacking) * CENTIPAWNS_PER_LOGIT, _MIN_PAWN, _MAX_PAWN)))
+    """What the network's score loses, on average, when one of the mover's pawns is taken off the board.
+
+    The search's margins follow from this. So it uses the engine's integers, which are the same on every CPU.
+    """
+    from tdleaf.engine.facade import scores_of
+
+    whole, lacking = (scores_of(weights, packed) for packed in _with_and_without_a_pawn())
+    return max(_MIN_PAWN, min(round(int((whole - lacking).sum()) / len(whole)), _MAX_PAWN))
 
 
 def params_for(weights: Weights, params: SearchParams) -> SearchParams:
@@ -59,6 +64,11 @@ def material_share(board: chess.Board) -> float:
         worth * len(board.pieces(kind, colour)) for kind, worth in _MATERIAL.items() for colour in chess.COLORS
     )
     return min(points / _ALL_MATERIAL, 1)
+
+
+def shown_centipawns(score: int, board: chess.Board, pawn: float | None) -> int:
+    """A score as UCI and PGN show it. An outside engine has no `pawn`, and its scores stand as they are."""
+    return score if pawn is None or abs(score) >= MATE_BOUND else ScoreScale(pawn, board).normalised(score)
 
 
 class ScoreScale:

@@ -1,6 +1,7 @@
 """What every way of choosing a move has in common."""
 
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any, Protocol
 
 from tdleaf.errors import InputError
@@ -29,7 +30,7 @@ class Limit:
     def __post_init__(self) -> None:
         for name in ("nodes", "depth", "movetime_ms"):
             value = getattr(self, name)
-            if value is not None and not 0 < value < 1e18:
+            if value is not None and not (isinstance(value, Real) and 0 < float(value) < 1e18):
                 raise InputError(f"{name} must be a number above 0, not {value!r}.")
 
     @property
@@ -47,7 +48,7 @@ class SearchResult:
     """A search's answer. `value` (from -1 to 1), `centipawns` and `mate` are for the side to move.
 
     `move` is None where there is no legal one. `centipawns` are on the network's own scale. `mate` counts moves, and
-    is negative when being mated.
+    is negative when being mated. A player that gives no score, such as `random`, leaves `has_score` false.
     """
 
     move: Any
@@ -57,6 +58,7 @@ class SearchResult:
     pv: tuple[Any, ...] = ()
     depth: int = 0
     nodes: int = 0
+    has_score: bool = True
 
 
 class Searcher(Protocol):

@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from tdleaf.matches.match import Match
@@ -57,7 +57,11 @@ def _play_round(
 
 
 def play_study(
-    folder: RunFolder, players: Mapping[str, PlayerSpec], games: Mapping[Pairing, float], limit: Limit
+    folder: RunFolder,
+    players: Mapping[str, PlayerSpec],
+    games: Mapping[Pairing, float],
+    limit: Limit,
+    show: Callable[[str], None],
 ) -> list[Result]:
     """Plays at least so many `games` of each pairing, in rounds. Returns one result for each."""
     file = f"games-{limit.nodes or limit.depth}.json"
@@ -66,7 +70,7 @@ def play_study(
     done = {(each.first, each.second, each.trial) for each in results}
     for number in range(max(rounds.values())):
         if pairings := [each for each, count in rounds.items() if number < count and (*each, number) not in done]:
-            line = f"Rating: round {number + 1} of {max(rounds.values())}"
+            show(line := f"Rating: round {number + 1} of {max(rounds.values())}")
             results += _play_round(pairings, players, limit, number, progress, line)
             write_whole(Path(folder.root) / file, json_bytes(results))
     progress.clear()

@@ -17,6 +17,7 @@ from tdleaf.runs.folder import DESCRIPTION_FILE, STUDY_FILE, RunFolder
 from tdleaf.runs.opening import check_new_run
 from tdleaf.study.parents import freeze_parent, parent_copy
 from tdleaf.system.files import json_bytes, write_whole
+from tdleaf.system.user_code import is_same_digest, is_user_code
 
 JOB = "study"  # so that a run's checkpoint says how much of its budget is spent
 _MAX_ARMS = 64
@@ -28,6 +29,23 @@ _SAME_FOR_ALL = {
     "positions": "Arms get equal budgets, and the curves show shorter ones.",
 }
 _NO_BEARING = ("runs_dir", "job", "verbose", "wait_seconds", "checkpoint_seconds", "suites", "engines", "testers")
+
+
+def as_setting(name: str, value: Any) -> dict[str, Any]:
+    """A varied name is that of a setting, or rule_args.NAME for one argument of the rule."""
+    setting, _, argument = name.partition(".")
+    return {setting: {argument: value}} if setting == "rule_args" and argument else {name: value}
+
+
+def _checked_value(name: str, value: Any) -> Any:
+    learned, where = split_settings(as_setting(name, value))
+    (checked,) = (learned | where).values()
+    checked = checked[name.partition(".")[2]] if "." in name else checked
+    if isinstance(checked, dict):
+        raise InputError("rule_args is varied one argument at a time, as rule_args.NAME.")
+    if isinstance(checked, tuple):
+        raise InputError(f"{name} is a list, and cannot be varied.")
+    return checked
 
 
 @dataclass(frozen=True)
@@ -64,7 +82,12 @@ class Study:
         return RunFolder.named(arm.run_name(seed), self.folder.place)
 
     def settings_of(self, arm: Arm, seed: int) -> dict[str, Any]:
-        return overruled(self.settings, by=arm.settings) | {"seed": seed}
+        settings: dict[str, Any] = self.settings | {"seed": seed}
+        for name, value in arm.settings.items():
+            settings = overruled(settings, by=as_setting(name, value))
+        if "rule" in arm.settings and not is_user_code(settings["rule"]):  # the arguments are for the other arms
+            settings.pop("rule_args", None)
+        return settings
 
     def training_settings(self, arm: Arm, seed: int) -> dict[str, Any]:
         settings = self.settings_of(arm, seed)
@@ -81,6 +104,7 @@ def _arms(varied: Mapping[str, Sequence[Any]]) -> list[Arm]:
         raise InputError(
             "A study needs something to compare. Give --vary SETTING=A,B, such as --vary td_lambda=0.5,0.9."
         )
+    varied = {name: [_checked_value(name, value) for value in values] for name, values in varied.items()}
     for name, values in varied.items():
         if name in _SAME_FOR_ALL or name in _NO_BEARING:
             raise InputError(
@@ -136,7 +160,7 @@ def store_plan(study: Study) -> None:
         was = f"with {name} = {earlier[name]!r}" if earlier and name in earlier else f"without {name}"
         raise InputError(f"The study {study.folder.name} was begun {was}. Keep that, or give it another name.")
     for file, digest in study.digests.items():
-        if digests.get(file, digest) != digest:
+        if not is_same_digest(digests.get(file, digest), digest):
             raise InputError(f"{file} has changed since the study began. Restore it, or give the study another name.")
     for arm in study.arms:
         settings_of_arm = study.settings_of(arm, 0)

@@ -1,7 +1,7 @@
 """Rates all of a study's runs, at their ends and along the way, on one scale. Its 0 is the mean of their ends."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +16,7 @@ from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.stored_ratings import read_ratings
 from tdleaf.search.searcher import Limit
 from tdleaf.study.games import Pairing, play_study
-from tdleaf.study.plan import Study, shared_settings
+from tdleaf.study.plan import Arm, Study, shared_settings
 from tdleaf.study.results import ArmResult, Point, StudyResults
 from tdleaf.study.statistics import arm_ratings
 
@@ -95,7 +95,7 @@ def _points(scale: EloScale, arms: Sequence[Sequence[_Stage]], zero: Sequence[st
     ]
 
 
-def rate_study(study: Study, games: int, nodes: int) -> StudyResults:
+def rate_study(study: Study, games: int, nodes: int, show: Callable[[str], None]) -> StudyResults:
     stages: Mapping[tuple[str, int], list[_Stage]] = {
         (arm.label, seed): _stages(study.run_folder(arm, seed), study.settings.get("game")) for arm, seed in study.runs
     }
@@ -104,7 +104,7 @@ def rate_study(study: Study, games: int, nodes: int) -> StudyResults:
     landmark, limit = landmark_player(example.kind.anchor, example.game)
     limit = Limit(nodes=nodes) if limit.nodes else limit
     players = {stage.player.name: stage.player for own in runs for stage in own} | {landmark.name: landmark}
-    results = play_study(study.folder, players, _pairings(runs, landmark.name, games), limit)
+    results = play_study(study.folder, players, _pairings(runs, landmark.name, games), limit, show)
 
     ends = [own[-1].player.name for own in runs]
     scale = EloScale(results, {ends[0]: 0})
@@ -112,11 +112,16 @@ def rate_study(study: Study, games: int, nodes: int) -> StudyResults:
         _points(scale, [[stages[arm.label, seed][at] for seed in study.seeds] for arm in study.arms], ends)
         for at in range(len(_SHARES))
     ]
+
+    def games_of(arm: Arm) -> int:
+        lasts = {stages[arm.label, seed][-1].player.name for seed in study.seeds}
+        return sum(2 * sum(each.pairs) for each in results if lasts & {each.first, each.second})
+
     return StudyResults(
         name=study.folder.name,
         settings=shared_settings(study),
         arms=[
-            ArmResult(label=arm.label, settings=arm.settings, curve=list(curve))
+            ArmResult(label=arm.label, settings=arm.settings, curve=list(curve), games=games_of(arm))
             for arm, curve in zip(study.arms, zip(*by_share, strict=True), strict=True)
         ],
         limit=str(limit),

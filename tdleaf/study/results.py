@@ -29,6 +29,7 @@ class ArmResult:
     label: str
     settings: dict[str, Any]
     curve: list[Point]
+    games: int = 0  # of its seeds' last networks
 
     @property
     def last(self) -> Point:
@@ -60,8 +61,17 @@ class StudyResults:
         return len(self.arms[0].last.seed_elos)
 
     @property
+    def ranked(self) -> list[ArmResult]:
+        return sorted(self.arms, key=lambda arm: -arm.last.rating.elo)
+
+    @property
     def leader(self) -> ArmResult:
-        return max(self.arms, key=lambda arm: arm.last.rating.elo)
+        return self.ranked[0]
+
+    def gap_to_leader(self, arm: ArmResult) -> Elo:
+        """The margins add up, as in `can_be_told_apart`."""
+        own, best = arm.last.rating, self.leader.last.rating
+        return Elo(own.elo - best.elo, own.elo_low - best.elo_high, own.elo_high - best.elo_low)
 
     def is_clearly_behind(self, arm: ArmResult) -> bool:
         return self.seeds > 1 and can_be_told_apart(arm.last.rating, self.leader.last.rating)
@@ -88,7 +98,7 @@ class StudyResults:
     def as_json(self) -> dict[str, Any]:
         arms = [
             {"settings": arm.settings, **arm.figures(), "seed_elos": arm.last.seed_elos}
-            | {"clearly_behind": self.is_clearly_behind(arm)}
+            | {"games": arm.games, "clearly_behind": self.is_clearly_behind(arm)}
             for arm in self.arms
         ]
         return {"study": self.name, "arms": arms}

@@ -2,7 +2,7 @@
 
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from tdleaf.host.child_training import train_in_child
 from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
-from tdleaf.runs.metrics import Record, last_progress
+from tdleaf.runs.metrics import Record
 from tdleaf.study.plan import JOB, Study
 from tdleaf.system.console import ProgressLine, duration
 from tdleaf.system.files import set_aside
@@ -24,21 +24,18 @@ def has_spent_its_budget(run: RunFolder, settings: Mapping[str, Any]) -> bool:
     launch, checkpoint = Launch(**split_settings(settings)[1]), newest_checkpoint(run)
     if not checkpoint or checkpoint.state.job.name != JOB:
         return False
-    # After the last update no checkpoint is written anew, so only the metrics may know that the rest was spent.
-    last = last_progress(run)
-    if last and last.seconds_left == 0 and last.updates == checkpoint.state.total.updates:
-        return True
     job, positions = checkpoint.state.job, checkpoint.state.total.positions
     out_of_time = launch.minutes is not None and job.seconds >= 60 * launch.minutes
     return out_of_time or (launch.positions is not None and positions - job.first_position >= launch.positions)
 
 
-def _show(progress: ProgressLine, heading: str, record: Record) -> None:
+def _show(progress: ProgressLine, show: Callable[[str], None], heading: str, record: Record) -> None:
     if record["kind"] == "warning":
         _log.warning("%s: %s", heading, record["text"])
     elif record["kind"] == "progress":
         left = "" if record.get("seconds_left") is None else f", {duration(record['seconds_left'])} left"
-        progress.show(lambda: f"{heading}: {record['positions']:,} positions{left}")
+        show(line := f"{heading}: {record['positions']:,} positions{left}")
+        progress.show(lambda: line)
 
 
 def _check_inputs(study: Study, run: RunFolder) -> None:
@@ -50,7 +47,8 @@ def _check_inputs(study: Study, run: RunFolder) -> None:
             raise InputError(f"{file} has changed since the study began. Restore it, or give the study another name.")
 
 
-def train_study(study: Study) -> None:
+def train_study(study: Study, show: Callable[[str], None]) -> None:
+    """`show` is told from time to time what the study is doing."""
     progress = ProgressLine()
     for number, (arm, seed) in enumerate(study.runs, 1):
         run, settings = study.run_folder(arm, seed), study.training_settings(arm, seed)
@@ -59,10 +57,11 @@ def train_study(study: Study) -> None:
             _log.info("%s is trained already.", heading)
             continue
         _log.info("%s.", heading)
+        show(heading)
         if run.exists(DESCRIPTION_FILE):  # resumed, it would make fewer updates while its replay buffer refills
             aside = set_aside(Path(run.root), ".interrupted")
             _log.info("It was interrupted, so it begins again. What it had learned is kept in %s.", aside)
-        train_in_child(run.name, settings, functools.partial(_show, progress, heading))
+        train_in_child(run.name, settings, functools.partial(_show, progress, show, heading))
         progress.clear()
         _check_inputs(study, run)
         finished = newest_checkpoint(run)

@@ -1,4 +1,4 @@
-"""Adds games or lines to a user's text file. A failed write leaves only whole records."""
+"""Adds games or positions to a user's file. A failed write leaves only whole records."""
 
 import contextlib
 import os
@@ -9,7 +9,7 @@ from tdleaf.errors import Error, InputError
 
 
 def _missing_gap(file: BinaryIO, path: str, gap: str) -> str:
-    if not (file.seekable() and (size := file.seek(0, os.SEEK_END))):
+    if not (gap and file.seekable() and (size := file.seek(0, os.SEEK_END))):
         return ""
     with open(file.name, "rb") as earlier:
         if b"\0" in earlier.read(64):
@@ -18,9 +18,9 @@ def _missing_gap(file: BinaryIO, path: str, gap: str) -> str:
         return "" if earlier.read().replace(b"\r", b"").endswith(gap.encode()) else gap
 
 
-def _add(file: BinaryIO, path: str, text: str) -> None:
+def _add(file: BinaryIO, path: str, record: str | bytes) -> None:
     """The record goes out in one write, so that it does not mix with those of another command."""
-    data, written = text.encode(errors="replace"), 0
+    data, written = record.encode(errors="replace") if isinstance(record, str) else record, 0
     try:
         while written < len(data):
             written += file.write(data[written:])
@@ -33,7 +33,7 @@ def _add(file: BinaryIO, path: str, text: str) -> None:
 
 
 @contextlib.contextmanager
-def appending(path: str, gap: str = "\n\n") -> Iterator[Callable[[str], None]]:
+def appending(path: str, gap: str = "\n\n") -> Iterator[Callable[[str | bytes], None]]:
     """Gives a function that adds one record. What the file held is first ended with `gap`: for PGN, a blank line."""
     with contextlib.ExitStack() as stack:
         try:
@@ -42,4 +42,4 @@ def appending(path: str, gap: str = "\n\n") -> Iterator[Callable[[str], None]]:
         except OSError as error:
             raise InputError(f"Cannot write {path}: {error.strerror}. Give another path.") from error
         _add(file, path, missing)
-        yield lambda text: _add(file, path, text)
+        yield lambda record: _add(file, path, record)

@@ -35,6 +35,12 @@ def write_whole(path: Path, data: bytes, mode: int | None = None) -> None:
         partial.unlink(missing_ok=True)
 
 
+def check_writable(path: Path) -> None:
+    """Raises now what writing the file would raise after long work."""
+    write_whole(trial := path.with_name(f"{path.name}{PARTIAL}"), b"")
+    trial.unlink()
+
+
 def json_bytes(value: Any) -> bytes:
     return msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n"
 

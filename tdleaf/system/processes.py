@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import platformdirs
-import psutil
 
 from tdleaf.errors import Error
 from tdleaf.system.console import start_logging
@@ -23,6 +22,7 @@ _log = logging.getLogger(__name__)
 # A child's exit status. After the first two, a restart would not help; any other but 0 is worth one.
 GAVE_UP, BAD_INPUT, RESTART = 71, 72, 75
 _NICENESS = 10
+MAX_PROCESSES = 56 if sys.platform == "win32" else 1024  # Windows waits on at most 63 handles, and a pool on 61
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]
 # Forked children share their parent's TensorFlow and compiled code. Elsewhere forking is not safe.
 CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -45,7 +45,7 @@ def usable_cores(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
                 folder = cgroups / controllers / group
                 quota, period = map(int, " ".join((folder / name).read_text() for name in names).split())
                 cores = min(cores, quota / period if quota > 0 else cores)
-    return max(math.floor(cores + 0.5), 1)
+    return min(max(math.floor(cores + 0.5), 1), MAX_PROCESSES)
 
 
 def state_folder() -> Path:
@@ -64,12 +64,16 @@ def raise_file_limit() -> None:
 
 def lower_priority() -> None:
     """Lets the machine's other programs come first. Children inherit this."""
+    import psutil
+
     own = psutil.Process()
     own.nice(getattr(psutil, "IDLE_PRIORITY_CLASS", None) or max(own.nice(), _NICENESS))
 
 
 def kill_family(pid: int) -> None:
     """Kills a process and all that it has started."""
+    import psutil
+
     with contextlib.suppress(psutil.Error):
         parent = psutil.Process(pid)
         for process in [*parent.children(recursive=True), parent]:
@@ -91,6 +95,8 @@ def follow_parent(parent: int) -> None:
     Terminals and schedulers signal every process at once, and the ps must outlast the chief's last checkpoint.
     """
 
+    import psutil
+
     def watch() -> None:
         while os.getppid() == parent and psutil.pid_exists(parent):  # Windows keeps a dead parent's id
             time.sleep(0.25)
@@ -101,19 +107,14 @@ def follow_parent(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def set_title(title: str) -> None:
-    """Replaces the command line that other users see, which may hold a --token."""
-    import setproctitle
-
-    setproctitle.setproctitle(title)
-
-
 def run_child(parent: int, title: str, body: Callable[[], None], prepare: Callable[[], None] | None) -> NoReturn:
     """`prepare` runs while the process still has one thread."""
+    import setproctitle
+
     if prepare:
         prepare()
     follow_parent(parent)
-    set_title(title)
+    setproctitle.setproctitle(title)
     start_logging()
     threading.excepthook = lambda failure: _crash(title, failure.exc_value)
     try:

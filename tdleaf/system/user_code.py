@@ -9,6 +9,7 @@ import importlib.util
 import inspect
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path, PurePath
 from types import ModuleType
 from typing import Any
@@ -16,9 +17,11 @@ from typing import Any
 from tdleaf.errors import InputError
 from tdleaf.system.processes import state_folder
 
+OPENSPIEL = "openspiel:"  # before the name of one of OpenSpiel's games, which is no code of the user's
+
 
 def is_user_code(name: str) -> bool:
-    return ":" in name
+    return ":" in name and not name.startswith(OPENSPIEL)
 
 
 @functools.cache
@@ -50,20 +53,54 @@ def load(name: str, kind: str) -> Any:
         raise InputError(f"Cannot load the {kind} {name!r}: {type(error).__name__}: {error}") from error
 
 
-def source_text(name: str) -> str:
-    return inspect.getsource(_module(name))
+def _imported_files(tree: ast.AST, file: Path, root: Path) -> Iterator[Path]:
+    """The files under `root` that a module's import statements name, wherever in the module those stand."""
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            level, package = getattr(node, "level", 0), getattr(node, "module", None) or ""
+            for alias in node.names:
+                place = file.parents[min(level, len(file.parents)) - 1] if level else root
+                parts = f"{package}.{alias.name}".strip(".*").split(".")
+                for part in parts if level or parts[0] != "tdleaf" else ():
+                    place /= part
+                    yield from filter(Path.is_file, (place / "__init__.py", Path(f"{place}.py")))
+
+
+def source_files(name: str) -> dict[str, str]:
+    """The text of a game's or rule's module, and then of all that it imports from its own folder, by their paths."""
+    module = _module(name)
+    first = Path(inspect.getsourcefile(module) or "")
+    root = first.parents[module.__name__.count(".") + (first.name == "__init__.py")]
+    is_installed = root.name in ("site-packages", "dist-packages")
+    own_folder = root / module.__name__.partition(".")[0] if is_installed else root
+    texts, files = {}, [first]
+    for file in files:
+        texts[os.path.relpath(file, root)] = text = importlib.util.decode_source(file.read_bytes())
+        found = {each for each in _imported_files(ast.parse(text), file, root) if each.is_relative_to(own_folder)}
+        files += sorted(found - set(files))
+    return texts
 
 
 def source_digest(name: str, kind: str) -> str:
-    """Tells versions of a file apart, whatever their comments, layout and line endings. Empty for a built-in."""
+    """Tells versions of the code apart, whatever their comments, layout and line endings. Empty for a built-in.
+
+    The digest of the named module comes first. If that module imports others, a digest of those follows.
+    """
     if not is_user_code(name):
         return ""
     load(name, kind)
     try:
-        code = ast.unparse(ast.parse(source_text(name)))
-    except (OSError, TypeError):  # a compiled module
+        first, *others = (ast.unparse(ast.parse(text)) for text in source_files(name).values())
+    except (OSError, TypeError, IndexError):  # a compiled module
         return ""
-    return hashlib.sha256(code.encode()).hexdigest()[:16]
+    except (SyntaxError, UnicodeError) as error:
+        raise InputError(f"The {kind} {name} imports a module that cannot be read: {error}") from error
+    return "-".join(hashlib.sha256(code.encode()).hexdigest()[:16] for code in (first, "\0".join(others)) if code)
+
+
+def is_same_digest(stored: str, digest: str) -> bool:
+    """Run formats up to 3 stored only the first part of a digest."""
+    return stored in (digest, digest.partition("-")[0])
 
 
 def name_of(value: Any, kind: str) -> str:
@@ -80,6 +117,9 @@ def name_of(value: Any, kind: str) -> str:
 
 def same_name(first: str, second: str) -> bool:
     """Hosts may keep a file in different folders. Whether it is the same code is checked apart."""
+
+    if not (is_user_code(first) and is_user_code(second)):
+        return first == second
 
     def identity(name: str) -> tuple[str, str]:
         module, _, member = name.rpartition(":")

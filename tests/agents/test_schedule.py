@@ -20,11 +20,10 @@ def test_a_curve_is_straight_on_log_scales_and_level_beyond_its_ends():
     assert [curve.at(positions) for positions in (0, 100, 1000, 10**9)] == pytest.approx([1, 1, 10, 100])
 
 
-def test_an_older_run_searches_deeper_is_wider_and_learns_more_slowly():
+def test_an_older_run_searches_deeper_and_learns_more_slowly():
     nodes = [schedule.scheduled(CONFIG, age).nodes for age in AGES]
-    widths = [schedule.grown(CONFIG, age).hidden for age in AGES]
     rates = [stage(positions=age, optimiser_steps=1000).learning_rate for age in AGES]
-    for rising in (nodes, widths, rates[::-1]):
+    for rising in (nodes, rates[::-1]):
         assert rising == sorted(rising)
         assert 0 < rising[0] < rising[-1]
 
@@ -32,10 +31,8 @@ def test_an_older_run_searches_deeper_is_wider_and_learns_more_slowly():
 def test_what_the_user_gives_holds_at_any_age():
     given = {"hidden": 32, "nodes": 99, "td_lambda": 0.5, "samples_per_position": 2.0, "batch_size": 64}
     for age in AGES:
-        config = schedule.scheduled(schedule.grown(schedule.for_new_run(Config(**given)), age), age)
+        config = schedule.scheduled(schedule.for_new_run(Config(**given), age), age)
         assert {name: getattr(config, name) for name in given} == given
-        assert not config.widen
-    assert CONFIG.widen
 
 
 @pytest.mark.parametrize(
@@ -43,11 +40,11 @@ def test_what_the_user_gives_holds_at_any_age():
     [
         (None, ("two-view-screlu", 128), ("attack-states", 256)),
         ("attack-states", ("attack-states", 128), ("attack-states", 256)),
-        ("two-view-screlu", ("two-view-screlu", 128), ("two-view-screlu", 128)),
+        ("two-view-screlu", ("two-view-screlu", 128), ("two-view-screlu", 256)),
     ],
 )
-def test_a_run_never_grows_out_of_the_architecture_that_was_asked_for(given, young, old):
-    sizes = [schedule.grown(schedule.for_new_run(Config(architecture=given)), age) for age in (10**8, 10**9)]
+def test_a_longer_plan_gets_a_larger_network_of_the_architecture_that_was_asked_for(given, young, old):
+    sizes = [schedule.for_new_run(Config(architecture=given), planned) for planned in (10**8, 10**9)]
     assert [(each.architecture, each.hidden) for each in sizes] == [young, old]
 
 

@@ -3,7 +3,7 @@ import pytest
 from support import ROOT, random_weights, self_play_of
 
 from tdleaf.agents.rules import td_leaf
-from tdleaf.agents.user_rules import load_rule
+from tdleaf.agents.user_rules import check_arguments, load_rule
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
 
@@ -13,13 +13,23 @@ CONFIG = Config(nodes=100, td_lambda=0.7, root_targets=False, varied_starts=0)
 @pytest.fixture(scope="module")
 def episode():
     weights = random_weights()
-    return self_play_of("chess", weights, seed=1).play(weights, CONFIG, 1)[0]
+    return self_play_of("chess", weights, seed=1).play(weights, CONFIG, 200).episodes
 
 
 def test_the_example_is_a_variant_of_td_leaf(episode):
     own, usual = load_rule(f"{ROOT}/examples/own_rule.py:rule")(episode, CONFIG), td_leaf(episode, CONFIG)
     assert (own.positions == usual.positions).all()
     assert 0 < np.abs(own.targets - usual.targets).mean() < 0.2
+
+
+def test_a_rule_takes_arguments(episode):
+    name = f"{ROOT}/examples/own_rule.py:rule"
+    trusting = CONFIG.changed({"rule": name, "rule_args": {"blunder": 2}})
+    assert load_rule(name)(episode, trusting).targets == pytest.approx(td_leaf(episode, CONFIG).targets, abs=1e-5)
+    with pytest.raises(InputError, match=r"no argument 'blunders'\. Did you mean 'blunder'"):
+        check_arguments(trusting.changed({"rule_args": {"blunders": 1}}))
+    with pytest.raises(InputError, match="rule_args"):
+        Config(rule_args={"blunder": 1})
 
 
 @pytest.mark.parametrize(

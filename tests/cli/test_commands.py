@@ -11,7 +11,7 @@ import chess.pgn
 import numpy as np
 import onnxruntime
 import pytest
-from support import FIXTURES, TDLEAF, TOKEN, free_port, games_in, needs_root, random_boards
+from support import FIXTURES, TDLEAF, WITH_TOKEN, free_port, games_in, needs_root, random_boards
 
 import tdleaf
 from tdleaf.cli.commands import CLASSIC, COMMANDS, SETTINGS
@@ -50,7 +50,8 @@ MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
         ("rate material random --anchor default=0", "not among the players"),
         ("rate material random --anchor material=high", "a player and its Elo"),
         ("compare s", "needs something to compare"),
-        ("compare s --vary td_lambda=0.5,2", "With td_lambda=2.0"),
+        ("compare s --vary td_lambda=0.5,2", "from 0 to 1, not 2.0"),
+        ("compare s --vary rule_args.step=1,2", "rule_args"),
         ("compare s --vary lambda=0,1", "Did you mean 'td_lambda'"),
         ("compare s --vary hidden=8,512 --init_from reference", "cannot be narrower"),
         ("compare s --vary seed=1,2", "Give --seeds"),
@@ -63,10 +64,18 @@ MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
         ("worker 127.0.0.1:1", "TDLEAF_TOKEN"),
         ("match defualt material", "Did you mean 'default'"),
         ("match stockfish material", "Did you mean 'uci:stockfish'"),
-        ("train r --king_buckets 4", "--architecture nnue"),
-        ("train r --architecture nnue --king_layout 0,1", "32 numbers"),
+        ("train r --king_buckets 4 --architecture attack-states", "--architecture nnue"),
+        ("train r --nomirror --architecture attack-states", "--architecture nnue"),
+        ("train r --game openspiel:backgammon", "chance"),
+        ("train r --game openspiel:phantom_ttt", "perfect information"),
+        ("train r --game openspiel:othelo", "Did you mean 'othello'"),
+        ("train r --roll_back 3", "roll"),
+        ("distil default plain.bin", ".safetensors"),
+        ("distil random plain.safetensors", "no network"),
+        ("worker 127.0.0.1:1 --token secret", "no flag --token"),
+        ("train r --architecture nnue --king_layout 0,1", "32 for files a to d"),
         ("train r --gradient_delay 4 --local_steps 2", "Leave local_steps out"),
-        ("export default x.nnue", "--architecture nnue"),
+        ("export default x.nnue", "tdleaf distil default"),
         ("deploy kubernetes --runs_dir runs", "a full path"),
         ("status r", "no run at"),
         ("match material random --nodes 1 --depth 1", "Keep one"),
@@ -148,7 +157,7 @@ def test_tensorflow_is_not_loaded(run, tmp_path, words):
 
 
 def test_a_worker_gives_up_at_its_deadline(run):
-    done = run("worker", f"127.0.0.1:{free_port()}", "--token", TOKEN, "--wait_seconds", 1, status=1)
+    done = run("worker", f"127.0.0.1:{free_port()}", "--wait_seconds", 1, status=1, env=WITH_TOKEN)
     assert "Waiting for the chief at 127.0.0.1" in done.err
     assert "Gave up after 1 s" in done.err
 

@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 from support import eventually, is_alive, newest
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
@@ -13,8 +14,6 @@ from tdleaf.runs.checkpoints import JobProgress, RunState, newest_checkpoint, re
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.metrics import MetricsWriter
-from tdleaf.runs.status import describe
 from tdleaf.study.plan import JOB, plan_study
 from tdleaf.study.results import ArmResult, Point, StudyResults
 from tdleaf.study.training import has_spent_its_budget
@@ -48,8 +47,16 @@ def test_a_study_is_stopped_resumed_and_finds_the_arm_that_learns(start, run, tm
     assert "learning_rate" in ElementTree.parse(folder / "by-setting.svg").getroot().itertext()
 
     assert run(*STUDY, *budget, "--json").json == second.json
+    events = EventAccumulator(str(folder / "tensorboard" / "learning_rate=0.01")).Reload().Scalars("study/elo")
+    assert (len(events), events[-1].value, events[-1].step) == pytest.approx(
+        (4, learner["elo"], learner["positions"]), abs=1
+    )
     run("report", "s", "--output", "again.html")
-    assert (tmp_path / "again.html").read_text() == (folder / "report.html").read_text()
+    again, first = (
+        path.read_text().partition("</header>")[2] for path in (tmp_path / "again.html", folder / "report.html")
+    )
+    assert again == first
+    assert first.index("learning_rate=0.01") < first.index(f"learning_rate={idle['settings']['learning_rate']}")
 
 
 def test_arms_may_be_forks(run, tmp_path):
@@ -74,13 +81,12 @@ def test_arms_may_be_forks(run, tmp_path):
         )
 
 
-@pytest.mark.parametrize(("seconds_left", "updates", "is_spent"), [(0, 16, True), (0.5, 16, False), (0, 17, False)])
-def test_a_budget_may_run_out_after_the_last_update(tmp_path, seconds_left, updates, is_spent):
-    state = RunState(counters={"main": Counters(updates=16)}, job=JobProgress(name=JOB, seconds=2.5))
-    config = for_new_run(Config(game="tictactoe"))
-    write_checkpoint(tmp_path, dataclasses.replace(random_checkpoint(config), state=state))
-    status = dataclasses.replace(describe({"main": Counters(updates=updates)}, {}), seconds_left=seconds_left, hosts=[])
-    MetricsWriter(tmp_path).write("progress", status.as_json())
+@pytest.mark.parametrize(("later_seconds", "is_spent"), [(3, True), (2.9, False)])
+def test_a_budget_may_run_out_after_the_last_update(tmp_path, later_seconds, is_spent):
+    checkpoint = random_checkpoint(for_new_run(Config(game="tictactoe")))
+    for seconds in (2.5, later_seconds):
+        state = RunState(counters={"main": Counters(updates=16)}, job=JobProgress(name=JOB, seconds=seconds))
+        write_checkpoint(tmp_path, dataclasses.replace(checkpoint, state=state))
     assert has_spent_its_budget(RunFolder(tmp_path), {"minutes": 0.05}) == is_spent
 
 

@@ -60,6 +60,43 @@ def test_adjudication_gives_the_game_to_the_side_that_is_ahead(run, tmp_path):
     assert pgn_complaints(tmp_path / "out.pgn") == ""
 
 
+def comments_in(path, player=""):
+    """The scores that the PGN has for the moves of the players whose names hold this text."""
+    return [
+        (node.comments or [""])[0].partition("/")[0]
+        for game in games_in(path)
+        for node in game.mainline()
+        if player in game.headers["Black" if node.turn() else "White"] and node.ply() > 16
+    ]
+
+
+def test_the_margin_of_adjudication_is_on_the_scale_that_the_pgn_shows(run, tmp_path):
+    flags = ["--openings", INPUTS / "endings.epd", "--games", 4, "--nodes", 2000, "--adjudicate_at", 400]
+    run("match", "default", "reference", *flags, "--pgn", "a.pgn")
+    decided = [each for each in games_in(tmp_path / "a.pgn") if each.headers["Result"] != "1/2-1/2"]
+    last_scores = [node.comments[0].partition("/")[0] for game in decided for node in list(game.mainline())[-6:]]
+    assert last_scores and all("M" in score or abs(float(score)) >= 4 for score in last_scores)
+
+
+def talker(mode):
+    program("stockfish")
+    return f"uci:{sys.executable} {INPUTS / 'talker.py'} {mode}"
+
+
+def test_a_score_that_nobody_gave_is_neither_written_nor_judged_by(run, tmp_path):
+    flags = ["--nodes", "2000,200", "--games", 4, "--adjudicate_at", 400, "--pgn", "a.pgn"]
+    run("match", talker("silent"), talker("silent"), *flags)
+    assert not any(re.search(r"\d\.\d\d", comment) for comment in comments_in(tmp_path / "a.pgn"))
+    assert "adjudication" not in {game.headers.get("Termination") for game in games_in(tmp_path / "a.pgn")}
+
+
+@pytest.mark.parametrize(("mode", "false_score"), [("bound", "+M19"), ("second", "-9.00")])
+def test_the_last_exact_score_of_the_best_line_is_kept(run, tmp_path, mode, false_score):
+    run("match", "default", talker(mode), "--games", 2, "--nodes", 500, "--pgn", "a.pgn")
+    scores = comments_in(tmp_path / "a.pgn", "Stockfish") or comments_in(tmp_path / "a.pgn", "talker")
+    assert len(set(scores)) > 10 and scores.count(false_score) < 3
+
+
 def test_a_sweep_is_valid_json_and_the_same_on_any_number_of_cores(run):
     results = [
         run("match", "default", "random", "--games", 6, "--depth", 4, "--json", "--concurrency", cores).json

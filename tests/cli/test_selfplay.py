@@ -1,4 +1,5 @@
 import re
+import struct
 
 import chess
 import numpy as np
@@ -37,6 +38,23 @@ def test_lines_are_quiet_and_for_white_on_any_number_of_cores(run, tmp_path):
             [(int(s), float(r)) for s, r, board in zip(scores, results, boards, strict=True) if board.turn == turn]
         )
         assert np.corrcoef(own.T)[0, 1] > 0.5
+
+
+def test_bulletformat_has_the_positions_of_the_lines_from_the_movers_side(run, tmp_path):
+    for name in ("a.txt", "a.bf"):
+        run("selfplay", "default", name, *FAST, "--games", 10, "--seed", 1)
+    lines = [line.split(" | ") for line in (tmp_path / "a.txt").read_text().splitlines()]
+    stored = list(struct.iter_unpack("<Q16shBBB3x", (tmp_path / "a.bf").read_bytes()))
+    assert len(stored) == len(lines) > 200
+    for (fen, score, result), record in zip(lines, stored, strict=True):
+        board, score, result = chess.Board(fen, chess960=True), int(score), round(2 * float(result))
+        if board.turn == chess.BLACK:
+            board, score, result = board.mirror(), -score, 2 - result
+        codes = [piece.piece_type - 1 + 8 * (not piece.color) for _, piece in sorted(board.piece_map().items())]
+        pieces = sum(code << 4 * at for at, code in enumerate(codes)).to_bytes(16, "little")
+        assert record == (board.occupied, pieces, score, result, board.king(chess.WHITE), board.king(chess.BLACK) ^ 56)
+    (tmp_path / "a.bf").rename(tmp_path / "a.bin")
+    assert "bullet's training data" in run("train", "r", "--start_positions", "a.bin", status=2).err
 
 
 def test_a_game_that_is_cut_short_gives_no_line(run, tmp_path):

@@ -60,6 +60,29 @@ def test_the_replay_window_is_shared_out_as_the_games_are():
     assert fleet.shares() == {"worker": 1 / 8, "trainer": 3 / 8, "gpu": 1}
 
 
+def test_a_rollout_worker_counts_by_its_work_and_its_last_contact_is_its_last_games():
+    def beat(name, role, **fields):
+        return Heartbeat(
+            id=name, role=role, clock=0, totals=Totals(), host=name, launch_id=name, is_local=False, **fields
+        )
+
+    fleet, idlers = Fleet(), [beat(f"idle{at}", "rollout", cores=0.001, silent_seconds=5) for at in range(63)]
+    fleet.hear(
+        [beat("own", "worker"), beat("r", "reception", guests=[*idlers, beat("gone", "rollout", silent_seconds=25)])],
+        30,
+    )
+    assert fleet.shares()["worker"] > 0.9
+    contacts = {host.host: host.last_contact_seconds for host in fleet.hosts(30)}
+    assert (contacts["idle0"], "gone" in contacts) == (5, False)
+
+
+def test_a_refilling_buffer_says_when_it_will_be_full():
+    fleet, where = Fleet(), {"id": "w", "role": "worker", "host": "h", "launch_id": "l", "is_local": True}
+    for clock, fill in enumerate([0.1, 0.15, 0.2]):
+        fleet.hear([Heartbeat(clock=clock, totals=Totals(), buffer_fill=fill, **where)], clock)
+    assert fleet.refill_seconds == 14
+
+
 def test_a_learner_that_is_kept_waiting_makes_more_steps_for_each_push(monkeypatch):
     clock = SimpleNamespace(now=0.0)
     monkeypatch.setattr(push_size, "time", SimpleNamespace(monotonic=lambda: clock.now, process_time=lambda: 0))

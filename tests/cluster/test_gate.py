@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import errno
 import functools
 import socket
 import ssl
@@ -211,3 +212,23 @@ def test_a_port_that_a_killed_chief_still_holds_is_waited_for(monkeypatch):
         monkeypatch.setattr(sockets, "time", SimpleNamespace(sleep=lambda _: held.close()))
         with sockets.listen_on(address) as listener:
             assert listener.getsockname()[1] == address.port
+
+
+def test_an_invitation_is_withdrawn_even_on_a_full_disk(tmp_path, monkeypatch):
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    for name in ("Ada", "Eve"):
+        invitations.invite(tmp_path, name)
+    monkeypatch.setattr(invitations, "write_whole", full)
+    invitations.revoke(tmp_path, "Eve")
+    assert list(invitations.read_invitations(tmp_path).names.values()) == ["Ada"]
+
+
+def test_macos_is_told_to_probe_a_silent_link_soon(monkeypatch):
+    options = {}
+    for name in ("TCP_KEEPIDLE", "TCP_USER_TIMEOUT"):
+        monkeypatch.delattr(socket, name)
+    monkeypatch.setattr(socket, "TCP_KEEPALIVE", 0x10, raising=False)
+    sockets.notice_dead_peer(SimpleNamespace(setsockopt=lambda level, name, value: options.update({name: value})))
+    assert options[0x10] < 60

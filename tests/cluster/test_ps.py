@@ -1,7 +1,7 @@
 """The ps's steps, on real ps processes."""
 
 import sys
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -16,7 +16,7 @@ load_tensorflow()
 import tensorflow as tf  # noqa: E402
 
 from tdleaf.cluster.ps import learning_ops as ops  # noqa: E402
-from tdleaf.cluster.ps.session import Lost, TimedOut, _as_lost, rows  # noqa: E402
+from tdleaf.cluster.ps.connection import Lost, TimedOut, _as_lost, rows  # noqa: E402
 
 
 def test_a_push_sent_twice_is_applied_once(address):
@@ -53,22 +53,19 @@ def test_gradients_from_before_a_copy_are_refused(address):
 
 
 def test_pulls_are_never_torn_and_no_push_is_lost(address):
-    cluster, done, seen = Cluster(address, max_staleness=1000), threading.Event(), set()
+    cluster, seen = Cluster(address, max_staleness=1000), []
 
-    def push(first):
+    def push_and_pull(first):
         client = cluster.client()
-        return [cluster.send(id=first + at, client=client) for at in range(60)]
+        for at in range(60):
+            cluster.send(id=first + at, client=client)
+            average, table = client.run(client.networks[0].pull_average)
+            assert set(average) == {rows(table)[0].updates}
+            seen.append(average[0])
 
     with ThreadPoolExecutor(2) as threads:
-        pushes = [threads.submit(push, first) for first in (1000, 2000)]
-        while not done.is_set():
-            if all(each.done() for each in pushes):
-                done.set()
-            average, table = cluster.worker.run(cluster.worker.networks[0].pull_average)
-            assert set(average) == {rows(table)[0].updates}
-            seen.add(average[0])
+        list(threads.map(push_and_pull, (1000, 2000)))
     assert max(seen) == 120
-    assert len(seen) > 5
 
 
 def test_adam_decay_and_the_average_follow_their_formulas(address):
@@ -102,6 +99,18 @@ def test_only_a_few_hold_a_turn_and_a_dead_holders_comes_back(address, settings)
         cluster.worker.run(turn, seconds=ops.LEASE_SECONDS + 0.1)
     cluster.chief.run(cluster.chief.chief.tick, cluster.control)
     assert len(cluster.worker.run(turn)[0]) == SIZE
+
+
+def test_a_lease_that_is_renewed_outlasts_its_usual_time(address):
+    cluster = Cluster(address, leases=1)
+    steps = cluster.worker.networks[0]
+    cluster.chief.run(cluster.chief.chief.tick, cluster.control)
+    slot = cluster.worker.run(steps.take_turn)[1]
+    time.sleep(ops.LEASE_SECONDS + 0.1)
+    cluster.worker.run(steps.renew_lease, {steps.lease: slot})
+    cluster.chief.run(cluster.chief.chief.tick, cluster.control)
+    with pytest.raises(TimedOut):
+        cluster.worker.run(steps.take_turn, seconds=0.2)
 
 
 def test_a_pushs_turn_is_given_out_again_only_after_its_update(address):
@@ -203,7 +212,7 @@ from tdleaf.cluster.ps.environment import load_tensorflow
 load_tensorflow()
 import tensorflow as tf
 from tdleaf.cluster.protocol import Layout
-from tdleaf.cluster.ps.session import RoleGraph
+from tdleaf.cluster.ps.connection import RoleGraph
 
 layout = Layout(population=1, shards=1, size=1000, decayed=10, optimizer="adam", max_staleness=8)
 RoleGraph(layout, "worker")

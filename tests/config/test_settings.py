@@ -30,7 +30,7 @@ def test_wrong_settings(settings, complaint):
 
 def test_settings_survive_being_written(tmp_path):
     settings = {
-        "runs_dir": 'a"\\\n\x7f♞😀',
+        "runs_dir": 'a"\\n\x7f♞😀',
         "learning_rate": 1e-5,
         "minutes": math.inf,
         "tuning": False,
@@ -56,5 +56,17 @@ def test_what_only_looks_different_is_converted(tmp_path):
 
 def test_a_run_stored_without_a_setting_keeps_the_value_that_it_was_trained_with():
     stored = Config.from_stored({})
-    assert (stored.architecture, stored.td_lambda, stored.widen) == ("two-view-screlu", 0.7, False)
+    assert (stored.architecture, stored.td_lambda, stored.mirror) == ("two-view-screlu", 0.7, True)
     assert (stored.samples_per_position, stored.batch_size, stored.average_updates) == (None, None, 500)
+
+
+@pytest.mark.parametrize("name", ["windows-path.toml", "windows-folder.toml"])
+def test_a_windows_path_in_double_quotes_is_refused_with_the_cure(name):
+    with pytest.raises(InputError, match=r"backslash.*single quotes"):
+        read_settings(str(INPUTS / name))
+
+
+@pytest.mark.parametrize(("arguments", "settings"), [((), {"exploration": 0.1}), (("chess", 1, 2) * 30, {})])
+def test_a_wrong_call_of_config_is_a_tdleaf_error(arguments, settings):
+    with pytest.raises(InputError):
+        Config(*arguments, **settings)

@@ -11,11 +11,37 @@ from tdleaf.nn.architectures import two_view_screlu
 from tdleaf.nn.weights import Weights
 from tdleaf.ratings.health import solve
 
+OPEN_SPIEL = [f"openspiel:{name}" for name in ("othello", "breakthrough(rows=6,columns=6)", "oware", "dots_and_boxes")]
 
-@pytest.mark.parametrize("name", ["chess", "tictactoe", "connect4", f"{ROOT}/examples/nim.py:Nim"])
+
+@pytest.mark.parametrize("name", ["chess", "tictactoe", "connect4", f"{ROOT}/examples/nim.py:Nim", *OPEN_SPIEL])
 def test_the_games_pass_their_check(name, monkeypatch):
-    monkeypatch.setattr("tdleaf.envs.checks._GAMES", 2 if name == "chess" else 30)
+    monkeypatch.setattr("tdleaf.envs.checks._GAMES", 2 if name in ("chess", *OPEN_SPIEL) else 30)
     assert tdleaf.check_game(load_game(name)) is None
+
+
+@pytest.mark.parametrize(
+    ("name", "reason"),
+    [
+        ("backgammon", "has chance"),
+        ("phantom_ttt", "hides information"),
+        ("oshi_zumo", "simultaneous moves"),
+        ("morpion_solitaire", "for 1 player"),
+        ("breakthrough(rowz=6)", "Check its parameters"),
+        ("efg_game(filename=/etc/passwd)", "would read a file"),
+    ],
+)
+def test_an_open_spiel_game_that_does_not_fit_is_refused_with_the_reason(name, reason):
+    with pytest.raises(tdleaf.Error, match=reason):
+        load_game(f"openspiel:{name}")
+
+
+def test_an_open_spiel_game_is_learned_and_played_by_a_function(run, tmp_path):
+    game = "openspiel:breakthrough(rows=6,columns=6)"
+    run("train", "r", "--game", game, "--positions", 10_000, "--workers", 1, "--testers", 0)
+    player, generator = tdleaf.load(tmp_path / "log" / "r"), np.random.default_rng(0)
+    result = tdleaf.match(player, lambda state: generator.choice(state.legal_actions()), games=40, depth=1)
+    assert result["wins"] >= 36
 
 
 def test_tictactoe_is_a_draw_with_its_known_number_of_states():

@@ -3,16 +3,18 @@
 import contextlib
 import dataclasses
 import itertools
+import sys
+from types import SimpleNamespace
 
 import chess
 import numpy as np
 import pytest
 from emulated_card import INFO, EmulatedCard
-from support import random_boards, random_game, random_weights
+from support import ROOT, random_boards, random_game, random_weights
 
 from tdleaf.agents import rules, schedule
-from tdleaf.agents.episode import Episode, Samples
-from tdleaf.agents.loop import Trained
+from tdleaf.agents.experience import Episodes, Samples
+from tdleaf.agents.learner import Trained
 from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.optimiser import LocalOptimiser
 from tdleaf.config.settings import Config
@@ -139,7 +141,8 @@ def test_the_samples_are_those_of_the_rule_td_leaf(card, td_lambda, root_targets
             "leaf_is_static": plies["leaf_sign"] != 0,
             "root_is_quiet": plies["root_is_quiet"] != 0,
         }
-        episodes.append(Episode(**columns, static_values=None, final=final * (-1) ** len(plies), tree=None))
+        ends = {"last_rows": np.array([len(plies) - 1]), "finals": np.array([final * (-1) ** len(plies)])}
+        episodes.append(Episodes(**columns, **ends, static_values=None, tree=None))
     expected = Samples.joined([rules.td_leaf(episode, config) for episode in episodes])
 
     def in_order(boards, targets):
@@ -149,7 +152,7 @@ def test_the_samples_are_those_of_the_rule_td_leaf(card, td_lambda, root_targets
     boards, targets = in_order(store.boards.reshape(-1, 4)[: len(store)], store.targets[: len(store)])
     assert boards == in_order(expected.positions, expected.targets)[0]
     assert targets == pytest.approx(in_order(expected.positions, expected.targets)[1], abs=1e-5)
-    tally, errors = store.take_tally(), sum(np.abs(rules.td_errors(each.values, each.final)).sum() for each in episodes)
+    tally, errors = store.take_tally(), sum(np.abs(rules.td_errors(each.values, each)).sum() for each in episodes)
     assert (tally.episodes, tally.positions) == (4, sum(map(len, episodes)))
     assert tally.td_error_ppm == pytest.approx(1e6 * errors, rel=1e-4)
     assert store.take_tally().positions == 0 and store.counts[buffer.NODES] > 20 * tally.positions
@@ -204,7 +207,7 @@ def test_steps_agree_with_tensorflow_and_the_cpus_optimiser(card):
     (descent, samples), optimiser, flat, loss = descent_with(card, 50), LocalOptimiser(), TRAINED.flat, 0
     stage = schedule.Stage(config=CONFIG, optimiser_steps=99)
     for _ in range(3):
-        descent.step(stage, 96)
+        descent._step(stage, 96)
         batch = samples[drawn(descent, samples, 96)]
         gradient, mean = ValueModel(PARAMETERS).gradient(
             flat, Batch(PARAMETERS.inputs(batch.positions), *batch.columns()[1:])
@@ -212,8 +215,9 @@ def test_steps_agree_with_tensorflow_and_the_cpus_optimiser(card):
         for block, expected in PARAMETERS.split(gradient).items():
             found = PARAMETERS.split(descent._gradient)[block]
             assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected), block.name
-        flat, loss = optimiser.step(flat, gradient, PARAMETERS.decayed, stage), loss + 96 * mean
-    steps = descent.finish()
+        flat = optimiser.step(flat, gradient, PARAMETERS.decayed, stage.learning_rate, CONFIG.weight_decay)
+        loss += 96 * mean
+    steps = descent_with(card, 50)[0].gradient(TRAINED, stage, 3, 96)
     assert np.linalg.norm(steps.vector - (flat - TRAINED.flat)) < 1e-2 * np.linalg.norm(steps.vector)
     assert steps.summed_loss == pytest.approx(loss, rel=1e-4)
 
@@ -221,7 +225,7 @@ def test_steps_agree_with_tensorflow_and_the_cpus_optimiser(card):
 def test_batches_come_from_the_newest_samples_of_a_ring_that_has_wrapped(card):
     descent, samples = descent_with(card, 50, slots=16)
     descent.buffer.resize(10)
-    descent.gradient(200)
+    descent.batch_gradient(200)
     assert set(drawn(descent, samples, 200)) == set(range(40, 50))
 
 
@@ -234,7 +238,7 @@ def test_batches_come_from_the_newest_samples_of_a_ring_that_has_wrapped(card):
         ("[unit] * 2 * sum", "[unit] * sum", "gradients"),
     ],
 )
-def test_the_check_at_the_start_refuses_a_card_that_errs(tensorflow, right, wrong, difference):
+def test_the_check_at_the_start_refuses_a_card_that_errs(right, wrong, difference):
     from tdleaf.gpu.self_check import check_against_the_cpu
 
     config = CONFIG.changed({"hidden": 64 if difference else 256})  # at 256, a lane loads four words at once
@@ -253,6 +257,8 @@ def test_it_sizes_itself_to_the_free_memory(card, gigabytes, multiprocessors):
     info = dataclasses.replace(INFO, free_bytes=gigabytes << 30, multiprocessors=multiprocessors)
     games, slots = games_and_slots(info, config, size)
     assert games >= 10_000 and 0.7 < (games * size + slots * buffer.BYTES_PER_SAMPLE) / info.free_bytes < 0.8
+    games, slots = games_and_slots(info, config.changed({"buffer_size": 1000}), size)
+    assert slots >= 2 * config.max_plies * games  # else two threads of one launch could write the same slot
     with pytest.raises(InputError, match="too little free memory"):
         games_and_slots(dataclasses.replace(info, free_bytes=1 << 20), config, size)
 
@@ -266,3 +272,50 @@ def test_nvrtc_compiles_the_kernels_for_real_cards(capability):
     program = compiler._NVRTCProgram(source.kernel_source(shape, 200), method="cubin")
     binary, _ = program.compile((*COMPILE_OPTIONS, f"-arch=sm_{capability}"))
     assert binary.startswith(b"\x7fELF") and b"score_positions" in binary
+
+
+BARE_BENCHMARK = """
+import contextlib, runpy, sys, types
+sys.path.insert(0, sys.argv[1])
+sys.modules |= dict.fromkeys(["tensorflow", "msgspec", "safetensors", "psutil", "setproctitle", "cryptography", "cupy"])
+from emulated_card import EmulatedCard
+from tdleaf import gpu
+from tdleaf.gpu import sizing
+from tdleaf.envs import defaults
+gpu.cuda = types.SimpleNamespace(opened=lambda index, source: contextlib.nullcontext(EmulatedCard(source)))
+sizing._GAMES_PER_MULTIPROCESSOR, defaults.CHESS_ON_CARDS.batch_size.points[1] = 8, 64
+sys.argv = [sys.argv[2], "kernels", "--hidden", "64", "--seconds", "0", "--steps", "2"]
+import tdleaf.gpu.self_play
+tdleaf.gpu.self_play.MAX_BATCH_SECONDS = 0.5
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def test_the_check_and_the_benchmark_need_no_compiled_package_but_numpy_and_numba(run):
+    out = run("-c", BARE_BENCHMARK, ROOT / "tests", ROOT / "benchmarks" / "gpu.py", command=[sys.executable]).out
+    assert "has the CPU's moves, scores and gradients" in out
+    assert "samples a second" in out
+
+
+def test_a_missing_compiler_is_named_and_only_the_chosen_card_is_opened(monkeypatch):
+    from tdleaf.gpu import cuda
+
+    def compile_without_nvrtc(module):
+        raise RuntimeError("CuPy failed to load libnvrtc.so")
+
+    opened = []
+    monkeypatch.setattr(cuda.cupy.cuda, "Device", lambda index: SimpleNamespace(use=lambda: opened.append(index)))
+    monkeypatch.setattr(cuda.cupy.cuda.runtime, "getDeviceCount", lambda: 4)
+    monkeypatch.setattr(cuda.cupy, "RawModule", type("Module", (SimpleNamespace,), {"compile": compile_without_nvrtc}))
+    monkeypatch.setattr(cuda, "_describe", lambda index: INFO)
+    assert cuda.count_cards() == 4
+    with pytest.raises(Error, match="NVRTC, cannot be used"), cuda.opened(2, SOURCE):
+        pass
+    assert opened == [2]
+
+
+def test_the_host_works_while_the_card_searches(card):
+    self_play = CardSelfPlay(card, CardBuffer(card, 200), 1, setups_of(chess.STARTING_FEN), np.random.default_rng(0))
+    from_cpu_workers = iter([400, 600])
+    assert self_play.play(WEIGHTS, CONFIG, 1000, meanwhile=lambda: next(from_cpu_workers)).positions == 0
+    assert list(from_cpu_workers) == []

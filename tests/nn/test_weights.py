@@ -23,7 +23,8 @@ def values(weights):
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("weights-1", 0.845199), ("weights-1-attack-states", 0.843896), ("weights-2", 0.864671)]
+    ("name", "value"),
+    [("weights-1", 0.845199), ("weights-1-attack-states", 0.843896), ("weights-2", 0.864671), ("weights-3", 0.85105)],
 )
 def test_each_format_opens(name, value):
     player = tdleaf.load(FIXTURES / f"{name}.safetensors")
@@ -44,8 +45,8 @@ def test_a_file_and_an_onnx_model_have_the_networks_values(architecture):
 
 
 def test_a_newer_format_is_refused_by_name():
-    with pytest.raises(InputError, match="weight format 3"):
-        decode_weights(safetensors.numpy.save(random_weights().tensors, {"format_version": "3"}), "file")
+    with pytest.raises(InputError, match="weight format 4"):
+        decode_weights(safetensors.numpy.save(random_weights().tensors, {"format_version": "4"}), "file")
 
 
 @pytest.mark.parametrize("length", [0, 5, 100, -1])

@@ -1,4 +1,5 @@
 import dataclasses
+import re
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from tdleaf.ratings import keeper as rating_keeper
 from tdleaf.ratings.jobs import RatingJob, RatingResult, RatingRunner
 from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.ratings.ratings import Ratings
-from tdleaf.ratings.snapshots import Snapshot
+from tdleaf.ratings.snapshots import Rated, Snapshot
 from tdleaf.runs.folder import RunFolder
 
 WINS, EVEN, LOSSES = [0, 0, 5, 15, 30], [5, 10, 20, 10, 5], [30, 15, 5, 0, 0]
@@ -51,7 +52,16 @@ def test_the_best_is_kept_apart_while_later_ones_fall_and_are_thinned(keeper, tm
     assert stored(tmp_path).best == {"main": "main@1001"}
     assert [path.read_bytes() for path in (tmp_path / "best").iterdir()] == [job.weights]
     assert len(list((tmp_path / "snapshots").iterdir())) == 4
-    assert "fallen" in keeper.troubles("main@1009")["fall"]
+    assert re.search("has fallen .* --roll_back 900,", keeper.troubles("main@1009", [0, 900, 1005])["fall"])
+
+
+def test_the_verdict_claims_only_what_its_interval_shows():
+    default = landmarks.landmarks("reference")["default"]
+    ends = {"rating": default + 5, "rating_low": default - 20, "rating_high": default + 30}
+    rated = Rated(**ends, elo=900, elo_low=800, elo_high=999, gain=-262, gain_low=-500, gain_high=-24)
+    assert "weaker" not in " ".join(verdict.gain_lines(rated))
+    standing = " ".join(verdict.standing_lines(rated, "chess"))
+    assert "above default" not in standing and "do not tell it apart from default" in standing
 
 
 def test_games_against_any_landmark_or_snapshot_give_a_rating_on_the_one_scale(chess_keeper):

@@ -1,10 +1,12 @@
+import copy
+import dataclasses
 import json
-import os
+import re
 import shutil
 
 import pytest
-from selenium import webdriver
-from support import FIXTURES, TINY, WARM_PYTHON, eventually, program, random_boards
+from selenium.webdriver import Keys
+from support import FIXTURES, random_boards
 
 from tdleaf.agents.networks import material_weights
 from tdleaf.report.anatomy import Anatomy
@@ -14,25 +16,6 @@ from tdleaf.runs.folder import RunFolder
 
 NAME = "<img src=x onerror=alert(1)> $'$"
 MARKUP = "</script><script>document.title='broken'</script>"
-
-
-@pytest.fixture
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("chromium")
-    quiet = ["gpu", "quic", "background-networking", "component-update", "sync", "dev-shm-usage"]
-    for flag in [
-        "--headless",
-        "--no-first-run",
-        "--host-resolver-rules=MAP * ~NOTFOUND",
-        *(f"--disable-{each}" for each in quiet),
-    ]:
-        options.add_argument(flag)
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as browser:
-        yield browser
 
 
 def test_two_runs_in_a_real_browser(run, tmp_path, browser):
@@ -48,9 +31,10 @@ def test_two_runs_in_a_real_browser(run, tmp_path, browser):
 
     assert text("h1") == f"{NAME}, plain"
     assert MARKUP in text(".warning")
+    assert text(".patterns") == text("#settings") == ""
+    for summary in browser.find_elements("css selector", "summary"):
+        summary.click()
     assert "automatic, now 70" in text("#settings")
-    assert text(".patterns") == ""
-    browser.find_element("css selector", "summary").click()
     assert "bishop pair" in text(".patterns")
     assert [each.text for each in browser.find_elements("css selector", "h2")][:2] == [
         "Strength",
@@ -59,30 +43,60 @@ def test_two_runs_in_a_real_browser(run, tmp_path, browser):
     assert len(browser.find_element("css selector", ".game").find_elements("css selector", "[data-file]")) == 8
     assert "can rise as the network learns" in text("body")
     assert "endings" in text(".suite")
-    assert (
-        browser.execute_script(
-            "return [...document.images].every(each => each.naturalWidth > 0) && document.images.length"
-        )
-        >= 3
-    )
+    assert len(browser.find_elements("css selector", "svg.chart .curve")) >= 6
     board = browser.find_element("css selector", ".game .board")
     before = board.get_attribute("innerHTML")
     browser.find_element("css selector", ".game .next").click()
     assert board.get_attribute("innerHTML") != before
     assert text(".game output").startswith("4. ")
-    for width in (1200, 360):
-        browser.execute_cdp_cmd(
-            "Emulation.setDeviceMetricsOverride",
-            {"width": width, "height": 800, "deviceScaleFactor": 1, "mobile": False},
-        )
-        assert browser.execute_script("return document.documentElement.scrollWidth") <= width
-    assert browser.execute_script("return performance.getEntriesByType('resource').length") == 0
+    fetched = browser.execute_script("return performance.getEntriesByType('resource').map(each => each.name)")
+    assert all(name.startswith(browser.current_url) for name in fetched)
     assert browser.get_log("browser") == []
+
+
+OVERFLOWING = """
+const cutOff = (each) => each.getBoundingClientRect().right > innerWidth || each.getBoundingClientRect().left < 0
+  || (each instanceof HTMLElement && each.scrollWidth > each.clientWidth + 1);
+return [...document.querySelectorAll("h1, .headline, .verdict li, .patterns td, .scroll, svg.chart text")]
+  .filter(cutOff).map(each => each.outerHTML);
+"""
+
+
+@pytest.mark.parametrize(("theme", "is_bright"), [("light", True), ("dark", False)])
+def test_nothing_is_cut_off_on_a_phone_in_either_theme(run, tmp_path, browser, theme, is_bright):
+    run("report", FIXTURES / "run-2-attack-states", "--output", "report.html")
+    phone = {"width": 390, "height": 3600, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    browser.execute_cdp_cmd(
+        "Emulation.setEmulatedMedia", {"features": [{"name": "prefers-color-scheme", "value": theme}]}
+    )
+    browser.get((tmp_path / "report.html").as_uri())
+    browser.execute_script("document.querySelectorAll('details').forEach(each => each.open = true)")
+    browser.keep_picture("phone")
+    assert browser.execute_script("return [innerWidth, document.documentElement.scrollWidth]") == [390, 390]
+    assert browser.execute_script(OVERFLOWING) == []
+
+    def brightness(selector, part):
+        colour = browser.find_element("css selector", selector).value_of_css_property(part)
+        return sum(map(int, re.findall(r"\d+", colour)[:3])) / 3
+
+    assert (brightness("body", "background-color") > 200, brightness("svg.chart text", "fill") < 60) == (is_bright,) * 2
+
+
+def test_the_back_button_leaves_the_slider_and_the_board_in_step(run, tmp_path, browser):
+    run("report", FIXTURES / "run-1", "--output", "report.html")
+    browser.get((tmp_path / "report.html").as_uri())
+    browser.find_element("css selector", ".game input").send_keys(Keys.ARROW_RIGHT * 5)
+    browser.get("about:blank")
+    browser.back()
+    move = int(browser.find_element("css selector", ".game input").get_property("value"))
+    assert browser.text(".game output").startswith(browser.find_elements("css selector", ".moves li")[move].text)
 
 
 def test_piece_values_and_maps_show_what_is_in_a_network():
     weights, anatomy = material_weights("chess"), Anatomy(random_boards(30))
     assert anatomy.piece_values(weights) == pytest.approx([100, 300, 300, 500, 900])
+    weights = dataclasses.replace(weights, tensors=copy.deepcopy(weights.tensors))
     own_knight_on_d5 = 2 * 64 + 36  # as its king is mirrored
     weights.tensors["linear"][own_knight_on_d5] += 1  # half of this logit counts
     knight = anatomy.square_maps(weights)[1]
@@ -95,32 +109,3 @@ def test_runs_of_one_game_share_a_chart_with_its_landmarks():
     charts = RunCharts(runs).strength()
     assert [[series.label for series in chart.series] for chart in charts] == [["run-1", "run-2"], ["run-2-tictactoe"]]
     assert [list(chart.levels) for chart in charts] == [["material", "reference", "default"], ["material"]]
-
-
-SOON = """
-from tdleaf import cli
-from tdleaf.report import live
-live._FIRST_SECONDS = live._PERIOD_SECONDS = live._CPU_SHARE = 1
-cli.main()
-"""
-
-
-def test_an_open_page_follows_a_live_run(start, tmp_path, browser):
-    def summary():
-        return browser.execute_script("return document.querySelector('#summary')?.innerText")
-
-    process, page = (
-        start("-c", SOON, "train", "r", *TINY, "--minutes", "inf", command=WARM_PYTHON),
-        tmp_path / "log/r/report.html",
-    )
-    eventually(page.exists)
-    hurry = "const usual = setTimeout; setTimeout = (action, delay) => usual(action, delay / 30)"
-    browser.execute_cdp_cmd("Page.addScriptToEvaluateOnNewDocument", {"source": hurry})
-    browser.get(page.as_uri())
-    first = eventually(summary)
-    assert "training" in first
-    eventually(lambda: summary() not in (None, first))
-    process.popen.terminate()
-    process.finish()
-    eventually(lambda: "stopped" in (summary() or ""))
-    assert browser.execute_script("return 'live' in document.body.dataset") is False

@@ -1,5 +1,6 @@
 """Faults on one host. Each test has a run of its own."""
 
+import contextlib
 import json
 import os
 import re
@@ -35,11 +36,13 @@ def chief(start, tmp_path, request):
 
 
 def updates(chief):
-    try:
-        progress = chief.gate.ask().progress
-    except Error:
-        return 0
-    return progress.updates if progress else 0
+    """Waits while the gate does not answer, or has no progress to show."""
+
+    def progress():
+        with contextlib.suppress(Error):
+            return chief.gate.ask().progress
+
+    return eventually(progress).updates
 
 
 def goes_on(chief):
@@ -149,7 +152,9 @@ def test_a_kill_in_the_middle_of_a_checkpoint_leaves_the_others_whole(start, run
     partial, folder = tmp_path / "log/r/checkpoints/new.partial", RunFolder(str(tmp_path / "log" / "r"))
     eventually(lambda: len(stored_updates(folder)) > 1)
     chief = process.child("chief")
+    deadline = time.monotonic() + 90
     while not (partial.exists() and chief.suspend() is None and partial.exists()):
+        assert time.monotonic() < deadline, "no checkpoint was caught half written"
         chief.resume()
         time.sleep(0.001)
     before = stored_updates(folder)[-1]

@@ -85,7 +85,7 @@ def test_the_manual_then_a_partition_and_the_loss_of_the_chiefs_host(hosts, on, 
     for host, address in ((1, "10.77.0.1"), (0, "127.0.0.1")):
         assert "refused the connection" in on(host, "doctor", f"{address}:{ps_port}").finish(1).err
     assert [listening_ports(hosts, host) for host in range(3)] == [[2222], [], []]
-    assert "token is not that of" in on(1, "worker", CHIEF, "--token", TOKEN).finish(2).err
+    assert "token is not that of" in on(1, "worker", CHIEF, env={"TDLEAF_TOKEN": TOKEN}).finish(2).err
     assert "plays chess, not connect4" in on(1, *pasted, "--game", "connect4").finish(2).err
     assert "--mode replay" in on(1, "trainer", *pasted[1:]).finish(2).err
     assert "Port 2222 is already in use" in on(0, "chief", "other").finish(2).err

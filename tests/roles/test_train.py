@@ -4,16 +4,17 @@ import dataclasses
 import os
 import pty
 import re
+import select
 import subprocess
 
 import numpy as np
 import pytest
 from support import (
+    INPUTS,
     ROOT,
     SMALL,
     TDLEAF,
     TINY,
-    WARM_PYTHON,
     eventually,
     is_alive,
     newest,
@@ -25,6 +26,7 @@ from support import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tdleaf.agents.optimiser import beta_2
+from tdleaf.cluster.gate.invitations import INVITATIONS_FILE
 from tdleaf.config.settings import Launch
 from tdleaf.envs.chess.codec import pack_all
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
@@ -57,7 +59,44 @@ def test_a_short_run_on_three_ps_tasks_learns_and_is_rated(run, tmp_path):
     events = EventAccumulator(str(tmp_path / "log" / "r" / "tensorboard" / "main")).Reload()
     assert events.Scalars("rating/elo")[-1].value == pytest.approx(last["elo"])
     run("export", re.findall(r"Rated (\S+):", done.err)[-1])
-    assert events.Scalars("learning/td_error")[-1].step <= status["updates"]
+    for name in ("td_error", "learning_rate", "gradient_norm"):
+        assert 0.9 * status["positions"] < events.Scalars(f"learning/{name}")[-1].step <= status["positions"]
+        assert events.Scalars(f"learning/{name}")[-1].value > 0
+    assert events.Histograms("weights/input")[-1].histogram_value.num > 768
+    assert b"td_lambda" in events.Tensors("settings")[0].tensor_proto.string_val[0]
+
+
+def test_tensorboards_steps_only_rise_after_a_kill(start, run, tmp_path):
+    first = start("train", "k", "--config", INPUTS / "killed.toml")
+    eventually(lambda: sum(record["positions"] > 0 for record in records(tmp_path / "log" / "k", "progress")) >= 2)
+    first.end()
+    run("train", "k", "--config", INPUTS / "killed.toml", "--positions", 2000)
+    events = EventAccumulator(str(tmp_path / "log" / "k" / "tensorboard" / "main")).Reload()
+    steps = [event.step for event in events.Scalars("learning/positions")]
+    assert steps == sorted(steps) and steps[-1] == newest(tmp_path, "k").state.total.positions
+
+
+def test_a_run_rolls_back_in_place_and_keeps_its_token_and_the_abandoned_checkpoints(run, tmp_path):
+    folder, flags = RunFolder(tmp_path / "log" / "r"), [*TINY, "--testers", 0, "--listen", "127.0.0.1:0"]
+    for _ in range(2):
+        run("chief", "r", *flags, "--positions", 5000)
+    run("invite", "r", "Ada")
+    *_, earlier, abandoned = stored_updates(folder)
+    keys = [folder.read(name) for name in ("token", INVITATIONS_FILE)]
+    assert f"It has: 0, {earlier}" in run("chief", "r", *flags, "--roll_back", earlier + 1, status=2).err
+
+    done = run("chief", "r", *flags, "--roll_back", earlier, "--positions", 1000)
+    assert f"Resuming from update {earlier}," in done.err
+    assert earlier < run("status", "r", "--json").json["updates"] < abandoned
+    assert [folder.read(name) for name in ("token", INVITATIONS_FILE)] == keys
+    assert folder.exists(f"checkpoints/{abandoned}.abandoned/manifest.json")
+
+
+def test_a_launch_that_makes_no_update_keeps_its_counts(run):
+    flags = ["--init_from", "default", "--samples_per_position", 0.01, "--workers", 1, "--testers", 0]
+    done = run("train", "f", *flags, "--positions", 1000)
+    assert re.search(r"f: 0 updates from \d+,\d\d\d positions", done.out)
+    assert run("status", "f", "--json").json["positions"] >= 1000
 
 
 def test_a_killed_run_resumes_past_a_damaged_checkpoint(start, run, tmp_path):
@@ -131,18 +170,25 @@ def test_a_tester_rates_a_live_run_and_a_finished_one(start, run, tmp_path):
     process.says("Rated r@")
     process.popen.terminate()
     process.finish(), tester.finish()
+    assert re.search(r"r@\d+: .* against material", tester.out)
     assert "true error" in run("tester", "r").err
     assert records(tmp_path / "log" / "r", "rating")[-1]["update"] == newest(tmp_path).state.total.updates
 
 
 def test_a_terminal_shows_live_progress(tmp_path):
     ours, theirs = pty.openpty()
-    words, seen = [*TDLEAF, "train", "r", *map(str, TINY), "--minutes", "inf", "--testers", "0"], b""
+    words, seen = [*TDLEAF, "train", "r", *map(str, TINY), "--minutes", "inf", "--testers", "0"], bytearray()
     with subprocess.Popen(words, cwd=tmp_path, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
         os.close(theirs)
-        while len(re.findall(rb"\r\x1b\[0?Knot rated yet \| \d+:\d\d so far \| [\d,]+ positions/s", seen)) < 3:
-            seen += os.read(ours, 1 << 16)
-        process.terminate()
+
+        def has_shown_three_lines():
+            seen.extend(os.read(ours, 1 << 16) if select.select([ours], [], [], 0)[0] else b"")
+            return len(re.findall(rb"\r\x1b\[0?Knot rated yet \| \d+:\d\d so far \| [\d,]+ positions/s", seen)) >= 3
+
+        try:
+            eventually(has_shown_three_lines)
+        finally:
+            process.terminate()
     assert process.returncode == 0
 
 
@@ -163,33 +209,15 @@ def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_sch
     assert "exists already" in run("train", "r", "--init_from", "default", status=2).err
 
 
-SOON_WIDER = """
-from tdleaf import cli
-from tdleaf.envs.defaults import CHESS
-CHESS.sizes.update({0: ("two-view-screlu", 8), 10_000: ("attack-states", 24)})
-cli.main()
-"""
-
-
-def test_a_run_is_widened_by_the_launch_that_will_outgrow_it_and_keeps_its_values(run, tmp_path):
-    launch = ["-c", SOON_WIDER, "train", "r", "--workers", 1, "--testers", 0, "--positions", 6000, "--batch_size", 512]
-    run(*launch, "--average_updates", 1, command=WARM_PYTHON)
-    before = newest(tmp_path)
-    assert "has outgrown" in run(*launch, "--learning_rate", 1e-12, command=WARM_PYTHON).err
-    after = newest(tmp_path)
-    assert after.state.total.updates > before.state.total.updates
-    networks, packed = [each.weights["main"] for each in (before, after)], pack_all(random_boards(20))
-    assert [(each.architecture.name, each.shape.hidden) for each in networks] == [
-        ("two-view-screlu", 8),
-        ("attack-states", 24),
-    ]
-    narrow, wide = (each.values(each.chess_inputs(packed)) for each in networks)
-    assert wide == pytest.approx(narrow, abs=1e-5)
-
-
 @pytest.mark.parametrize(
     ("limits", "hidden"),
-    [({}, 128), ({"minutes": 60}, 256), ({"minutes": 300}, 512), ({"minutes": 300, "positions": 10**6}, 128)],
+    [
+        ({"minutes": float("inf")}, 512),
+        ({}, 128),
+        ({"minutes": 60}, 256),
+        ({"minutes": 300}, 512),
+        ({"minutes": 300, "positions": 10**6}, 128),
+    ],
 )
 def test_a_long_first_launch_begins_with_a_wider_network(limits, hidden):
     assert check_new_run("r", {}, Launch(workers=16, **limits)).config.hidden == hidden
@@ -241,4 +269,4 @@ def test_the_progress_line_fits_80_columns():
     figures = {"rating": -1234, "rating_low": -1434, "rating_high": -1034, "workers": 1000, "buffer_fill": 0.5}
     status = dataclasses.replace(describe({"main": Counters()}, {}), positions_per_second=10**8, **figures)
     line = progress_line(status, 10**6, "reference")
-    assert len(line) < 80 and "buffer refilling: 50%" in line
+    assert len(line) < 80 and "buffer: 50%" in line

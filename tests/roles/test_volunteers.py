@@ -1,15 +1,18 @@
 """Volunteers at a real chief: honest ones, and a seeded fuzzer."""
 
 import asyncio
+import contextlib
 import json
 import re
+import socket
 import sys
+import threading
 import tomllib
 import zlib
 
 import numpy as np
 import pytest
-from support import ROOT, SMALL, eventually, free_port, self_play_of, updates_seen
+from support import FIXTURES, ROOT, SMALL, TINY, WARM_PYTHON, eventually, free_port, self_play_of, updates_seen
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate.client import GateClient
@@ -17,17 +20,17 @@ from tdleaf.cluster.gate.invitations import checked_name, invite
 from tdleaf.cluster.gate.sockets import Address
 from tdleaf.cluster.protocol import encode
 from tdleaf.cluster.rollouts import calls
-from tdleaf.errors import InputError
+from tdleaf.errors import Error, InputError
 from tdleaf.nn.weights_file import decode_weights
 
-FIELDS = list(calls.SendEpisodes.__struct_fields__)
+FIELDS = list(calls.SendGames.__struct_fields__)
 NAME = '<b>Zoë & "co"</b>'
 # As on Windows with a light install: no TensorFlow, no fork, and none of the modules and calls that only Unix has.
 AS_ON_WINDOWS = """
-import multiprocessing, os, sys
+import multiprocessing, os, signal, sys
 import filelock, psutil  # these choose their own way on each system
-sys.modules.update(dict.fromkeys(("tensorflow", "matplotlib", "jinja2", "resource", "termios", "pwd")))
-del os.sched_getaffinity, os.geteuid
+sys.modules.update(dict.fromkeys(("tensorflow", "jinja2", "resource", "termios", "pwd")))
+del os.sched_getaffinity, os.geteuid, signal.SIGUSR1, signal.SIGHUP, signal.SIGQUIT
 from tdleaf.system import processes
 processes.CONTEXT = multiprocessing.get_context("spawn")
 sys.modules["fcntl"] = None
@@ -62,6 +65,7 @@ def test_a_light_volunteer_is_credited_stays_for_the_next_evening_and_can_be_sen
     assert volunteer.child("worker 0").nice() >= 10
     eventually(lambda: re.search(r"[1-9][\d,]* positions \| \d+% of the run \| not rated yet", volunteer.err))
     eventually(lambda: run("status", address, "--json", env=env).json["volunteers"][NAME] > first["volunteers"][NAME])
+    assert [each["name"] for each in run("invite", "r", "--json").json["invitations"]] == [NAME]
     run("invite", "r", NAME, "--revoke")
     assert "has been withdrawn" in volunteer.finish(2).err
     chief.popen.terminate()
@@ -76,6 +80,7 @@ def test_a_light_install_plays_and_says_how_to_get_tensorflow(run):
     assert run("match", "default", "random", "--games", 2, "--nodes", 200, "--json", command=LIGHT).json["wins"] == 2
     assert "bestmove" in run("uci", command=LIGHT, text="position startpos\ngo depth 3\n").out
     assert "make install" in run("train", "r", command=LIGHT, status=1).err
+    assert "make install" in run("tester", FIXTURES / "run-1", command=LIGHT, status=1).err
     assert "make install" in run("report", "r", command=LIGHT, status=1).err
     assert "a light install" in run("doctor", command=LIGHT).out
 
@@ -90,7 +95,13 @@ def test_a_light_install_leaves_out_only_what_training_and_reports_need():
 
     full = names(tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
     light = names((ROOT / "requirements-light.txt").read_text().splitlines())
-    assert full ^ light == {"tensorflow", "tensorflow-cpu", "matplotlib", "jinja2"}
+    assert full ^ light == {"tensorflow", "tensorflow-cpu", "jinja2"}
+
+
+def test_the_manual_names_the_versions_of_python_that_an_install_takes():
+    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["requires-python"]
+    least, past = map(int, re.findall(r"3\.(\d+)", needed))
+    assert f"Python 3.{least} to 3.{past - 1}" in (ROOT / "docs" / "volunteers.md").read_text()
 
 
 @pytest.mark.parametrize("name", ["", " ", "a" * 41, "two\nlines", "\x1b[2J"])
@@ -99,14 +110,98 @@ def test_a_name_is_short_and_printable(name):
         checked_name(name)
 
 
-async def honest_call(gate):
+async def honest_call(gate, positions=1):
     """An open connection, and a call with episodes that would be accepted on it."""
     stream, _ = await gate.dial("reception")
-    await calls.write(stream, calls.AskWeights(0))
-    edition = await calls.read(stream, calls.Edition)
+    settings = await reply_to(stream, calls.AskSettings(), calls.Settings)
+    edition = await reply_to(stream, calls.AskWeights(0), calls.Edition)
     weights, config = decode_weights(zlib.decompress(edition.weights), ""), edition.config
-    episodes = self_play_of("chess", weights).play(weights, config, 1)
-    return stream, calls.SendEpisodes(0, edition.number, kind_of("chess").transcripts(config).write(episodes), 0)
+    games = self_play_of("chess", seed=settings.seed).play(weights, config, positions)
+    return stream, calls.SendGames([(0, edition.number)], 0, kind_of("chess").transcripts(config).write(games), 0)
+
+
+async def reply_to(stream, call, kind):
+    if call:
+        await calls.write(stream, call)
+    while isinstance(reply := await calls.read(stream, kind | calls.Busy), calls.Busy):
+        pass
+    return reply
+
+
+def test_a_cheat_is_named_loses_its_credit_and_stays_out_after_the_reception_has_died(start, run, tmp_path, address):
+    chief = start("chief", "r", "--listen", address, *SMALL, "--workers", 0, "--testers", 0)
+    chief.says("Training")
+    gate = GateClient(Address.parse(address), invite(tmp_path / "log" / "r", "Eve"))
+
+    async def send_twice():
+        stream, call = await honest_call(gate, positions=3000)
+        assert await reply_to(stream, call, calls.Receipt)
+        await asyncio.to_thread(eventually, lambda: gate.ask().progress.volunteers.get("Eve"))
+        return await reply_to(stream, call, calls.Receipt | calls.Refusal)
+
+    async def come_back():
+        return await reply_to((await gate.dial("reception"))[0], calls.AskSettings(), calls.Settings | calls.Refusal)
+
+    assert "sent before" in asyncio.run(send_twice()).reason
+    chief.says("Set Eve aside")
+    eventually(lambda: "Eve" not in gate.ask().progress.volunteers)
+    chief.child("reception").kill()
+    chief.says("Starting it again")
+
+    def is_refused():
+        with contextlib.suppress(Error, EOFError, OSError):
+            return asyncio.run(come_back())
+
+    assert isinstance(eventually(is_refused), calls.Refusal)
+
+
+def test_a_game_that_cannot_be_played_again_gets_volunteers_only_by_a_flag(start, run, tmp_path, address):
+    source = (ROOT / "examples" / "nim.py").read_text() + "\n\nclass Unsteady(Nim):\n    def moves(self, state):\n"
+    (tmp_path / "nim.py").write_text(
+        source + "        return sorted(super().moves(state), key=lambda m: hash(str(m)))\n"
+    )
+    game = ["--game", "nim.py:Unsteady"]
+    evening = ["chief", "r", "--listen", address, *game, "--workers", 0, "--testers", 0, "--positions", 500]
+    chief = start(*evening)
+    chief.says("Training")
+    assert "Volunteers are refused" in chief.err
+    joining = {"env": {"TDLEAF_TOKEN": invite(tmp_path / "log" / "r", "Ada")}}
+    assert "takes no volunteers" in run("worker", address, *game, "--workers", 1, status=2, **joining).err
+    chief.end()
+
+    chief = start(*evening, "--allow_unchecked_volunteers")
+    run("worker", address, *game, "--workers", 1, **joining)
+    assert "taken on trust" in chief.finish().err
+
+
+IMPATIENT = "from tdleaf.cluster.gate import sockets; sockets.SILENCE_SECONDS = 7; from tdleaf import cli; cli.main()"
+
+
+def test_a_volunteer_dials_again_when_a_relay_has_lost_the_chiefs_end(start, tmp_path, address):
+    def carry(source, sink):
+        with contextlib.suppress(OSError):
+            while data := source.recv(1 << 16):
+                sink.sendall(data)
+
+    def relay():
+        with contextlib.suppress(OSError):
+            while True:
+                ends = listener.accept()[0], socket.create_connection(("127.0.0.1", Address.parse(address).port))
+                links.append(ends)
+                for way in (ends, ends[::-1]):
+                    threading.Thread(target=carry, args=way, daemon=True).start()
+
+    chief = start("chief", "r", "--listen", address, *TINY, "--workers", 0, "--testers", 0)
+    chief.says("Training")
+    folder, links = tmp_path / "log" / "r", []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=relay, daemon=True).start()
+        words = ["worker", f"127.0.0.1:{listener.getsockname()[1]}", "--workers", 1, "--wait_seconds", "inf"]
+        start("-c", IMPATIENT, *words, command=WARM_PYTHON, env={"TDLEAF_TOKEN": invite(folder, "Ada")})
+        chief.says("joined from Ada")
+        for _, chiefs_end in list(links):
+            chiefs_end.shutdown(socket.SHUT_RDWR)
+        chief.says("joined from Ada", times=2)
 
 
 def framed(data):
@@ -121,7 +216,7 @@ def flipped(data, generator):
 
 def fuzzed(call, generator):
     def changed(**fields):
-        return framed(encode({"type": "SendEpisodes"} | {name: getattr(call, name) for name in FIELDS} | fields))
+        return framed(encode({"type": "SendGames"} | {name: getattr(call, name) for name in FIELDS} | fields))
 
     whole, number = encode(call), [-1, 1, 63, 64, 2**63 - 1, 1e300, None, "0"][generator.integers(8)]
     cut = generator.integers(1, len(whole))
@@ -151,7 +246,7 @@ def test_a_fuzzer_neither_crashes_nor_stalls_the_chief(start, run, tmp_path, add
         stream[1].write(fuzzed(call, generator)[number % 10])
         try:
             return type(
-                await asyncio.wait_for(calls.read(stream, calls.Receipt | calls.Refusal), 60 * (number % 10) + 1)
+                await asyncio.wait_for(reply_to(stream, None, calls.Receipt | calls.Refusal), 60 * (number % 10) + 1)
             )
         except TimeoutError:
             return None
@@ -160,7 +255,7 @@ def test_a_fuzzer_neither_crashes_nor_stalls_the_chief(start, run, tmp_path, add
 
     async def fuzz_the_gate(token):
         gate = GateClient(Address.parse(address), token)
-        hello = json.dumps({"wants": "reception", "invitation": token[-32:], "host": "h", "protocol": 3}).encode()
+        hello = json.dumps({"wants": "reception", "invitation": token[-32:], "host": "h", "protocol": 4}).encode()
         for number in range(60):
             stream = await gate._secure(await gate._connect())
             stream[1].write(flipped(hello, np.random.default_rng(number))[: 200 - 3 * number] * (1 + number % 2 * 999))
@@ -180,8 +275,7 @@ def test_a_fuzzer_neither_crashes_nor_stalls_the_chief(start, run, tmp_path, add
 
     async def after():
         stream, call = await honest_call(GateClient(Address.parse(address), invite(folder, "Ada")))
-        await calls.write(stream, call)
-        return await calls.read(stream, calls.Receipt)
+        return await reply_to(stream, call, calls.Receipt)
 
     assert asyncio.run(after())
     so_far = updates_seen(folder)

@@ -33,7 +33,7 @@ def old(tmp_path):
     return shutil.copytree(FIXTURES / "run-1", tmp_path / "log" / "old")
 
 
-RUNS = ["run-1", "run-2", "run-2-attack-states", "run-2-tictactoe", "run-3"]
+RUNS = ["run-1", "run-2", "run-2-attack-states", "run-2-tictactoe", "run-3", "run-4"]
 
 
 def assert_stands_for_its_weights(checkpoint, resumed):
@@ -50,7 +50,7 @@ def test_each_format_resumes_with_the_same_values(name, caplog):
     assert caplog.text == ""
 
 
-@pytest.mark.parametrize("name", RUNS[:-1])
+@pytest.mark.parametrize("name", RUNS[:4])
 def test_the_ps_gets_the_very_vectors_of_an_old_checkpoint(name):
     run = RunFolder(FIXTURES / name)
     stored = safetensors.numpy.load(run.read(f"checkpoints/{stored_updates(run)[-1]}/optimizer.state"))
@@ -110,6 +110,13 @@ def test_run_format_1_opens_and_resumes_as_it_was(run, tmp_path, old):
     assert json.loads((old / "run.json").read_text())["settings"].items() >= old_formats.settings(settings).items()
 
 
+def test_old_games_against_reference_count_for_a_snapshot_that_had_no_rating(old):
+    ratings = json.loads((old / "ratings.json").read_text())
+    ratings["snapshots"]["main@22"]["reference_pairs"] = {"1000": [0, 0, 8, 0, 0]}
+    (old / "ratings.json").write_text(json.dumps(ratings | {"results": []}))
+    assert stored_status(RunFolder(old)).status.rating == pytest.approx(0, abs=30)
+
+
 def test_start_positions_of_format_1_keep_their_castling_rights():
     packed = pack_pieces(piece_codes(chess.Board()), 0)
     packed[-1] |= 0b1001 << 8
@@ -118,8 +125,8 @@ def test_start_positions_of_format_1_keep_their_castling_rights():
 
 
 def test_a_newer_format_is_refused_by_name(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps({"format_version": 4}))
-    with pytest.raises(InputError, match="run format 4"):
+    (tmp_path / "run.json").write_text(json.dumps({"format_version": 5}))
+    with pytest.raises(InputError, match="run format 5"):
         read_description(RunFolder(tmp_path))
 
 

@@ -11,8 +11,11 @@ from support import FIXTURES, ROOT
 from tdleaf.config.settings import Launch
 from tdleaf.errors import InputError
 from tdleaf.runs import lock
+from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.forks import find_origin
 from tdleaf.runs.opening import open_run, store_run
+from tdleaf.study.parents import freeze_parent, parent_copy
 
 QUICK = ["--hidden", 8, "--positions", 3000, "--workers", 1, "--testers", 0]
 
@@ -50,6 +53,35 @@ def test_an_edited_rule_is_refused_and_the_run_keeps_the_code_that_it_had(run, t
     report = (tmp_path / "log" / "s" / "report.html").read_text()
     assert "is a study" in run("train", "s", status=2).err
     assert (tmp_path / "log" / "s" / "report.html").read_text() == report
+
+
+def test_an_edit_to_a_module_that_the_rule_imports_is_refused_and_the_module_is_kept(run, tmp_path):
+    (tmp_path / "own").mkdir()
+    (tmp_path / "own" / "margins.py").write_text("BLUNDER = 0.1\n")
+    source = (ROOT / "examples" / "own_rule.py").read_text().replace("= 0.1", "= margins.BLUNDER")
+    (tmp_path / "own" / "rule.py").write_text(source.replace("import numpy", "import margins\nimport numpy"))
+    run("train", "r", "--rule", "own/rule.py:rule", *QUICK)
+    (tmp_path / "own" / "margins.py").write_text("BLUNDER = 0.25\n")
+    assert "has changed since the run trained" in run("train", "r", *QUICK, status=2).err
+    assert [path.read_text() for path in tmp_path.glob("log/r/code/*/margins.py")] == ["BLUNDER = 0.1\n"]
+
+
+def test_a_study_without_a_copy_of_its_parent_gives_a_new_arm_the_parent_of_its_old_arms(tmp_path):
+    parent = shutil.copytree(FIXTURES / "run-1", tmp_path / "parent")
+    hidden_from_the_fork = (parent / "checkpoints" / "22").rename(tmp_path / "22")
+    began_as = launch(tmp_path / "s" / "arm", init_from=str(parent)).checkpoint.weights["main"]
+    hidden_from_the_fork.rename(parent / "checkpoints" / "22")
+    freeze_parent(tmp_path / "s", str(parent), "", None)
+    frozen = find_origin(str(parent_copy(tmp_path / "s", str(parent))), "", None).weights
+    assert frozen.tensors["input"] == pytest.approx(began_as.tensors["input"])
+    assert frozen.tensors["input"] != pytest.approx(find_origin(str(parent), "", None).weights.tensors["input"])
+
+
+def test_no_launch_changes_the_shape_of_a_network(tmp_path):
+    launch(tmp_path / "r", minutes=1, workers=1, job="j")
+    for where in ({"minutes": 4800, "workers": 64}, {"minutes": 4800, "workers": 64, "job": "j"}):
+        assert launch(tmp_path / "r", {"hidden": 128}, **where).changes == {}
+    assert newest_checkpoint(RunFolder(tmp_path / "r")).weights["main"].shape.hidden == 128
 
 
 def test_edited_start_positions_are_refused_and_another_file_is_a_change(tmp_path):

@@ -5,6 +5,8 @@ import dataclasses
 import json
 import os
 import signal
+import time
+from types import SimpleNamespace
 
 import botocore.session
 import pytest
@@ -242,4 +244,25 @@ def test_a_store_that_refuses_every_renewal_fails_at_the_start(relay):
     relay.refuses = lambda headers: "If-Match" in headers and (412, "PreconditionFailed")
     with pytest.raises(Error, match="refuses a conditional write"):
         lease.Lease(Store("s3://bucket/stubborn/r"), "a").acquire()
-    assert len(relay.requests) < 10
+    assert sum(path.endswith("lease.json") for _, path, _ in relay.requests) < 10
+
+
+def test_a_store_that_refuses_unquoted_etags_gets_the_run(relay):
+    """As Cloudflare R2 is reported to do."""
+    relay.refuses = lambda headers: '"' not in headers.get("If-Match", '"') and (400, "InvalidArgument")
+    lease.Lease(Store("s3://bucket/r2/r"), "a").acquire()
+    assert any('"' in headers.get("If-Match", "") for _, _, headers in relay.requests)
+
+
+def test_a_store_without_conditional_writes_still_gets_only_one_writer(relay, monkeypatch):
+    """The rival has looked before this trainer's write has landed."""
+
+    def rival_writes_meanwhile(seconds):
+        rival._write(None)
+
+    relay.refuses = lambda headers: ("If-Match" in headers or "If-None-Match" in headers) and (501, "NotImplemented")
+    monkeypatch.setattr(lease, "time", SimpleNamespace(monotonic=time.monotonic, sleep=rival_writes_meanwhile))
+    own, rival = (lease.Lease(Store("s3://bucket/careless/r"), name) for name in "ab")
+    with pytest.raises(Error, match="being trained"):
+        own.acquire()
+    rival.renew()

@@ -1,3 +1,4 @@
+import sys
 import time
 
 import pytest
@@ -25,6 +26,14 @@ def test_usable_cores_respect_cgroups_and_affinity(tmp_path, monkeypatch, member
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert usable_cores(tmp_path, tmp_path / "membership") == 1
+
+
+def test_windows_gets_no_more_processes_than_it_can_wait_for(run):
+    code = "import os, sys, psutil, platformdirs, subprocess, multiprocessing\n"
+    code += "sys.platform, os.sched_getaffinity = 'win32', lambda _: range(64)\n"
+    code += "from pathlib import Path; from tdleaf.system import processes\n"
+    code += "print(processes.usable_cores(Path('absent'), Path('absent')))"
+    assert 32 < int(run("-c", code, command=[sys.executable]).out) <= 58  # 61, less the chief, the ps and the tester
 
 
 def test_a_stopwatch_leaves_out_a_suspension(monkeypatch):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tdleaf.cluster.protocol import ChiefState
-from tdleaf.cluster.ps.session import Connection, rows
+from tdleaf.cluster.ps.connection import Connection, rows
 from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
 from tdleaf.nn.training_state import Slots

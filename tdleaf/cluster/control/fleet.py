@@ -19,7 +19,9 @@ _WINDOW_BEATS = 8
 _LEASES_PER_GRADIENT = 2.5  # a lease also spans a pull and a push
 _LEAST_GRADIENT_SHARE = 0.08  # a fleet that has just joined has spent its time on joining
 _LEASES_FOR_LINKS = 3
+_LEAST_SHARE = 0.01
 _FULL_BUFFER = 0.9
+_ROLLOUT_PATIENCE_SECONDS = 4  # its next batch of games may take longer than its last
 _FORGET_SECONDS = 600
 _MAX_GONE_HOSTS = 50
 
@@ -61,17 +63,35 @@ class Fleet:
         fills = [fill for member in self.members.values() if (fill := member.latest.buffer_fill) < _FULL_BUFFER]
         return round(sum(fills) / len(fills), 2) if fills else 1
 
+    @property
+    def refill_seconds(self) -> float | None:
+        """Until the slowest buffer is full, at its recent rate. None if no buffer is refilling."""
+        spans = [(member.beats[0], member.latest) for member in self.members.values()]
+        waits = [
+            (_FULL_BUFFER - last.buffer_fill) * (last.clock - first.clock) / (last.buffer_fill - first.buffer_fill)
+            for first, last in spans
+            if first.buffer_fill < last.buffer_fill < _FULL_BUFFER
+        ]
+        return round(max(waits)) if waits else None
+
     def _in_roles(self, roles: Collection[str]) -> list[Member]:
         return [member for member in self.members.values() if member.latest.role in roles]
 
     def count(self, *roles: str) -> int:
         return len(self._in_roles(roles))
 
+    def cores(self, *roles: str) -> float:
+        """A rollout worker counts by the games that it has sent, so a mere connection changes nobody's training."""
+        return sum(member.latest.cores for member in self._in_roles(roles))
+
     def shares(self) -> dict[str, float]:
         """The part of all games that one learner of each role gets."""
-        players, rollouts = max(self.count(*PLAYING_ROLES), 1), max(self.count("rollout"), 1)
-        trainers, cards = max(self.count("trainer"), 1), max(self.count("gpu"), 1)
-        return {"worker": 1 / players, "trainer": rollouts / players / trainers, "gpu": 1 / cards}
+        played_by_workers = self.cores("worker") / (self.cores("worker", "rollout") or 1)
+        return {
+            "worker": (played_by_workers or 1) / max(self.count("worker"), 1),
+            "trainer": max(1 - played_by_workers, _LEAST_SHARE) / max(self.count("trainer"), 1),
+            "gpu": 1 / max(self.count("gpu"), 1),
+        }
 
     def positions_by_launch(self) -> dict[str, int]:
         positions = collections.Counter[str]()
@@ -87,8 +107,7 @@ class Fleet:
         """
         learners = self._in_roles(LEARNING_ROLES)
         share = min(lately.gradient_us / max(lately.cpu_us, 1), 1)
-        cores = sum(member.latest.cores for member in self._in_roles(PLAYING_ROLES))
-        gradients_at_once = max(share, _LEAST_GRADIENT_SHARE) * cores / config.population
+        gradients_at_once = max(share, _LEAST_GRADIENT_SHARE) * self.cores(*PLAYING_ROLES) / config.population
         remote = sum(not member.latest.is_local for member in learners)
         needed = math.ceil(_LEASES_PER_GRADIENT * gradients_at_once) + min(remote, _LEASES_FOR_LINKS)
         leases = max(min(needed, len(learners), MAX_LEASES), 1)
@@ -100,25 +119,29 @@ class Fleet:
     def hear(self, heartbeats: list[Heartbeat], now: float) -> None:
         joined = []
         for heartbeat in [each for sent in heartbeats for each in (sent, *sent.guests)]:
+            heard_at = now - heartbeat.silent_seconds
+            if heartbeat.silent_seconds > self._patience_seconds(heartbeat):
+                continue
             if heartbeat.launch_id not in self._hosts:
                 self._hosts[heartbeat.launch_id] = _Host(self._free_name(heartbeat.host))
-            self._hosts[heartbeat.launch_id].heard_at = now
+            host = self._hosts[heartbeat.launch_id]
+            host.heard_at = max(host.heard_at, heard_at)
             if heartbeat.id not in self.members:
                 self.members[heartbeat.id] = Member()
                 joined.append(heartbeat)
-            self.members[heartbeat.id].heard_at = now
+            self.members[heartbeat.id].heard_at = heard_at
             self.members[heartbeat.id].beats.append(dataclasses.replace(heartbeat, result=None, guests=()))
         self._announce(joined, "joined from")
         self._announce(self._drop_silent_members(now), "left from")
         self._forget_hosts(now)
 
+    def _patience_seconds(self, heartbeat: Heartbeat) -> float:
+        usual = _ROLLOUT_PATIENCE_SECONDS if heartbeat.role == "rollout" else 0
+        return 3 * self.beat_seconds + 2 + usual + 2 * heartbeat.delay_seconds
+
     def _drop_silent_members(self, now: float) -> list[Heartbeat]:
-        patience = 3 * self.beat_seconds + 2
-        silent = [
-            each.latest
-            for each in self.members.values()
-            if now - each.heard_at > patience + 2 * each.latest.delay_seconds
-        ]
+        members = self.members.values()
+        silent = [each.latest for each in members if now - each.heard_at > self._patience_seconds(each.latest)]
         for heartbeat in silent:
             del self.members[heartbeat.id]
         self.abandoned_sessions += sum(heartbeat.role != "rollout" for heartbeat in silent)

@@ -8,7 +8,7 @@ import numpy as np
 from tdleaf.agents import schedule
 from tdleaf.cluster.control.checkpointing import new_generation, slot_feeds
 from tdleaf.cluster.control.run_log import RunLog
-from tdleaf.cluster.ps.session import Connection
+from tdleaf.cluster.ps.connection import Connection
 from tdleaf.ratings.population import model_for, perturbed
 from tdleaf.ratings.ratings import Ratings
 from tdleaf.runs.counters import Counters

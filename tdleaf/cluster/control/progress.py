@@ -80,6 +80,7 @@ class Progress:
             positions_per_second=round(self.lately.positions / max(self.now - self._recent[0][0], 0.1)),
             seconds_left=round(self.budget_seconds - self.now, 1) if self.share_done else None,
             buffer_fill=fleet.buffer_fill,
+            refill_seconds=fleet.refill_seconds,
             hosts=fleet.hosts(self.now),
         )
 

@@ -6,7 +6,7 @@ from tdleaf.agents.networks import parameters_of
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.protocol import Heartbeat, encode
-from tdleaf.cluster.ps.session import Connection, rows
+from tdleaf.cluster.ps.connection import Connection, rows
 from tdleaf.nn.weights import Weights
 from tdleaf.ratings import timetable
 from tdleaf.ratings.keeper import RatingKeeper

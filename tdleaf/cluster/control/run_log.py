@@ -1,6 +1,7 @@
 """Writes down what happens in a run, as metrics and for TensorBoard. A full disk never stops training."""
 
 import contextlib
+import dataclasses
 import logging
 import time
 from collections.abc import Iterator, Mapping
@@ -9,26 +10,31 @@ from typing import Any
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.ps.hooks import Summaries
+from tdleaf.config.settings import Config
+from tdleaf.config.settings_file import settings_text
 from tdleaf.ratings.jobs import RatingResult
 from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.ratings.snapshots import RatedSnapshot
+from tdleaf.runs.checkpoints import Checkpoint, stored_updates
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import MetricsWriter, WarningRecord
 from tdleaf.runs.status import Status
 
 _log = logging.getLogger(__name__)
 _REPEAT_SECONDS = 60
-_PLOT_SPACING = 1.002  # of updates: event files cannot be thinned, so they grow with the logarithm of the run
+# Event files cannot be thinned, so the run must grow by these factors from one point to the next.
+_PLOT_SPACING, _HISTOGRAM_SPACING = 1.002, 1.05
 
 
 class RunLog:
     def __init__(self, run: RunFolder, game: str) -> None:
         self.anchor = kind_of(game).anchor
+        self._run = run
         self._place = run.place
         self._metrics = MetricsWriter(Path(run.root))
         self._summaries = Summaries(Path(run.root))
         self._warned_at: dict[str, float] = {}
-        self._plotted_update = -1
+        self._plotted_positions = self._histogram_positions = -1
 
     @contextlib.contextmanager
     def writing(self, what: str) -> Iterator[None]:
@@ -50,20 +56,37 @@ class RunLog:
         with self.writing("metrics"):
             self._metrics.write(kind, fields)
 
-    def _plot(self, network: str, update: int, scalars: Mapping[str, Any]) -> None:
+    def _plot(self, network: str, positions: int, values: Mapping[str, Any]) -> None:
         with self.writing("summaries"):
-            self._summaries.write(network, update, scalars)
+            self._summaries.write(network, positions, values)
 
-    def record_progress(self, status: Status) -> None:
+    def begin_at(self, checkpoint: Checkpoint, config: Config) -> None:
+        """After the ps has been filled from the checkpoint."""
+        self._plotted_positions = self._histogram_positions = -1
+        for network, counters in checkpoint.state.counters.items():
+            with self.writing("summaries"):
+                self._summaries.forget_after(network, counters.positions)
+            self._plot(network, counters.positions, {"settings": settings_text(dataclasses.asdict(config))})
+
+    def plot_weights(self, checkpoint: Checkpoint) -> None:
+        if (positions := checkpoint.state.total.positions) > _HISTOGRAM_SPACING * self._histogram_positions:
+            self._histogram_positions = positions
+            for network, weights in checkpoint.weights.items():
+                tensors = {f"weights/{name}": tensor for name, tensor in weights.tensors.items() if tensor.size}
+                self._plot(network, checkpoint.state.counters[network].positions, tensors)
+
+    def record_progress(self, status: Status, learning_rates: Mapping[str, float]) -> None:
         self.record("progress", status.as_json())
-        if self._plotted_update <= status.updates <= _PLOT_SPACING * self._plotted_update:
+        if status.positions <= _PLOT_SPACING * self._plotted_positions:
             return
-        self._plotted_update = status.updates
+        self._plotted_positions = status.positions
         for own in status.networks:
-            scalars = {f"learning/{name}": getattr(own, name) for name in ("td_error", "loss", "episodes", "positions")}
+            learning = ("td_error", "loss", "gradient_norm", "episodes", "positions", "updates")
+            scalars = {f"learning/{name}": getattr(own, name) for name in learning}
             scalars |= {f"cluster/{name}": getattr(status, name) for name in ("workers", "positions_per_second")}
             scalars |= {f"cluster/refused_{reason}": count for reason, count in vars(own.refused).items()}
-            self._plot(own.name, own.updates, scalars | {"cluster/staleness": own.staleness})
+            scalars |= {"learning/learning_rate": learning_rates[own.name], "cluster/staleness": own.staleness}
+            self._plot(own.name, own.positions, scalars)
 
     def _plot_rating(self, rated: RatedSnapshot) -> None:
         # TensorBoard sorts its groups by name, with capitals first.
@@ -83,7 +106,7 @@ class RunLog:
             scalars[f"engines/{name} score"] = (score.wins + score.draws / 2) / (
                 score.wins + score.draws + score.losses
             )
-        self._plot(rated.network, rated.update, scalars)
+        self._plot(rated.network, rated.positions, scalars)
 
     def _rating_text(self, rated: RatedSnapshot) -> str:
         parts = [rated.rating_text(self.anchor)]
@@ -101,7 +124,8 @@ class RunLog:
             name = result.snapshot.name
             rated = RatedSnapshot(**vars(keeper.ratings.fitted(name)), snapshot=name, games=result.games)
             self.record("rating", rated)
-            self._plot_rating(rated)
+            if keeper.ratings.newest()[rated.network] == name:  # TensorBoard's steps must not run backwards
+                self._plot_rating(rated)
             _log.info("Rated %s: %s.", keeper.name_of(name), self._rating_text(rated))
-            for kind, text in keeper.troubles(name).items():
+            for kind, text in keeper.troubles(name, stored_updates(self._run)).items():
                 self.warn(f"{rated.network} {kind}", text)

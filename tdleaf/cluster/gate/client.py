@@ -104,6 +104,11 @@ class GateClient:
             raise InputError(f"The chief does not list this host, {reply.address}. Add it to the chief's arguments.")
         if reply.refused == "invitation":
             raise InputError(f"The invitation to {self.address} has been withdrawn. Ask for a new one.")
+        if reply.refused == "unchecked":
+            raise InputError(
+                f"The chief at {self.address} cannot check this game's results, so it takes no volunteers. "
+                "Its owner can accept that risk with --allow_unchecked_volunteers."
+            )
         ours = Hello()
         if reply.refused or not is_same_version(reply):
             raise InputError(

@@ -59,7 +59,18 @@ def _editing(folder: Path) -> Iterator[Invitations]:
     with filelock.FileLock(state_folder() / "invitations.lock"):
         invitations = read_invitations(folder) or Invitations()
         yield invitations
-        write_whole(folder / INVITATIONS_FILE, json_bytes(invitations), mode=0o600)
+        _store(folder / INVITATIONS_FILE, json_bytes(invitations))
+
+
+def _store(path: Path, data: bytes) -> None:
+    """A list that has shrunk is written over the old one if the disk is full, so that revoking always works."""
+    try:
+        write_whole(path, data, mode=0o600)
+    except OSError:
+        if not path.exists() or len(data) > path.stat().st_size:
+            raise
+        with open(path, "r+b") as file:
+            file.write(data.ljust(path.stat().st_size))
 
 
 def checked_name(name: str) -> str:

@@ -31,7 +31,7 @@ class Hello:
 
 @dataclass(frozen=True, kw_only=True)
 class Welcome:
-    """`refused` is "version", "invitation", or "address" with the client's `address`. Others are told the rest."""
+    """`refused` is "version", "invitation", "unchecked" or "address", with the client's. Others are told the rest."""
 
     protocol: int = PROTOCOL_VERSION
     version: str = __version__

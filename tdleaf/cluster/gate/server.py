@@ -41,6 +41,7 @@ class GateConfig:
     token: str = field(repr=False)
     folder: Path  # of the run, which holds the invitations
     listed: frozenset[str] = frozenset()
+    takes_volunteers: bool = True
 
 
 class Gate:
@@ -202,6 +203,9 @@ class Gate:
         if not is_same_version(hello):
             self._refuse(caller, f"it runs tdleaf {hello.version[:20]}, and this is {__version__}")
             await self._last_word(stream, Welcome(refused="version"))
+        elif guest.is_volunteer and not self._config.takes_volunteers:
+            self._refuse(caller, "its games could not be checked. To accept that, give --allow_unchecked_volunteers")
+            await self._last_word(stream, Welcome(refused="unchecked"))
         elif hello.wants == "ps" and guest.is_volunteer:
             self._refuse(caller, "an invitation does not lead to the ps")
         elif hello.wants == "ps":

@@ -20,6 +20,7 @@ Message = TypeVar("Message")
 DEFAULT_PORT = 2222
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 BUFFER_BYTES = 1 << 20
+SILENCE_SECONDS = 40  # a chief speaks every few seconds, so a link that has been silent for this long is dead
 _DEAD_PEER_SECONDS = 8  # longer, and TCP's pauses between retries would outlast a cut by more than this
 _BIND_TRIES, _BIND_PAUSE_SECONDS = 30, 0.1  # a chief that was just killed takes a moment to let go of its port
 _PS_PORTS = range(20_000, 32_000)  # below those that outgoing connections take, so a ps can always come back
@@ -107,7 +108,13 @@ def free_ports(count: int) -> list[int]:
 def notice_dead_peer(connection: Any) -> None:
     """Else a connection to a host that has vanished stays open for hours."""
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    options = {"TCP_NODELAY": 1, "TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 2, "TCP_USER_TIMEOUT": 1000 * _DEAD_PEER_SECONDS}
+    options = {
+        "TCP_NODELAY": 1,
+        "TCP_KEEPIDLE": 3,
+        "TCP_KEEPALIVE": 3,  # macOS's name for the same
+        "TCP_KEEPINTVL": 2,
+        "TCP_USER_TIMEOUT": 1000 * _DEAD_PEER_SECONDS,
+    }
     for name, value in options.items():
         if hasattr(socket, name):
             connection.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
@@ -136,15 +143,15 @@ async def receive(stream: Stream, kind: type[Message], most_bytes: int = 0) -> M
         raise ValueError(str(error)) from error
 
 
-async def splice(one: Stream, other: Stream) -> None:
-    """Copies both ways until either end closes, and then closes both."""
+async def splice(one: Stream, other: Stream, silence_seconds: float | None = None) -> None:
+    """Copies both ways until either end closes, or `other` has been silent for so long. Then it closes both."""
 
-    async def copy(source: Stream, sink: Stream) -> None:
+    async def copy(source: Stream, sink: Stream, patience_seconds: float | None = None) -> None:
         with contextlib.suppress(OSError):
-            while data := await source[0].read(BUFFER_BYTES):
+            while data := await asyncio.wait_for(source[0].read(BUFFER_BYTES), patience_seconds):
                 sink[1].write(data)
                 await sink[1].drain()
         for stream in (source, sink):
             stream[1].transport.abort()
 
-    await asyncio.gather(copy(one, other), copy(other, one))
+    await asyncio.gather(copy(one, other), copy(other, one, silence_seconds))

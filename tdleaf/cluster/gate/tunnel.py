@@ -18,7 +18,7 @@ def run_tunnel(gate: GateClient, listener: socket.socket, checks_user: bool) -> 
             if checks_user and not guard.is_own_user(writer.get_extra_info("socket")):
                 return
             remote, _ = await gate.dial("ps")
-            await sockets.splice((reader, writer), remote)
+            await sockets.splice((reader, writer), remote, sockets.SILENCE_SECONDS)
 
     async def serve() -> None:
         server = await asyncio.start_server(carry, sock=listener, limit=sockets.BUFFER_BYTES, backlog=1024)

@@ -24,7 +24,9 @@ def watch(gate: GateClient, launch_id: str, shows_progress: bool) -> None:
         stream, welcome = await gate.dial("end", launch_id=launch_id)
         anchor = kind_of(welcome.run.config.game).anchor
         with contextlib.closing(stream[1]):
-            while not (news := await sockets.receive(stream, Welcome)).finished:
+            while not (
+                news := await asyncio.wait_for(sockets.receive(stream, Welcome), sockets.SILENCE_SECONDS)
+            ).finished:
                 if news.progress and shows_progress:
                     line.show(functools.partial(contribution_line, news.progress, news.own_positions, anchor))
 

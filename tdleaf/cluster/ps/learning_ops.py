@@ -1,8 +1,8 @@
 """The steps by which workers and trainers change a network on the ps. Each is atomic.
 
 Gradients are kept fresh by leases: a learner waits for its turn, pulls, computes and pushes, and there are only
-a few more turns than the next update takes pushes. A lease ends by itself, so a learner that dies holds nobody up
-for long.
+a few more turns than the next update takes pushes. A lease ends unless it is renewed, so a learner that dies holds
+nobody up for long.
 """
 
 from collections.abc import Callable
@@ -11,14 +11,13 @@ from typing import Any
 import tensorflow as tf
 
 from tdleaf.agents.optimiser import BETA_1, EPSILON, beta_2
-from tdleaf.cluster.protocol import Layout, Outcome
+from tdleaf.cluster.protocol import Header, Layout, Outcome
 from tdleaf.cluster.ps.variables import COLUMN, RECEIPTS, NetworkVariables, Variables
 from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
 LEASE_SECONDS = 3.0
 MAX_QUEUED_MESSAGES = 32
-HEADER = ("id", "update", "generation", "lease", "is_sum_of_steps")  # then the counters to add
 _MESSAGES_PER_TAKE = 4
 
 
@@ -65,9 +64,10 @@ class LearningOps:
         self._layout = layout
         self._shared = shared
         self._network = network
-        self.header = _v1.placeholder(tf.int64, [len(HEADER) + len(COUNTER_NAMES)])
-        *fields, self._amounts = tf.split(self.header, [1] * len(HEADER) + [len(COUNTER_NAMES)])
-        self._sent = {name: field[0] for name, field in zip(HEADER, fields, strict=True)}
+        self.header = _v1.placeholder(tf.int64, [len(Header._fields) + len(COUNTER_NAMES)])
+        fields, self._amounts = tf.split(self.header, [len(Header._fields), len(COUNTER_NAMES)])
+        self._sent = Header(*tf.unstack(fields))
+        self.lease = _v1.placeholder(tf.int64, [])
         self.vector = _v1.placeholder(tf.float32, [layout.size])  # a gradient, or a sum of local steps
         self.rates = _v1.placeholder(tf.float32, [3])  # learning rate, weight decay, step of the EMA
         self.message = _v1.placeholder(tf.string, [])
@@ -75,6 +75,7 @@ class LearningOps:
         self.pull_average = shared.atomically(lambda: (network.read("average"), shared.counters.read_value()))
         with tf.control_dependencies([network.turns.dequeue()]):
             self.take_turn = shared.atomically(self._take_turn)
+        self.renew_lease = shared.atomically(self._renew_lease)
         self.push = shared.atomically(self._push)
         self.count = shared.atomically(
             lambda: self._once(lambda row: (tf.constant(Outcome.ACCEPTED), self._amounts, []))
@@ -91,6 +92,12 @@ class LearningOps:
         held = ends.scatter_update(tf.IndexedSlices(tf.timestamp() + LEASE_SECONDS, lease)).op
         return after([held], lambda: (self._delayed_parameters(), lease, self._shared.counters.read_value()))
 
+    def _renew_lease(self) -> Any:
+        """A lease that a push has given back has the end 0, and stays free."""
+        ends = self._network.lease_ends
+        renewed = tf.IndexedSlices(tf.timestamp() + LEASE_SECONDS, self.lease)
+        return only_if(ends.sparse_read(self.lease) > 0, lambda: [ends.scatter_update(renewed).op])
+
     def _delayed_parameters(self) -> Any:
         """The parameters of `gradient_delay` updates ago. In the ring, they follow the newest ones."""
         if not (delay := self._layout.gradient_delay):
@@ -105,11 +112,11 @@ class LearningOps:
         """
         shared = self._shared
         table = shared.counters.read_value()
-        repeated = tf.reduce_any(tf.equal(shared.receipts.read_value(), self._sent["id"]))
+        repeated = tf.reduce_any(tf.equal(shared.receipts.read_value(), self._sent.id))
         closed = tf.reduce_sum(table[:, COLUMN["positions"]]) >= shared.limit.read_value()
 
         def first_time() -> Any:
-            receipt = tf.IndexedSlices(self._sent["id"], shared.next_receipt.assign_add(1) % RECEIPTS)
+            receipt = tf.IndexedSlices(self._sent.id, shared.next_receipt.assign_add(1) % RECEIPTS)
             # The receipt comes first: a step that is cancelled half way must not be done again.
             with tf.control_dependencies([shared.receipts.scatter_update(receipt).op]):
                 row = tf.identity(table[self._network.index])
@@ -127,15 +134,15 @@ class LearningOps:
         result = self._once(self._judge)
         network = self._network
         with tf.control_dependencies(result):
-            ends = network.lease_ends.scatter_update(tf.IndexedSlices(tf.constant(0, tf.float64), self._sent["lease"]))
+            ends = network.lease_ends.scatter_update(tf.IndexedSlices(tf.constant(0, tf.float64), self._sent.lease))
             return after([offer_turns(self._layout, self._shared, network, ends.read_value())], lambda: result)
 
     def _judge(self, row: Any) -> tuple[Any, Any, list[Any]]:
-        staleness = row[COLUMN["updates"]] - self._sent["update"]
+        staleness = row[COLUMN["updates"]] - self._sent.update
         # A sum of squares also catches a gradient whose square would overflow in the optimiser.
         finite = tf.math.is_finite(tf.nn.l2_loss(self.vector) + tf.reduce_sum(self.rates))
         outcome = tf.where(staleness > self._layout.max_staleness, Outcome.STALE, Outcome.ACCEPTED)
-        outcome = tf.where(tf.equal(row[COLUMN["generation"]], self._sent["generation"]), outcome, Outcome.SUPERSEDED)
+        outcome = tf.where(tf.equal(row[COLUMN["generation"]], self._sent.generation), outcome, Outcome.SUPERSEDED)
         outcome = tf.where(finite, outcome, Outcome.NOT_FINITE)
         accepted = tf.equal(outcome, Outcome.ACCEPTED)
         pending, pending_gradients = row[COLUMN["pending"]], row[COLUMN["pending_gradients"]]
@@ -147,7 +154,7 @@ class LearningOps:
             pushes=pushes,
             staleness=(staleness + self._layout.gradient_delay) * pushes,
             pending=tf.where(completes, -pending, pushes),
-            pending_gradients=tf.where(completes, -pending_gradients, pushes * (1 - self._sent["is_sum_of_steps"])),
+            pending_gradients=tf.where(completes, -pending_gradients, pushes * (1 - self._sent.is_sum_of_steps)),
             refused_stale=tf.equal(outcome, Outcome.STALE),
             refused_not_finite=tf.equal(outcome, Outcome.NOT_FINITE),
             refused_superseded=tf.equal(outcome, Outcome.SUPERSEDED),
@@ -156,7 +163,7 @@ class LearningOps:
 
     def _apply(self, row: Any, completes: Any) -> list[Any]:
         """Adds the push to the sum of its kind. If the push `completes` an update, applies the means of both sums."""
-        network, is_steps = self._network, self._sent["is_sum_of_steps"]
+        network, is_steps = self._network, self._sent.is_sum_of_steps
         earlier_gradients = row[COLUMN["pending_gradients"]]
         earlier_steps = row[COLUMN["pending"]] - earlier_gradients
         step = tf.cast(row[COLUMN["inherited_updates"]] + row[COLUMN["updates"]] + 1, tf.float32)

@@ -1,13 +1,16 @@
 """All that a rollout worker and the reception can say to each other. Each call has one reply.
 
+While a reply takes long, the reception says `Busy` now and then. So silence means that the link is dead.
+
 A message is its length in four bytes, and then MessagePack.
 """
 
+import asyncio
 from typing import Annotated, Any
 
 import msgspec
 
-from tdleaf.cluster.gate.sockets import Stream
+from tdleaf.cluster.gate.sockets import BUFFER_BYTES, Stream
 from tdleaf.cluster.protocol import RunInfo, decode, encode
 from tdleaf.config.settings import MAX_POPULATION, Config
 
@@ -32,6 +35,8 @@ class AskSettings(_Message, frozen=True):
 
 
 class Settings(_Message, frozen=True):
+    """The connection's games follow from the `seed`, and are numbered from 0."""
+
     run: RunInfo
     start_positions: bytes
     seed: int
@@ -49,9 +54,11 @@ class Edition(_Message, frozen=True):
     config: Config
 
 
-class SendEpisodes(_Message, frozen=True):
-    network: _NetworkIndex
-    edition: int  # that played them
+class SendGames(_Message, frozen=True):
+    """`players` has the network and its edition, and then those of a rival, if there was one."""
+
+    players: Annotated[list[tuple[_NetworkIndex, int]], msgspec.Meta(min_length=1, max_length=2)]
+    first_game: int
     transcript: bytes
     cpu_us: Annotated[int, msgspec.Meta(ge=0)]
 
@@ -60,11 +67,15 @@ class Receipt(_Message, frozen=True):
     has_new_weights: bool
 
 
+class Busy(_Message, frozen=True):
+    pass
+
+
 class Refusal(_Message, frozen=True):
     reason: str
 
 
-Call = AskSettings | AskWeights | SendEpisodes
+Call = AskSettings | AskWeights | SendGames
 
 
 async def write(stream: Stream, message: _Message) -> int:
@@ -75,12 +86,22 @@ async def write(stream: Stream, message: _Message) -> int:
     return len(data)
 
 
-async def read(stream: Stream, kind: Any, most_bytes: int = 1 << 29) -> Any:
+async def read(stream: Stream, kind: Any, most_bytes: int = 1 << 29, silence_seconds: float | None = None) -> Any:
     """Raises ValueError for anything but a message of this kind, and EOFError or OSError if the link breaks."""
-    size = int.from_bytes(await stream[0].readexactly(4), "little")
+
+    async def take(count: int) -> bytearray:
+        data = bytearray()
+        while len(data) < count:
+            async with asyncio.timeout(silence_seconds):
+                if not (part := await stream[0].read(min(count - len(data), BUFFER_BYTES))):
+                    raise EOFError
+            data += part
+        return data
+
+    size = int.from_bytes(await take(4), "little")
     if size > most_bytes:
         raise ValueError(f"a message of {size:,} bytes")
     try:
-        return decode(await stream[0].readexactly(size), kind)
+        return decode(bytes(await take(size)), kind)
     except (msgspec.MsgspecError, ValueError, RecursionError) as error:
         raise ValueError("a malformed message") from error

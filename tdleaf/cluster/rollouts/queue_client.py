@@ -3,31 +3,28 @@
 import dataclasses
 import time
 import zlib
-from collections.abc import Sequence
 
 import numpy as np
 
-from tdleaf.agents.episode import Episode, encode_episodes
-from tdleaf.cluster.client.network_client import NetworkClient
-from tdleaf.cluster.protocol import Outcome
+from tdleaf.cluster.client.global_network import GlobalNetwork
+from tdleaf.cluster.protocol import Outcome, Queued, encode
 from tdleaf.cluster.rollouts.calls import Edition
 from tdleaf.cluster.rollouts.desk import Published
 from tdleaf.nn.weights_file import decode_weights, encode_weights
-from tdleaf.runs.counters import Counters
 
 _CHECK_SECONDS = 0.1
 _MAX_LAG_SHARE = 1 / 32  # of the positions so far
 _MAX_LAG_UPDATES = 500
 
 
-class QueueClient(NetworkClient):
+class QueueClient(GlobalNetwork):
     _published: Published | None = None
     _checked_at = 0.0
 
     def latest(self) -> Published:
         if time.monotonic() - self._checked_at > _CHECK_SECONDS:
             self._checked_at = time.monotonic()
-            self.cluster.call(lambda connection: self.run(connection, "read_counters"))
+            self.call("read_counters")
             if self._weights_are_old():
                 self._pull_weights()
         if not self._published or self._published.counters is not self.pulled_at:
@@ -41,13 +38,12 @@ class QueueClient(NetworkClient):
         return bool(has_moved) or now.generation != then.generation
 
     def _publish(self, number: int) -> Published:
-        """Half precision halves the traffic. Leaves are then checked against those same rounded weights."""
+        """Half precision halves the traffic. Games are then played again with those same rounded weights."""
         halves = {name: tensor.astype(np.float16) for name, tensor in self.weights.tensors.items()}
         data = encode_weights(dataclasses.replace(self.weights, tensors=halves))
         edition = Edition(number, zlib.compress(data, level=1), self.stage().config)
         return Published(edition, decode_weights(data, "The network on the ps"), self.pulled_at)
 
-    def enqueue(self, episodes: Sequence[Episode], played_by: Published, cpu_us: int, size_bytes: int) -> Outcome:
-        message = encode_episodes(episodes, played_by.counters.updates, played_by.counters.generation)
-        counts = Counters(episodes_queued=len(episodes), cpu_us=cpu_us, bytes=size_bytes)
-        return self._send("send_episodes", counts, (), message=message)
+    def enqueue(self, queued: Queued, games: int, cpu_us: int) -> Outcome:
+        self.add_counts(episodes_queued=games, cpu_us=cpu_us, bytes=len(queued.transcript))
+        return self.send("send_episodes", message=encode(queued))

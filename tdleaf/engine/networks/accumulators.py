@@ -1,28 +1,28 @@
 """The hidden layer that every architecture has. Its sums are updated move by move, and only when a node is scored.
 
-Each side views the board from its own end, mirrored so that its king is on files a to d. The king's square also
-chooses a king bucket, which is a set of input weights.
+Each side views the board from its own end. Most networks mirror that view, so that the side's king is on files a to d.
+The king's square also chooses a king bucket, which is a set of input weights.
 """
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.bitboards import without_lowest
 from tdleaf.engine.constants import LANES, OUTPUT_SHIFT
 from tdleaf.engine.intrinsics import lowest_square, popcount
-from tdleaf.engine.jit import inline, kernel
+from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.moves import en_passant_victim, flag, new_piece, origin, target
-from tdleaf.engine.position import king_square, occupancy
+from tdleaf.engine.position import king_square, occupancy, unpack
 from tdleaf.engine.simd import Ints, accumulate, all_ints, load, minus, plus, shorts_at, store, total, weigh
-from tdleaf.engine.state import FeatureLists, Frame, Network, Position, State
+from tdleaf.engine.state import FeatureLists, Frame, Network, Position, State, WordRows, Words
 
-_KINGSIDE, _FLIP_FILES, _FLIP_RANKS = 4, 7, 56
+_FLIP_FILES, _FLIP_RANKS = 7, 56
 _NOTHING = c.FEATURES  # the feature whose weights are all zero
 _ADDED, _REMOVED = 0, 1
 
 
 @inline
-def orientation(view: int, king: int) -> int:
+def orientation(view: int, king: int, mirrored_files: int) -> int:
     """What to XOR a square with, to get the square as the viewer sees it."""
-    return (_FLIP_RANKS if view == c.BLACK else 0) | (_FLIP_FILES if king & _KINGSIDE else 0)
+    return (_FLIP_RANKS if view == c.BLACK else 0) | (_FLIP_FILES if king & mirrored_files else 0)
 
 
 @inline
@@ -39,7 +39,7 @@ def output_bucket(net: Network, p: Position) -> int:
 @inline
 def _king_zone(net: Network, view: int, king: int) -> int:
     """Twice the king bucket, plus 1 if the view is mirrored. A king that changes its zone changes every feature."""
-    return 2 * net.king_bucket[king ^ orientation(view, king)] + (king & _KINGSIDE != 0)
+    return 2 * net.king_bucket[king ^ orientation(view, king, net.mirrored_files)] + (king & net.mirrored_files != 0)
 
 
 @inline
@@ -57,7 +57,8 @@ def _refresh(s: State, net: Network, ply: int, view: int) -> None:
     """The cache holds the sums of the last position in each king zone, so only the pieces that differ cost time."""
     frame, rows, hidden = s.frames[ply], shorts_at(s.rows_address, s.rows_size), net.hidden
     p = frame.position
-    flip, zone = orientation(view, king_square(p, view)), _king_zone(net, view, king_square(p, view))
+    king = king_square(p, view)
+    flip, zone = orientation(view, king, net.mirrored_files), _king_zone(net, view, king)
     slot, added, removed = 2 * zone + view, 0, 0
     is_new = s.cached_boards[slot, new_piece(c.KING, view)] == 0
     for piece in range(c.EMPTY):
@@ -93,7 +94,7 @@ def _update(s: State, net: Network, ply: int, view: int, weights: int, has_linea
     """Makes the sums from the parent's, and weighs them in the same pass with the output weights at `weights`."""
     frame, rows, hidden = s.frames[ply], shorts_at(s.rows_address, s.rows_size), net.hidden
     king, end = king_square(frame.position, view), target(frame.move)
-    flip, zone = orientation(view, king), _king_zone(net, view, king)
+    flip, zone = orientation(view, king, net.mirrored_files), _king_zone(net, view, king)
     left = arrived = taken = _NOTHING
     if frame.move != c.NO_MOVE:
         left = piece_feature(frame.moved, origin(frame.move), view, flip)
@@ -158,12 +159,25 @@ def hidden_score(s: State, net: Network, ply: int, has_linear: bool) -> int:
 
 
 @inline
-def list_pieces(p: Position, view: int, features: FeatureLists, row: int, place: int) -> None:
-    """Fills the first 32 columns with the features of the pieces, without a king bucket."""
-    squares, flip = occupancy(p), orientation(view, king_square(p, view))
+def list_pieces(p: Position, view: int, flip: int, first: int, features: FeatureLists, row: int, place: int) -> None:
+    """Fills the first 32 columns with the features of the pieces. The king bucket's features begin at `first`."""
+    squares = occupancy(p)
     for index in range(popcount(squares)):
         square = lowest_square(squares)
-        features[row, place, index] = piece_feature(p.board[square], square, view, flip)
+        features[row, place, index] = first + piece_feature(p.board[square], square, view, flip)
         squares = without_lowest(squares)
     for index in range(popcount(occupancy(p)), c.MAX_PIECES):
         features[row, place, index] = c.NO_FEATURE
+
+
+@entry_point
+def list_nnue_inputs(s: State, packed: WordRows, features: FeatureLists, buckets: Words, mirrored_files: int) -> None:
+    """Fills [positions, 2, 32] with the mover's features, then the other's. `buckets` are by the king's square."""
+    p = s.frames[0].position
+    for row in range(len(packed)):
+        unpack(packed[row], p)
+        for place in range(2):
+            view = p.side ^ place
+            king = king_square(p, view)
+            flip = orientation(view, king, mirrored_files)
+            list_pieces(p, view, flip, c.FEATURES * buckets[king ^ flip], features, row, place)

@@ -41,7 +41,8 @@ def pattern_score(s: State, net: Network, ply: int) -> int:
     bucket = output_bucket(net, p)
     us, them = p.side, p.side ^ 1
     by_us, by_them = guarded(s.patterns, us), guarded(s.patterns, them)
-    our_flip, their_flip = orientation(us, king_square(p, us)), orientation(them, king_square(p, them))
+    our_flip = orientation(us, king_square(p, us), c.KINGSIDE)
+    their_flip = orientation(them, king_square(p, them), c.KINGSIDE)
     ours = theirs = load(net.spare, BIAS)
     squares, linear = occupancy(p), 0
     while squares:
@@ -66,10 +67,11 @@ def pattern_score(s: State, net: Network, ply: int) -> int:
 
 
 @inline
-def _list_states(s: State, view: int, features: FeatureLists, row: int, place: int) -> None:
+def _list_pieces_and_states(s: State, view: int, features: FeatureLists, row: int, place: int) -> None:
     p = s.frames[0].position
-    squares, flip = occupancy(p), orientation(view, king_square(p, view))
+    squares, flip = occupancy(p), orientation(view, king_square(p, view), c.KINGSIDE)
     by_viewer, by_other = guarded(s.patterns, view), guarded(s.patterns, view ^ 1)
+    list_pieces(p, view, flip, 0, features, row, place)
     for index in range(popcount(squares)):
         feature = _feature(p, lowest_square(squares), view, flip, by_viewer, by_other)
         features[row, place, c.MAX_PIECES + index] = feature
@@ -86,7 +88,6 @@ def list_inputs(s: State, packed: WordRows, features: FeatureLists) -> None:
         unpack(packed[row], p)
         count_patterns(p, s.patterns)
         for place in range(2):
-            list_pieces(p, p.side ^ place, features, row, place)
-            _list_states(s, p.side ^ place, features, row, place)
+            _list_pieces_and_states(s, p.side ^ place, features, row, place)
             if features.shape[2] > 2 * c.MAX_PIECES:
                 list_patterns(s, p.side ^ place, features, row, place)

@@ -3,9 +3,9 @@
 from tdleaf.engine import constants as c
 from tdleaf.engine.constants import LANES, LINEAR_SHIFT, PATTERN_SHIFT
 from tdleaf.engine.jit import entry_point, inline, kernel
-from tdleaf.engine.networks.accumulators import hidden_score, list_pieces, output_bucket
+from tdleaf.engine.networks.accumulators import hidden_score, list_pieces, orientation, output_bucket
 from tdleaf.engine.networks.patterns import count_patterns
-from tdleaf.engine.position import unpack
+from tdleaf.engine.position import king_square, unpack
 from tdleaf.engine.simd import dot, load, minus, store, total
 from tdleaf.engine.state import FeatureLists, Network, State, WordRows
 
@@ -48,6 +48,7 @@ def list_inputs(s: State, packed: WordRows, features: FeatureLists) -> None:
         if has_patterns:
             count_patterns(p, s.patterns)
         for place in range(2):
-            list_pieces(p, p.side ^ place, features, row, place)
+            view = p.side ^ place
+            list_pieces(p, view, orientation(view, king_square(p, view), c.KINGSIDE), 0, features, row, place)
             if has_patterns:
-                list_patterns(s, p.side ^ place, features, row, place)
+                list_patterns(s, view, features, row, place)

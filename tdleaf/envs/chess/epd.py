@@ -11,7 +11,7 @@ from tdleaf.errors import InputError
 
 COMMENT_MARKS = ("#", "//", ";", "%")
 _PUZZLE = re.compile(
-    r'"?(?P<id>\w+)"?[,;\t] *"?(?P<fen>(?:\w+/){7}[\w -]+)"?[,;\t] *"?(?P<moves>(?:[a-h][1-8]){2}\w? [\w ]+)'
+    r'(?:"?\w+"?[,;\t] *)*"?(?P<fen>(?:\w+/){7}[\w -]+)"?[,;\t] *"?(?P<moves>(?:[a-h][1-8]){2}\w? [\w ]+)'
 )
 _POSITION = re.compile(
     r"(?P<fen>\S+\s+[wb](?:\s+(?:-|[A-HKQa-hkq]{1,4})(?:\s+(?:-|[a-h][1-8]))?)?)(?P<counts>\s*\d{1,9}(?:\s+\d{1,9})?)?"
@@ -20,7 +20,7 @@ _POSITION = re.compile(
 # An operation ends at a semicolon or, where that is left out, before one of the usual opcodes.
 _NEXT_OPCODE = r"\s(?:bm|am|dm|id|ce|pv|acd|acn|acs|hmvc|fmvn|c0|c9)\s"
 _OPERATION = re.compile(
-    rf'([A-Za-z]\w*)((?:"(?:[^"\\]|\\.|\\(?="))*"|(?!{_NEXT_OPCODE})[^;"])*)(?:;|$|(?={_NEXT_OPCODE}))'
+    rf'([^\W\d_]\w*)((?:"(?:[^"\\]|\\.|\\(?="))*"|(?!{_NEXT_OPCODE})[^;"])*)(?:;|$|(?={_NEXT_OPCODE}))'
 )
 _CHECK_COUNTS = re.compile(r"\+?\d\+\d\b")  # of Three-check
 _LABEL = re.compile(r"(?:[-+\d.\s|,;\[\]()\"/½*]|cp\b)*")  # a result or a score, as collections of positions have
@@ -50,10 +50,11 @@ def parse_puzzle(fen: str, solution: str, themes: str) -> Entry:
 
 
 def _parse_operations(text: str) -> dict[str, str]:
-    operations = {}
+    operations: dict[str, str] = {}
     while (text := text.lstrip("; \t,")) and not text.startswith(COMMENT_MARKS):
         if not (operation := _OPERATION.match(text)):
-            if _LABEL.fullmatch(text):
+            is_note = operations and '"' not in text and not re.search(_NEXT_OPCODE, f" {text}")
+            if is_note or _LABEL.fullmatch(text):
                 break
             problem = "a quote is not closed, or stands alone," if '"' in text else "this is no EPD operation:"
             raise InputError(f"{problem} {text[:80]!r}")

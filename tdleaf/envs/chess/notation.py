@@ -12,6 +12,7 @@ _SPELLINGS = str.maketrans(
 )
 _GERMAN_PIECES = str.maketrans("DTLS", "QRBN")
 _OLD_PROMOTION = re.compile(r"(?<=[18])[(/]([QRBN])\)?")  # b8(Q) and b8/Q
+_CAPTURE_SIGNS = re.compile(r"(?<=\w)[:Xх](?=[a-h])")  # the last is Cyrillic
 _NULL_MOVES = ("--", "Z0", "0000", "@@@@", "null")
 _SIGNS_BEHIND = re.compile(r"(?<=[1-8QRBNOo0])(?:e\.p\.)?[\W_]+$")  # of check, and annotators' verdicts
 
@@ -33,6 +34,7 @@ def parse_move(board: chess.Board, text: str, null: bool = False) -> chess.Move:
     """A legal move in SAN or UCI, or with `null` a pass."""
     english = text.translate(_SPELLINGS).translate(_GERMAN_PIECES)
     plain = _SIGNS_BEHIND.sub("", _OLD_PROMOTION.sub(r"=\1", english))
+    plain = _CAPTURE_SIGNS.sub("x", plain)
     if plain in _NULL_MOVES:
         if null and not board.is_check():
             return chess.Move.null()
@@ -52,4 +54,6 @@ def parse_move(board: chess.Board, text: str, null: bool = False) -> chess.Move:
 
 def move_text(state: Any, move: Any) -> str:
     """A move of any game as people read it."""
+    if hasattr(state, "action_to_string"):  # OpenSpiel's moves are numbers
+        return state.action_to_string(state.current_player(), move)
     return state.san(move) if isinstance(state, chess.Board) else str(move)

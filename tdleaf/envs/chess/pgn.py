@@ -17,8 +17,9 @@ from tdleaf.system.text_files import MAX_LINE_CHARACTERS, Lines
 
 TAG = re.compile(r'\[\s*(\w+)(?:\s*["“](.*?)["”]|\s+([^]"“]*?))\s*\]\s*(?=$|[\[{;\d*])')  # the quotes may be missing
 _KEPT_TAGS = ("fen", "variant", "result")
-_STANDARD = ("", "standard", "chess", "normal", "fromposition", "classical")
-_CHESS960 = ("chess960", "960", "fischerandom", "fischerrandom", "frc", "dfrc", "freestyle", "wildfr")
+# A Variant tag is read if it has only these words, in any order. Any other word, such as "atomic", is another game.
+_CHESS_WORDS = "standard|normal|fromposition|classical|orthodox|chess|schach|[eé]checs|ajedrez|scacchi|xadrez|шахматы"
+_CHESS960_WORDS = "960|9lx|fisc?her?s?(?:r?andom)?|random|d?frc|double|freestyle|shuffle|wildfr|wild22|фишера"
 _COMMENT = re.compile(r"\{[^}]*\}|;.*")
 _BOUNDARY = re.compile(
     r"(?P<promotion>(?<=[18])\([QRBN]\))|[()]|(?P<result>\*|(?<![\w/–-])(?:1[-–]0|0[-–]1|(?:1/2|½)(?:[-–](?:1/2|½))?)(?![\w/–-]))"
@@ -59,9 +60,10 @@ class GameText:
     def _start(self) -> chess.Board:
         variant = re.sub(r"[\W_]", "", self.tags.get("variant", "").lower())
         try:
-            if variant not in _STANDARD + _CHESS960:
+            if not re.fullmatch(f"(?:{_CHESS_WORDS}|{_CHESS960_WORDS}){{0,6}}", variant):
                 raise InputError(f"only chess and Chess960 are supported, not the variant {self.tags['variant']!r}")
-            return parse_fen(self.tags.get("fen") or chess.STARTING_FEN, True if variant in _CHESS960 else None)
+            is_chess960 = True if re.search(_CHESS960_WORDS, variant) else None
+            return parse_fen(self.tags.get("fen") or chess.STARTING_FEN, is_chess960)
         except InputError as error:
             raise BadGame(self.line, str(error)) from error
 

@@ -30,7 +30,8 @@ _STARTS_PER_GAME = 20
 _HEAD_LINES = 100
 _TITLE_LINES = 5  # a table's header is among so many first lines
 _UNREAD_FORMATS = {
-    r"\.bin$": "a Polyglot opening book",
+    r"\.bin$": "binary, as a Polyglot opening book or bullet's training data is",
+    r"\.(bf|binpack)$": "a trainer's binary data",
     r"\.abk$": "an Arena opening book",
     r"\.(ctg|cbh|cbv|cbg|2cbh)$": "a ChessBase file",
     r"\.(si[45]|sg[45])$": "a Scid database",
@@ -50,17 +51,19 @@ class _Unparsed:
     text: str | GameText
     table: Table | None = None  # of which `text` is a row
 
-    def parse(self) -> Entry:
+    def parse(self, needs_answer: bool) -> Entry:
         if isinstance(self.text, GameText):
             return Entry(self.text.board(), {})
-        return self.table.parse(self.text) if self.table else parse_epd(self.text)
+        return self.table.parse(self.text, needs_answer) if self.table else parse_epd(self.text)
 
 
 def _format_of(name: str, head: list[str]) -> str | None:
     """What a text is that has neither positions nor games, if that can be told."""
     known = next((kind for pattern, kind in _UNREAD_FORMATS.items() if re.search(pattern, name.lower())), None)
     return known or (
-        "binary, as a Polyglot book is, or UTF-16 without its mark" if any("\0" in line for line in head) else None
+        "binary, as a Polyglot book or training data is, or UTF-16 without its mark"
+        if any("\0" in line for line in head)
+        else None
     )
 
 
@@ -137,7 +140,7 @@ class PositionFile:
             if len(items) == most:
                 break
             try:
-                items.append(use(entry.parse()))
+                items.append(use(entry.parse(needs_answer=not self._takes_games)))
             except InputError as error:
                 self._skip(entry, error)
         if not items:

@@ -10,6 +10,7 @@ from tdleaf.errors import InputError
 
 _MOVE_COLUMNS = ("pgn", "moves", "uci")
 _POSITION_COLUMNS = ("fen", "epd")
+_PUZZLE_COLUMNS = ("puzzleid", "themes", "ratingdeviation", "popularity", "nbplays", "gameurl", "openingtags")
 _OPERATIONS = ("bm", "am", "dm", "id")
 
 
@@ -33,14 +34,22 @@ class Table:
                 return cls(separator, columns)
         return None
 
-    def parse(self, line: str) -> Entry:
-        """With both a position and PGN, the position is where the game ends. Other moves start from the position."""
+    def parse(self, line: str, needs_answer: bool) -> Entry:
+        """With both a position and PGN, the position is where the game ends. Other moves start from the position.
+
+        A suite `needs_answer`. A row that has no other answer is then one of Lichess's puzzles, with fewer columns.
+        """
         cells = _cells(line, self.separator)
         columns = self.columns[1:] if not self.columns[0] and len(cells) < len(self.columns) else self.columns
         row = dict(zip(columns, cells, strict=False))
         position = next((row[name] for name in _POSITION_COLUMNS if row.get(name)), "")
-        if "puzzleid" in row or {"themes", "moves"} <= row.keys():
+        has_answer = row.keys() & _OPERATIONS[:3] or re.search(r"\s(bm|am|dm|c0|c9)\s", position)
+        if "moves" in row and position and (row.keys() & _PUZZLE_COLUMNS or (needs_answer and not has_answer)):
+            if len(row["moves"].split()) % 2:
+                raise InputError("a puzzle's Moves begin with the opponent's. If the first is the answer, name it bm")
             return parse_puzzle(position, row.get("moves", ""), row.get("themes", ""))
+        if needs_answer and not has_answer:
+            raise InputError("the table has no answers: it needs Lichess's column Moves, or one named bm, am or dm")
         moves = next((row[name] for name in _MOVE_COLUMNS if row.get(name)), "")
         if not moves or (position and row.get("pgn")):
             entry = parse_epd(position)

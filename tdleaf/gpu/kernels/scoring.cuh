@@ -38,10 +38,10 @@ struct Accumulator {
 DEVICE int low_unit(u32 word) { return (short)word; }
 DEVICE int high_unit(u32 word) { return (int)(word + 0x8000) >> 16; }
 
-// From one side's end of the board, and mirrored so that its king is on files a to d.
+// From one side's end of the board. Most networks mirror it, so that the side's king is on files a to d.
 DEVICE Board view_of(const Board& board, bool is_other_side) {
     Board view = is_other_side ? board.turned() : board;
-    return view.king() & 4 ? view.mirrored() : view;
+    return view.king() & MIRRORED_FILES ? view.mirrored() : view;
 }
 
 DEVICE int king_bucket(const Board& view) { return KING_BUCKET_BY_SQUARE[view.king()]; }

@@ -1,10 +1,10 @@
-"""A plain NNUE for chess, as other engines have it: mirrored king buckets, SCReLU units and output buckets.
+"""A plain NNUE for chess, as other engines have it: king buckets, SCReLU units and output buckets.
 
 It has nothing that the quantised layout of the bullet trainer cannot hold. `nn/bullet_file.py` reads and writes that.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,8 @@ from tdleaf.nn.quantising import hidden_layer
 
 OUTPUT_ONE = 64  # an output weight of 1, as an integer
 OUTPUT_LIMIT = 127 / OUTPUT_ONE  # so that a unit times its weight fits 16 bits
+OUTPUT_BIAS_LIMIT = 32767 / (c.ACTIVATION_ONE * OUTPUT_ONE)
 _KING_SQUARES = 32
-_OWN_KING = 64 * 2 * c.KING  # the first feature of the viewer's king
 # Kings are mostly on the first two ranks. These are the ranks, and then the first rank's files, where a bucket begins.
 _SPLITS = [(1, 0), (0, 2), (2, 0), (0, 1), (1, 2), (0, 3), (4, 0), (1, 1), (1, 3), (3, 0), (2, 2), (6, 0)]
 _PRIOR_UNITS, _PRIOR_BIAS, _PRIOR_LOGITS_PER_UNIT = 8, 0.5, 15
@@ -35,22 +35,29 @@ def usual_king_layout(king_buckets: int) -> tuple[int, ...]:
 def parse_king_layout(text: str) -> tuple[int, ...]:
     words = text.strip("[] ").replace(",", " ").split()
     is_numbers = all(word.isdecimal() and len(word) < 3 and int(word) < c.MAX_KING_BUCKETS for word in words)
-    if len(words) != _KING_SQUARES or not is_numbers:
+    if len(words) not in (_KING_SQUARES, 64) or not is_numbers:
         raise InputError(
-            f"king_layout takes 32 numbers from 0 to 31, for files a to d of each rank from the first; not {text!r}."
+            "king_layout takes numbers from 0 to 31, rank by rank from the first: 32 for files a to d, or 64 for "
+            f"all files; not {text!r}."
         )
     return tuple(map(int, words))
 
 
 @dataclass(frozen=True)
 class NnueShape(Shape):
-    """`king_layout` has the king bucket of files a to d, for each rank from the viewer's first."""
+    """`king_layout` has the king bucket of files a to d, or of all files, for each rank from the viewer's first."""
 
     king_layout: tuple[int, ...] = (0,) * _KING_SQUARES
+    mirror: bool = field(default=True, repr=False)  # stored runs hold digests that were made from the repr
 
     def __post_init__(self) -> None:
-        if len(self.king_layout) != _KING_SQUARES or not set(self.king_layout) <= set(range(c.MAX_KING_BUCKETS)):
-            raise ValueError("the king layout is not 32 buckets")
+        layout = self.king_layout
+        if len(layout) not in (_KING_SQUARES, 64) or not set(layout) <= set(range(c.MAX_KING_BUCKETS)):
+            raise ValueError("the king layout is not 32 or 64 buckets")
+
+    @property
+    def mirrored_files(self) -> int:
+        return c.KINGSIDE if self.mirror else 0
 
     @property
     def king_buckets(self) -> int:
@@ -58,7 +65,8 @@ class NnueShape(Shape):
 
     @property
     def bucket_by_square(self) -> Array:
-        return np.pad(np.reshape(self.king_layout, (8, 4)), ((0, 0), (0, 4)), "symmetric").ravel()
+        ranks = np.reshape(self.king_layout, (8, -1))
+        return np.hstack([ranks, ranks[:, ::-1]])[:, :8].ravel()
 
     def bucket(self, active: Array) -> Array:
         """As bullet's `MaterialCount` chooses."""
@@ -66,7 +74,7 @@ class NnueShape(Shape):
 
     def settings(self) -> dict[str, Any]:
         layout = ",".join(map(str, self.king_layout))
-        return super().settings() | {"king_buckets": self.king_buckets, "king_layout": layout}
+        return super().settings() | {"king_buckets": self.king_buckets, "king_layout": layout, "mirror": self.mirror}
 
 
 def shape_for(sizes: Shape, config: Config) -> NnueShape:
@@ -77,7 +85,7 @@ def shape_for(sizes: Shape, config: Config) -> NnueShape:
         raise InputError(
             f"king_layout has {max(layout) + 1} buckets, not {config.king_buckets}. Leave king_buckets out."
         )
-    return NnueShape(**vars(sizes), king_layout=layout)
+    return NnueShape(**vars(sizes), king_layout=layout, mirror=config.mirror)
 
 
 def tensors(shape: NnueShape) -> dict[str, tuple[int, ...]]:
@@ -126,17 +134,39 @@ def linear_prior(shape: NnueShape, logits: Array) -> dict[str, Array]:
 
 def chess_inputs(packed: Array, shape: NnueShape) -> Array:
     from tdleaf.engine import facade
-    from tdleaf.engine.networks import two_view_screlu
+    from tdleaf.engine.networks.accumulators import list_nnue_inputs
 
-    features = facade.list_inputs(two_view_screlu.list_inputs, packed, c.MAX_PIECES)
-    kings = features[(features >= _OWN_KING) & (features < _OWN_KING + 64)].reshape(-1, 2, 1) - _OWN_KING
-    offsets = (c.FEATURES * shape.bucket_by_square).astype(np.int16)[kings]
-    return np.where(features == c.NO_FEATURE, features, features + offsets)
+    return facade.list_inputs(list_nnue_inputs, packed, c.MAX_PIECES, shape.bucket_by_square, shape.mirrored_files)
+
+
+def overflowing_units(weights: Mapping[str, Array]) -> Array:
+    """For each unit, whether some position could take its sum past 16 bits.
+
+    The bound lets each side have a king and 15 other pieces, each of the kind that adds most on its square.
+    """
+    rows = np.rint(weights["input"] * c.ACTIVATION_ONE).reshape(-1, c.NO_KIND, 2, 64, len(weights["hidden_bias"]))
+    bias, overflows = np.rint(weights["hidden_bias"] * c.ACTIVATION_ONE), []
+    for direction in (1, -1):
+        by_square = (direction * rows[:, : c.KING]).max(axis=1).clip(0)
+        others = np.sort(by_square, axis=2)[:, :, 1 - c.MAX_PIECES // 2 :].sum(axis=(1, 2))
+        kings = (direction * rows[:, c.KING]).max(axis=2).sum(axis=1)
+        overflows.append((direction * bias + others + kings).max(axis=0) > np.iinfo(np.int16).max)
+    return overflows[0] | overflows[1]
+
+
+def without_overflow(weights: Mapping[str, Array]) -> dict[str, Array]:
+    """The weights as they are, but clipped in any unit whose sum could overflow."""
+    names = ("input", "hidden_bias")
+    if all(np.abs(weights[name]).max() <= INPUT_LIMIT for name in names):
+        return dict(weights)
+    limits = np.where(overflowing_units(weights), INPUT_LIMIT, np.inf).astype(np.float32)
+    return dict(weights) | {name: np.clip(weights[name], -limits, limits) for name in names}
 
 
 def quantise(shape: NnueShape, weights: Mapping[str, Array]) -> Quantised:
     """These are the integers of an exported file, so tdleaf and another engine give the same scores."""
-    network = hidden_layer(c.NNUE_KERNEL, shape, weights, 32767 / c.ACTIVATION_ONE, least_step=1 / OUTPUT_ONE)
+    network = hidden_layer(c.NNUE_KERNEL, shape, without_overflow(weights), np.inf, least_step=1 / OUTPUT_ONE)
+    network.record["mirrored_files"] = shape.mirrored_files
     network.record["king_bucket"] = shape.bucket_by_square
     return network
 
@@ -149,7 +179,7 @@ ARCHITECTURE = Architecture(
     embeddings=embeddings,
     head=head,
     blocks=blocks,
-    limits={"input": INPUT_LIMIT, "hidden_bias": INPUT_LIMIT, "output": OUTPUT_LIMIT, "output_bias": 2},
+    limits={"output": OUTPUT_LIMIT, "output_bias": OUTPUT_BIAS_LIMIT},
     linear_prior=linear_prior,
     chess_inputs=chess_inputs,
     quantise=quantise,

@@ -79,7 +79,26 @@ class Lease:
             self._write(now[1].etag if now else None)
         except Conflict as conflict:
             raise taken from conflict
-        self.renew()  # a store that cannot renew a lease should fail now, and not after a night's training
+        try:
+            if not self._store_keeps_conditions():
+                # Two trainers may both have written just now. The last write stands, and the other trainer sees it.
+                _log.info("%s ignores conditions on writes. Waiting %d s for any other trainer.", place, LEASE_SECONDS)
+                time.sleep(LEASE_SECONDS)
+            self.renew()  # a store that cannot renew a lease should fail now, and not after a night's training
+        except LeaseLost as lost:
+            raise taken from lost
+
+    def _store_keeps_conditions(self) -> bool:
+        """Tries two writes that must fail. They go to an object of their own, so that they cannot harm a lease."""
+        name, refused = f"probe-{secrets.token_hex(8)}", 0
+        self._store.put(name, b"first", replaces=None)
+        for wrong_version in (None, "0" * 32):
+            try:
+                self._store.put(name, b"second", wrong_version)
+            except Conflict:
+                refused += 1
+        self._store.delete(name)
+        return refused == 2
 
     def renew(self) -> None:
         """Raises LeaseLost if another has had it since, even one that has finished and let go."""

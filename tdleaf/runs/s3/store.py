@@ -3,15 +3,12 @@
 import contextlib
 import email.utils
 import functools
-import logging
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from tdleaf.errors import Error, InputError
-
-_log = logging.getLogger(__name__)
 
 CLIENT_OPTIONS: dict[str, Any] = {
     # The defaults would retry for minutes. A store may take 15 s over its first write.
@@ -61,6 +58,7 @@ class Store:
         self._bucket, _, prefix = place.removeprefix("s3://").partition("/")
         self._prefix = f"{prefix}/" if prefix else ""
         self._is_conditional = True
+        self._quote = ""
 
     @contextlib.contextmanager
     def _reaching(self) -> Iterator[Any]:
@@ -113,9 +111,10 @@ class Store:
     def put(self, name: str, data: bytes, replaces: str | None) -> str:
         """Writes over the version with the ETag `replaces`, or with None where there is none. Returns the new ETag.
 
-        The ETag goes without quotes. Amazon takes both forms, and Ceph only this one.
+        Amazon takes the ETag with or without quotes. Ceph takes it only without, and some stores only with them.
         """
-        condition = ({"IfMatch": replaces} if replaces else {"IfNoneMatch": "*"}) if self._is_conditional else {}
+        condition = {"IfMatch": f"{self._quote}{replaces}{self._quote}"} if replaces else {"IfNoneMatch": "*"}
+        condition = condition if self._is_conditional else {}
         try:
             with self._reaching() as s3:
                 return s3.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=data, **condition)[
@@ -125,10 +124,12 @@ class Store:
             status = _status(error.__cause__)
             if status in (409, 412) or (replaces and status == 404):
                 raise Conflict(f"{name} has been changed by another writer") from error
-            if status != 501 or not self._is_conditional:
+            if status == 400 and "IfMatch" in condition and not self._quote:
+                self._quote = '"'
+            elif status in (400, 501) and condition:
+                self._is_conditional = False
+            else:
                 raise
-        _log.warning("%s takes no conditional writes, so a second trainer is noticed later.", self.place)
-        self._is_conditional = False
         return self.put(name, data, replaces)
 
     def delete(self, name: str) -> None:

@@ -1,5 +1,6 @@
 import bz2
 import contextlib
+import csv
 import gzip
 import io
 import lzma
@@ -209,7 +210,7 @@ def test_files_as_people_have_them(name, count):
 
 @pytest.mark.parametrize(
     ("name", "points"),
-    [("loose-suite.epd", 5), ("mate-suite.epd", 2), ("puzzles.csv", 1)],
+    [("loose-suite.epd", 5), ("mate-suite.epd", 2), ("puzzles.csv", 1), ("note.epd", 2)],
 )
 def test_suites_as_people_have_them(name, points):
     score = score_suite(baseline("material", "chess"), Suite.read(str(INPUTS / name)), Limit(depth=5))
@@ -219,6 +220,36 @@ def test_suites_as_people_have_them(name, points):
 def test_puzzles_with_spaces_and_another_header(saved):
     text = (INPUTS / "puzzles.csv").read_text()
     assert Suite.read(saved(text.replace(",", ", ").replace("PuzzleId", "PUZZLE ID"))) == Suite.read(saved(text))
+
+
+@pytest.mark.parametrize("columns", [["FEN", "Moves"], ["Moves", "FEN", "Rating"], ["PuzzleId", "FEN", "Moves"]])
+def test_puzzles_that_keep_only_some_of_their_columns(saved, columns):
+    with open(INPUTS / "puzzles.csv", encoding="utf-8-sig") as file:
+        rows = [columns, *([row[name] for name in columns] for row in csv.DictReader(file))]
+    kept, whole = (
+        Suite.read(path).problems for path in (saved("\n".join(map(",".join, rows))), str(INPUTS / "puzzles.csv"))
+    )
+    assert [problem.fen for problem in kept] == [problem.fen for problem in whole]
+
+
+@pytest.mark.parametrize(
+    ("variant", "is_read"),
+    [
+        *(
+            (name, True)
+            for name in ("Chess 960", "Fischerandom", "fischer-random", "FRC", "Freestyle Chess", "wild/fr")
+        ),
+        *((name, False) for name in ("Atomic", "Atomic960", "Three-check")),
+    ],
+)
+def test_spellings_of_chess960(saved, variant, is_read):
+    game = f'[Variant "{variant}"]\n[FEN "1rk3r1/8/8/8/8/8/8/1RK3R1 w KQkq - 0 1"]\n\n1. Rh1 *\n\n'
+    assert ends(saved(game + PGN))[1] == (not is_read)
+
+
+def test_captures_may_be_written_with_a_colon(saved):
+    usual = ends(saved("1. e4 d5 2. exd5 Qxd5 3. Nc3 Qxg2 4. Bxg2 *"))
+    assert ends(saved("1. e4 d5 2. e:d5 Q:d5 3. Nc3 Qg2: 4. Bf1:g2 *")) == usual
 
 
 def test_a_stale_en_passant_square_is_dropped():

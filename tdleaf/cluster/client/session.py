@@ -1,17 +1,23 @@
-"""A process's lasting tie to the run: it connects, sends heartbeats and reconnects."""
+"""A process's lasting session with the parameter servers.
+
+TensorFlow's `MonitoredTrainingSession` recovers from an outage in silence, and then repeats the last step. So a
+`Session` opens a new one after each outage, through `Connection.open`. Meanwhile it says what it waits for.
+"""
 
 import collections
+import contextlib
 import logging
 import secrets
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import numpy as np
 
 from tdleaf.cluster.protocol import Heartbeat, Orders, Plan, ProcessConfig, RunInfo, Totals, decode, encode
-from tdleaf.cluster.ps.session import Connection, Lost, fetch_plan
+from tdleaf.cluster.ps.connection import Connection, Lost, fetch_plan
+from tdleaf.cluster.ps.environment import release_memory
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
@@ -29,11 +35,23 @@ _SILENT_SECONDS = 4  # past its due time, a missing heartbeat counts as an outag
 _DELAYS_KEPT = 100
 _START_POSITIONS_SECONDS = 900
 _LONGEST_ROUND_SECONDS = 60
+_RELEASE_SECONDS, _CROWDED_CORES = 60, 0.5
 _SEEDED_ROLES = ("worker", "trainer", "reception", "gpu")
 
 
-class ClusterClient:
-    """Ends the process when the run is over, or when the ps has been away for `wait_seconds`.
+class RunEnded(Exception):
+    """The chief has ended the run in the middle of a round."""
+
+
+@contextlib.contextmanager
+def monitored_session(process: ProcessConfig, role: str) -> Iterator["Session"]:
+    """Waits until the chief has filled the ps."""
+    with contextlib.suppress(RunEnded):
+        yield Session(process, role)
+
+
+class Session:
+    """Sends heartbeats, and fetches the chief's `orders`. Ends the process if the ps is away for `wait_seconds`.
 
     `config` is the run's settings, with the game and the rule under this host's own names.
     """
@@ -49,12 +67,13 @@ class ClusterClient:
         self.ticket: str | None = None
         self.guests: list[Heartbeat] = []
         self.credits: dict[str, int] = {}
+        self.set_aside: list[str] = []
         self.role = role
         self._id = secrets.token_hex(6)
         self._connection: Connection | None = None
         self._connected = threading.Event()
         self._broken = threading.Event()
-        self._heard_at = time.monotonic()
+        self._heard_at = self._released_at = time.monotonic()
         self._delays = collections.deque([0.0], maxlen=_DELAYS_KEPT)
         self._times = Counters()
         self._stopwatch = Stopwatch(step_seconds=_LONGEST_ROUND_SECONDS)
@@ -63,15 +82,18 @@ class ClusterClient:
         threading.Thread(target=self._watch, daemon=True).start()
         self._connected.wait()
 
-    def join(self) -> np.random.SeedSequence:
-        """Seeds that no other process of this run has had, or will have."""
+    def should_stop(self) -> bool:
+        return self.orders.finished
+
+    def new_seed(self) -> int:
+        """A seed that no process of this run has had, or will have."""
         role = _SEEDED_ROLES.index(self.role)
 
         def join(connection: Connection) -> np.random.SeedSequence:
             number = connection.run(connection.member.join, {connection.member.role: role})[role]
             return np.random.SeedSequence(self.config.seed, spawn_key=(connection.plan.epoch, role, int(number)))
 
-        return self.call(join)
+        return int(self.call(join).generate_state(1, np.uint64)[0])
 
     def start_positions(self) -> Array | None:
         encoded = self.call(lambda ps: ps.run(ps.member.start_positions, seconds=_START_POSITIONS_SECONDS))
@@ -92,6 +114,8 @@ class ClusterClient:
         """Runs `steps` again after each outage, until they succeed."""
         while True:
             self._connected.wait()
+            if self.should_stop():
+                raise RunEnded
             if connection := self._connection:
                 try:
                     return steps(connection)
@@ -126,6 +150,7 @@ class ClusterClient:
             result=result,
             guests=self.guests,
             credits=self.credits,
+            set_aside=self.set_aside,
         )
         delivered, orders = connection.run(connection.member.beat, {connection.member.heartbeat: encode(heartbeat)})
         self.orders = decode(orders, Orders)
@@ -158,6 +183,8 @@ class ClusterClient:
                 self._send_heartbeats(connection)
             except Lost as error:
                 _log.debug("Lost the ps: %s", error)
+            if self.should_stop():
+                return self._connected.set()
             self._connected.clear()
             self._connection = None
             if connection:
@@ -165,7 +192,7 @@ class ClusterClient:
             time.sleep(_RETRY_SECONDS)
 
     def _send_heartbeats(self, connection: Connection) -> None:
-        """Returns when the connection is broken."""
+        """Returns when the connection is broken, or the run is over."""
         self._beat(connection)
         self._broken.clear()
         self._connection = connection
@@ -174,11 +201,17 @@ class ClusterClient:
             if self._broken.wait(self.orders.beat_seconds):
                 return
             self._beat(connection)
-        leave(0)
+            self._release_memory_now_and_then()
+
+    def _release_memory_now_and_then(self) -> None:
+        """On a crowded host, memory is scarcer than time."""
+        if self.process.cores < _CROWDED_CORES or time.monotonic() - self._released_at > _RELEASE_SECONDS:
+            self._released_at = time.monotonic()
+            release_memory()
 
     def _watch(self) -> None:
         process, wait = self.process, None
-        while True:
+        while not self.should_stop():
             time.sleep(0.5)
             if time.monotonic() - self._heard_at < self.orders.beat_seconds + _SILENT_SECONDS + self._delay_seconds:
                 if wait and process.speaks:
