@@ -12,7 +12,7 @@ from common import TDLEAF, counters, parser, report_match, trained
 from tdleaf.host.supervisor import MAX_RESTARTS, RESTART_WINDOW_SECONDS
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from support import TOKEN, Process, free_port, is_alive
+from support import WITH_TOKEN, Process, free_port, is_alive
 
 SETTINGS = ["--testers", 0]
 STOP_SECONDS = 3
@@ -70,7 +70,7 @@ def main() -> None:
     lead = ["chief", "chaos", "--runs_dir", options.runs_dir, "--listen", address, "--minutes", "inf", "--ps", 2]
     with contextlib.ExitStack() as stack:
         hosts = [
-            Process([*words, "--token", TOKEN, "--workers", 1], ".", TDLEAF)
+            Process([*words, "--workers", 1], ".", TDLEAF, WITH_TOKEN)
             for words in ([*lead, "--checkpoint_seconds", 5], ["worker", address])
         ]
         for host in hosts:

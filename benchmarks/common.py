@@ -26,10 +26,11 @@ def tdleaf_json(*words: object) -> Any:
 
 def trained(runs_dir: str, name: str, *flags: object) -> str:
     """The run's folder."""
-    if not Path(runs_dir, name, "report.html").exists():
+    if not (marker := Path(runs_dir, f"{name}.trained")).exists():
         subprocess.run(
             [*TDLEAF, "train", name, "--runs_dir", runs_dir, *map(str, flags)], check=True, stdout=sys.stderr
         )
+        marker.touch()
     return f"{runs_dir}/{name}"
 
 

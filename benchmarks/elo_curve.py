@@ -38,7 +38,7 @@ def store(points: list[Point]) -> None:
         rows = [[f"{value:g}" for value in point] for point in points]
         csv.writer(file, lineterminator="\n").writerows([Point._fields, *rows])
     series = Series("", [(point.core_hours, point.elo, point.elo_low, point.elo_high) for point in points])
-    (DOCS / "elo.svg").write_bytes(
+    (DOCS / "elo.svg").write_text(
         Chart("", "core-hours", "Elo against reference at 10,000 nodes", [series], wide=True).svg()
     )
 

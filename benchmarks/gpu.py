@@ -1,6 +1,7 @@
 """Measures training on a card, one line at a time. Flags that the script does not know go to `tdleaf train`.
 
-`kernels` times self-play and learning with no ps. `speed` compares a GPU worker with a CPU worker in one run.
+`kernels` checks the card against the CPU, and then times self-play and learning with no ps. It needs only CuPy,
+NumPy, Numba and pure-Python packages. `speed` compares a GPU worker with a CPU worker in one run.
 `nine` trains for nine minutes from nothing, and plays the result against `--rival` at equal time.
 """
 
@@ -8,40 +9,42 @@ import argparse
 import time
 
 import numpy as np
-from common import counters, parser, report_match, trained
 
 from tdleaf.agents import schedule
-from tdleaf.agents.loop import Trained
+from tdleaf.agents.learner import Trained
 from tdleaf.agents.networks import initial_parameters, parameters_of
 from tdleaf.config.settings import Config
-
-SECONDS = 15
 
 
 def kernels(options: argparse.Namespace, _: list[str]) -> None:
     from tdleaf.gpu import buffer, cuda, sizing, source
+    from tdleaf.gpu.self_check import check_against_the_cpu
 
     config = schedule.scheduled(schedule.for_new_run(Config(mode="gpu", hidden=options.hidden)), 10**8)
     network = Trained(initial_parameters(config, 0), parameters_of(config))
     weights = network.parameters.weights(network.flat)
     with cuda.opened(0, source.kernel_source(weights.shape, config.max_plies)) as card:
-        self_play, learner = sizing.self_play_and_learner(card, config, np.random.default_rng(0), None, list)
+        check_against_the_cpu(card, network, config)
+        print(f"The {card.info.name} has the CPU's moves, scores and gradients.")
+
+        self_play, learner = sizing.self_play_and_learner(card, config, np.random.default_rng(0), None)
         samples = []
-        while len(samples) < 2 or samples[-1][0] - samples[0][0] < 2 * SECONDS:
+        while len(samples) < 3 or samples[-1][0] - samples[0][0] < options.seconds:
             self_play.play(weights, config, 10**9)
-            samples.append((time.monotonic(), learner._buffer.counts))
+            samples.append((time.monotonic(), self_play._buffer.counts))
         seconds, counts = (last - middle for middle, last in zip(samples[len(samples) // 2], samples[-1], strict=True))
-        print(f"{card.info.name}: {counts[buffer.NODES] / seconds:,.0f} nodes a second, of games that ended")
+        print(f"{counts[buffer.NODES] / seconds:,.0f} nodes a second, of games that ended")
         print(f"{counts[buffer.POSITIONS] / seconds:,.0f} positions a second, at {config.nodes} nodes a move")
-        learner.follow(schedule.Stage(config=config))
-        learner.start_from(network)
-        for _ in range(200):
-            learner.step()
-        update = learner.update()
-        print(f"{update.samples / update.seconds:,.0f} samples a second, in batches of {config.batch_size}")
+
+        learner.follow(schedule.Stage(config=config, steps_per_push=options.steps))
+        learner.allow(options.steps * config.batch_size)
+        gradient = learner.gradient(network)
+        print(f"{gradient.samples / gradient.seconds:,.0f} samples a second, in batches of {config.batch_size}")
 
 
 def speed(options: argparse.Namespace, flags: list[str]) -> None:
+    from common import counters, trained
+
     fleet = ["--gpus", 1, "--workers", 1, "--testers", 0, "--hidden", options.hidden]
     total = counters(trained(options.runs_dir, "gpu-speed", *fleet, "--minutes", 1.5, *flags))
     # The worker's episodes reach the card through the queue. Both sides' games are about equally long.
@@ -53,12 +56,17 @@ def speed(options: argparse.Namespace, flags: list[str]) -> None:
 
 
 def nine(options: argparse.Namespace, flags: list[str]) -> None:
+    from common import report_match, trained
+
     run = trained(options.runs_dir, "gpu-nine", "--gpus", 1, "--minutes", 9, *flags)
     report_match(f"{run}@latest", options.rival, "--games", 400, "--movetime_ms", 100)
 
 
 def main() -> None:
-    flags = parser(__doc__)
+    flags = argparse.ArgumentParser(description=__doc__)
+    flags.add_argument("--runs_dir", default="log")
+    flags.add_argument("--seconds", type=float, default=30, help="of self-play in `kernels`")
+    flags.add_argument("--steps", type=int, default=200, help="of learning in `kernels`")
     flags.add_argument("line", choices=("kernels", "speed", "nine"))
     flags.add_argument("--hidden", type=int, default=512)
     flags.add_argument("--rival", default="default")

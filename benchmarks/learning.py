@@ -10,6 +10,7 @@ from common import TDLEAF, counters, parser, report_match, tdleaf_json, trained
 
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.metrics import last_progress
+from tdleaf.system.processes import usable_cores
 
 NIGHTS, POSITIONS = 4, 20_000_000
 GAMES = ["--nodes", 2000, "--games", 1000]
@@ -64,13 +65,22 @@ def widening(runs_dir: str) -> None:
     report_match(f"{wide}@latest", f"{trained(runs_dir, 'unchanged', *fork)}@latest", "--nodes", 2000, "--games", 1600)
 
 
+def distil(runs_dir: str) -> None:
+    """How near does a plain network of 384 units come to the bundled one, in ten core-minutes?"""
+    student = f"{runs_dir}/distilled.safetensors"
+    if not Path(student).exists():
+        flags = ["--hidden", "384", "--minutes", str(10 / usable_cores())]
+        subprocess.run([*TDLEAF, "distil", "default", student, *flags], check=True)
+    report_match(student, "default", *GAMES)
+
+
 def small_games(runs_dir: str) -> None:
     for game in ("tictactoe", "connect4"):
         report_match(trained(runs_dir, game, "--game", game, "--minutes", 1.5), "random", "--depth", 1, "--games", 200)
 
 
 def main() -> None:
-    tests = {each.__name__: each for each in (fork, nights, rating, population, widening, small_games)}
+    tests = {each.__name__: each for each in (fork, nights, rating, population, widening, distil, small_games)}
     flags = parser(__doc__)
     flags.add_argument("test", choices=tests)
     options = flags.parse_args()

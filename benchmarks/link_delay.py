@@ -1,5 +1,6 @@
 """A worker's rate behind a slow link, as a share of its rate on loopback. Needs root, vde-switch and vde-wirefilter."""
 
+import argparse
 import contextlib
 import sys
 import tempfile
@@ -8,7 +9,7 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from namespaces import Hosts
-from support import TDLEAF, TOKEN, Process, eventually
+from support import TDLEAF, WITH_TOKEN, Process, eventually
 
 DELAY_MS = 50  # each way
 SETTLE_SECONDS, MEASURE_SECONDS = 15, 20
@@ -28,10 +29,11 @@ def slow_down(hosts: Hosts, stack: contextlib.ExitStack, folder: str) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with Hosts(2) as hosts, tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
 
         def on(host: int, *words: object) -> Process:
-            return Process([*words, "--token", TOKEN], folder, [*hosts.on(host), *TDLEAF])
+            return Process(words, folder, [*hosts.on(host), *TDLEAF], WITH_TOKEN)
 
         def positions() -> tuple[int, float]:
             return on(0, "status", "10.77.0.1:2222", "--json").finish().json["positions"], time.monotonic()

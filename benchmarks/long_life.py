@@ -1,5 +1,6 @@
 """Writes a synthetic month of metrics, checkpoints and ratings through the real writers, and shows what it costs."""
 
+import argparse
 import dataclasses
 import resource
 import subprocess
@@ -72,6 +73,7 @@ def live_a_month(folder: Path) -> None:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         live_a_month(Path(scratch))
 

@@ -41,24 +41,24 @@ def train(words: list[str], workers: int, factor: float, began: Any, ready: Any)
 
     load_tensorflow()
     from tdleaf import cli
-    from tdleaf.cluster.client.network_client import NetworkClient
-    from tdleaf.cluster.ps import learning_ops, session
+    from tdleaf.cluster.client.global_network import GlobalNetwork
+    from tdleaf.cluster.ps import connection, learning_ops
 
-    exchange = NetworkClient.exchange
+    push = GlobalNetwork.push
 
-    def exchange_and_wait(network: NetworkClient, update: Any) -> None:
-        exchange(network, update)
-        if not began.value and update.vector is not None:
-            while network.cluster.orders.shares.get("worker", 1) > 1 / workers:
+    def push_and_wait(network: GlobalNetwork, gradient: Any) -> None:
+        push(network, gradient)
+        if not began.value:
+            while network.session.orders.shares.get("worker", 1) > 1 / workers:
                 time.sleep(0.1)
             ready.release()
             while not began.value:
                 time.sleep(0.02)
-            network._push_size.reset()
+            network.push_size.reset()
 
-    NetworkClient.exchange = exchange_and_wait
+    GlobalNetwork.push = push_and_wait
     slow_down_clocks(factor, began)
-    session._TIMEOUT_SECONDS *= factor
+    connection._TIMEOUT_SECONDS *= factor
     learning_ops.LEASE_SECONDS *= factor
     os.sched_getaffinity = lambda _: set(range(workers))
     sys.argv = ["tdleaf", "train", *words, "--workers", str(workers), "--testers", "0"]

@@ -46,9 +46,9 @@ def match() -> None:
 
 def selfplay() -> None:
     config = Config(nodes=5000, max_plies=600)
-    for as_pgn in (True, False):
-        job = SelfPlayJob(name="default", weights=bundled("default").network("play"), config=config, as_pgn=as_pgn)
-        print(f"Search is {search_share(play_games(job, 20, 1)):.1%} of selfplay to {'PGN' if as_pgn else 'lines'}")
+    for suffix in (".pgn", ".txt", ".bf"):
+        job = SelfPlayJob(name="default", weights=bundled("default").network("play"), config=config, suffix=suffix)
+        print(f"Search is {search_share(play_games(job, 20, 1)):.1%} of selfplay to a {suffix} file")
 
 
 def uci() -> None:

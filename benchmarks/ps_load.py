@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from common import parser
 
-from tdleaf.agents.loop import Update
+from tdleaf.agents.learner import Gradient
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.client import GateClient
@@ -21,7 +21,7 @@ from tdleaf.config.settings import Config
 from tdleaf.host import roles
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from support import TOKEN, Process, eventually, free_port
+from support import TOKEN, WITH_TOKEN, Process, eventually, free_port
 
 FORK = multiprocessing.get_context("fork")
 CLIENTS = 4
@@ -29,19 +29,19 @@ CLIENTS = 4
 
 def client(address: str, pushes: Any) -> None:
     """A worker's traffic without its work."""
-    from tdleaf.cluster.client.cluster_client import ClusterClient
-    from tdleaf.cluster.client.network_client import NetworkClient
+    from tdleaf.cluster.client.global_network import GlobalNetwork
+    from tdleaf.cluster.client.session import Session
 
     process = roles.process_config(
         Config(), ps_address=address, shown_address=address, wait_seconds=60, learners=1, is_local=False
     )
-    network = NetworkClient(ClusterClient(process, "worker"), 0)
-    update = Update(
-        episodes=[], vector=np.full(network.cluster.plan.layout.size, 1e-3, np.float32), rates=(1e-9, 0, 0.01)
-    )
+    network = GlobalNetwork(Session(process, "worker"), 0)
+    vector = np.full(network.session.plan.layout.size, 1e-9, np.float32)
+    gradient = Gradient(vector=vector, is_sum_of_steps=False, steps=1, samples=0, summed_loss=0, seconds=0)
     while True:
+        network.stage()
         network.pull()
-        network.exchange(update)
+        network.push(gradient)
         pushes.value += 1
 
 
@@ -89,8 +89,8 @@ def main() -> None:
     options, gate = flags.parse_args(), sockets.Address("127.0.0.1", free_port())
     listener = sockets.listen_on(sockets.Address("127.0.0.1", 0))
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        words = ["chief", "r", "--listen", gate, "--token", TOKEN, "--workers", 0, "--testers", 0, "--minutes", 60]
-        chief = Process([*words, "--hidden", options.hidden], folder)
+        words = ["chief", "r", "--listen", gate, "--workers", 0, "--testers", 0, "--minutes", 60]
+        chief = Process([*words, "--hidden", options.hidden], folder, env=WITH_TOKEN)
         stack.callback(chief.end)
         FORK.Process(target=run_tunnel, args=(GateClient(gate, TOKEN), listener), daemon=True).start()
         roles.preload(RunInfo(name="r", id="", config=for_new_run(Config(hidden=options.hidden)), shards=1), "worker")

@@ -1,5 +1,6 @@
 """Seconds from the end of a fault until updates go on, with the worker on another host. Needs root and nftables."""
 
+import argparse
 import contextlib
 import sys
 import tempfile
@@ -8,16 +9,17 @@ from pathlib import Path
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from namespaces import Hosts
-from support import TDLEAF, TOKEN, Process, eventually
+from support import TDLEAF, WITH_TOKEN, Process, eventually
 
 CHIEF = "10.77.0.1:2222"
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with Hosts(2) as hosts, tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
 
         def on(host: int, *words: object) -> Process:
-            stack.callback((process := Process([*words, "--token", TOKEN], folder, [*hosts.on(host), *TDLEAF])).end)
+            stack.callback((process := Process(words, folder, [*hosts.on(host), *TDLEAF], WITH_TOKEN)).end)
             return process
 
         def episodes() -> int:

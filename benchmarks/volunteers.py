@@ -1,40 +1,59 @@
 """Measures a run that only volunteers feed.
 
-`learning` trains with two volunteers, counts their traffic, and plays the result against a run of two workers.
-`capacity` lets many volunteers send recorded games as fast as the chief takes them. Other flags go to the chief.
+`learning` trains with a volunteer of two workers, and plays the result against a run of two workers. It prints the
+traffic, and what each of the chief's processes spends for a volunteer's core.
+`replays` times the referee against the games that it checks.
+`cheats` trains with one honest volunteer, once alone and once beside three cheats, and plays the two results.
+Flags that the script does not know go to the chief.
 """
 
 import argparse
 import asyncio
 import collections
 import contextlib
+import itertools
 import os
-import subprocess
 import sys
 import time
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
-from common import TDLEAF, counters, parser, report_match, tdleaf_json, trained
+from common import TDLEAF, parser, report_match, tdleaf_json, trained
 
+from tdleaf.agents import schedule
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.transcripts import TRANSCRIPT_POSITIONS
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address, free_ports
-from tdleaf.cluster.rollouts import calls
+from tdleaf.cluster.rollouts import calls, referee
+from tdleaf.config.settings import Config
+from tdleaf.errors import Error
+from tdleaf.matches.players import bundled
 from tdleaf.nn.weights_file import decode_weights
 
-BUDGET = ["--positions", "10000000", "--testers", "0"]
-SECONDS = 20
+FORGED_SHARE, HONEST_MESSAGES = 0.1, 3
 
 
 @contextlib.contextmanager
 def chief_of(runs_dir: str, name: str, *flags: str) -> Iterator[tuple[psutil.Popen, Address]]:
     address = Address("127.0.0.1", free_ports(1)[0])
-    words = ["chief", name, "--runs_dir", runs_dir, "--listen", str(address), "--workers", "0", *flags]
+    words = [
+        "chief",
+        name,
+        "--runs_dir",
+        runs_dir,
+        "--listen",
+        str(address),
+        "--workers",
+        "0",
+        "--testers",
+        "0",
+        *flags,
+    ]
     with psutil.Popen([*TDLEAF, *words], stdout=sys.stderr) as chief:
         while not Path(runs_dir, name, "live.json").exists():
             if chief.poll() is not None:
@@ -47,7 +66,19 @@ def invitation(runs_dir: str, run: str, name: str) -> str:
     return tdleaf_json("invite", run, name, "--runs_dir", runs_dir)["token"]
 
 
-async def volunteer_through_a_meter(address: Address, token: str) -> None:
+def joining(address: object, token: str, workers: int) -> psutil.Popen:
+    words = ["worker", str(address), "--workers", str(workers)]
+    return psutil.Popen([*TDLEAF, *words], env=os.environ | {"TDLEAF_TOKEN": token})
+
+
+def cpu_by_title(*commands: psutil.Process) -> collections.Counter[str]:
+    seconds = collections.Counter[str]()
+    for child in (child for command in commands for child in command.children()):
+        seconds[" ".join(child.cmdline()).strip().rstrip(" 0123456789")] += sum(child.cpu_times()[:2])
+    return seconds
+
+
+async def volunteer_through_a_meter(chief: psutil.Process, address: Address, token: str) -> None:
     carried = collections.Counter[str]()
 
     async def copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, way: str) -> None:
@@ -61,78 +92,109 @@ async def volunteer_through_a_meter(address: Address, token: str) -> None:
         await asyncio.gather(copy(reader, requests, "up"), copy(answers, writer, "down"))
 
     port = (await asyncio.start_server(carry, "127.0.0.1", 0)).sockets[0].getsockname()[1]
-    words, before = ["worker", f"127.0.0.1:{port}", "--workers", "2"], os.times()
-    with subprocess.Popen([*TDLEAF, *words], env=os.environ | {"TDLEAF_TOKEN": token}) as worker:
-        await asyncio.to_thread(worker.wait)
-    core_seconds = sum(os.times()[2:4]) - sum(before[2:4])
-    print({way: f"{8e-6 * size / core_seconds:.2f} Mbit/s a core" for way, size in carried.items()})
+    samples = []
+    with joining(f"127.0.0.1:{port}", token, workers=2) as worker, contextlib.suppress(psutil.Error):
+        while worker.poll() is None:
+            samples.append((cpu_by_title(chief, worker), carried.copy()))
+            await asyncio.sleep(1)
+    first, last = samples[len(samples) // 5], samples[-len(samples) // 5]  # without the start and the end
+    seconds, traffic = last[0] - first[0], last[1] - first[1]
+    core_seconds = seconds.pop("tdleaf: worker")
+    print({way: f"{8e-6 * size / core_seconds:.2f} Mbit/s a core" for way, size in traffic.items()})
+    for title, own in seconds.most_common():
+        print(f"{title} spends {own / core_seconds:.1%} of what the volunteer spends")
 
 
 def learning(options: argparse.Namespace, flags: list[str]) -> None:
-    two = trained(options.runs_dir, "two", *BUDGET, "--workers", 2, *flags)
-    with chief_of(options.runs_dir, "volunteers", *BUDGET, *flags) as (_, address):
-        asyncio.run(volunteer_through_a_meter(address, invitation(options.runs_dir, "volunteers", "Ada")))
-    own = counters(run := f"{options.runs_dir}/volunteers")
-    print(f"{own.positions:,} positions and {own.updates:,} updates, in {own.cpu_us / 1e6:.0f} core-seconds")
-    report_match(f"{run}@latest", f"{two}@latest", "--nodes", 1000, "--games", 800)
-
-
-async def flood(chief: psutil.Process, gates: list[GateClient], connections: int) -> None:
-    streams = [(await gates[at % len(gates)].dial("reception"))[0] for at in range(connections)]
-    for stream in streams:
-        await calls.write(stream, calls.AskWeights(0))
-        edition = await calls.read(stream, calls.Edition)
-    weights, kind = decode_weights(zlib.decompress(edition.weights), ""), kind_of("chess")
-    self_play = kind.self_play(np.random.default_rng(0))
-    self_play.play(weights, edition.config, 1)
-    began = time.process_time()
-    episodes = self_play.play(weights, edition.config, TRANSCRIPT_POSITIONS)
-    call = calls.SendEpisodes(0, edition.number, kind.transcripts(edition.config).write(episodes), 0)
-    core_rate = sum(map(len, episodes)) / (time.process_time() - began)
-
-    async def keep_sending(stream: calls.Stream) -> None:
-        while True:
-            await calls.write(stream, call)
-            await calls.read(stream, calls.Receipt)
-
-    async def sample() -> tuple[float, int, dict[str, float]]:
-        status = (await gates[0].dial("status"))[1].progress
-        assert status
-        return (
-            time.monotonic(),
-            status.positions,
-            {" ".join(each.cmdline()).strip(): sum(each.cpu_times()[:2]) for each in chief.children()},
+    budget = ["--positions", str(options.positions), *flags]
+    with chief_of(options.runs_dir, "volunteers", *budget) as (chief, address):
+        asyncio.run(volunteer_through_a_meter(chief, address, invitation(options.runs_dir, "volunteers", "Ada")))
+    if options.games:
+        two = trained(options.runs_dir, "two", *budget, "--workers", 2, "--testers", 0)
+        report_match(
+            f"{options.runs_dir}/volunteers@latest", f"{two}@latest", "--nodes", 1000, "--games", options.games
         )
 
-    senders = [asyncio.create_task(keep_sending(stream)) for stream in streams]
-    await asyncio.sleep(SECONDS / 2)
-    first, _, last = await sample(), await asyncio.sleep(SECONDS), await sample()
-    for sender in senders:
-        sender.cancel()
-    positions = last[1] - first[1]
-    rate = positions / (last[0] - first[0])
-    print(f"{connections} connections: {rate:,.0f} positions/s, which {rate / core_rate:.1f} cores would play.")
-    for role, seconds in last[2].items():
-        if (used := seconds - first[2].get(role, 0)) > 0.01 * SECONDS:
-            print(f"One core of {role} serves {positions / used / core_rate:.0f} volunteers' cores.")
+
+def replays(options: argparse.Namespace, _: list[str]) -> None:
+    chess, weights = kind_of("chess"), bundled("reference").weights
+    config, record = schedule.scheduled(schedule.for_new_run(Config()), 0), referee.Record()
+    self_play, checker, seconds = chess.self_play(0), referee.Referee(config, None), np.zeros(2)
+    for _ in range(options.positions // TRANSCRIPT_POSITIONS + 1):
+        conditions = referee.Conditions(seed=0, first_game=self_play.next_game, config=config, weights=weights)
+        began = time.process_time()
+        games = self_play.play(weights, config, TRANSCRIPT_POSITIONS)
+        played = time.process_time()
+        checker.check(games, conditions, record)
+        seconds += (played - began, time.process_time() - played) if conditions.first_game else 0
+    print(f"Playing games again takes {seconds[1] / seconds[0]:.1%} of the time that playing them took.")
 
 
-def capacity(options: argparse.Namespace, flags: list[str]) -> None:
-    name = f"capacity-{os.getpid()}"
-    with chief_of(options.runs_dir, name, "--testers", "0", *flags) as (chief, address):
-        gates = [GateClient(address, invitation(options.runs_dir, name, f"friend {at}")) for at in range(4)]
-        try:
-            asyncio.run(flood(chief, gates, options.connections))
-        finally:
-            chief.terminate()
+async def cheat(gate: GateClient, kind: str) -> None:
+    """It plays honestly at first, to get past the checks on newcomers."""
+
+    async def ask(call: calls.Call) -> Any:
+        await calls.write(stream, call)
+        while isinstance(reply := await calls.read(stream, replies), calls.Busy):
+            pass
+        return reply
+
+    replies = calls.Settings | calls.Edition | calls.Receipt | calls.Refusal | calls.Busy
+    stream, chess, generator = (await gate.dial("reception"))[0], kind_of("chess"), np.random.default_rng()
+    self_play, edition = chess.self_play((await ask(calls.AskSettings())).seed), await ask(calls.AskWeights(0))
+    weights, transcripts = decode_weights(zlib.decompress(edition.weights), ""), chess.transcripts(edition.config)
+    first_game, forged_positions = 0, 0
+    for number in itertools.count():
+        is_honest = number < HONEST_MESSAGES
+        if is_honest or kind != "repeated":
+            config = edition.config.changed({"epsilon": float(kind == "random" and not is_honest)})
+            games = self_play.play(weights, config, TRANSCRIPT_POSITIONS)
+        forged_share = 0 if is_honest else FORGED_SHARE if kind == "partly forged" else 1
+        forged = np.repeat(generator.random(len(games)) < forged_share, games.lengths)
+        if kind != "repeated":
+            games.plies["score"][forged], games.plies["leaf_static"][forged] = 12345, 1
+        call = calls.SendGames([(0, edition.number)], first_game, transcripts.write(games), 0)
+        if isinstance(await ask(call), calls.Refusal):
+            return print(f"The cheat with {kind} games was caught after {forged_positions:,} forged positions.")
+        first_game += len(games)
+        forged_positions += forged.sum()
+
+
+async def cheat_late(gates: dict[str, GateClient], positions: int) -> None:
+    """The run has little time left to recover."""
+    while not (status := (await gates["random"].dial("status"))[1].progress) or status.positions < 0.8 * positions:
+        await asyncio.sleep(1)
+    for kind, gate in gates.items():
+        with contextlib.suppress(EOFError, OSError, Error):  # the run may end first
+            await cheat(gate, kind)
+
+
+def cheats(options: argparse.Namespace, flags: list[str]) -> None:
+    runs_dir, results = options.runs_dir, []
+    for seed in range(options.seeds):
+        names = {f"cheated-{seed}": ("random", "repeated", "partly forged"), f"honest-{seed}": ()}
+        for name, kinds in names.items():
+            settings = ["--positions", str(options.positions), "--seed", str(seed), *flags]
+            with (
+                chief_of(runs_dir, name, *settings) as (_, address),
+                joining(address, invitation(runs_dir, name, "Ada"), 1),
+            ):
+                if gates := {kind: GateClient(address, invitation(runs_dir, name, kind)) for kind in kinds}:
+                    asyncio.run(cheat_late(gates, options.positions))
+        players = [f"{runs_dir}/{name}@latest" for name in names]
+        results.append(report_match(*players, "--nodes", 1000, "--games", options.games)["elo"])
+    print(f"With cheats, a run ends {np.mean(results):+.0f} Elo from one without, as the mean of {len(results)} seeds.")
 
 
 def main() -> None:
+    lines = {line.__name__: line for line in (learning, replays, cheats)}
     flags = parser(__doc__)
-    flags.add_argument("line", choices=("learning", "capacity"))
-    flags.add_argument("--connections", type=int, default=128)
+    flags.add_argument("line", choices=lines)
+    flags.add_argument("--positions", type=int, default=10_000_000)
+    flags.add_argument("--games", type=int, default=2000)
+    flags.add_argument("--seeds", type=int, default=3)
     options, rest = flags.parse_known_args()
-    {"learning": learning, "capacity": capacity}[options.line](options, rest)
+    lines[options.line](options, rest)
 
 
 if __name__ == "__main__":
