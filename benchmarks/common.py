@@ -15,7 +15,8 @@ TDLEAF = [sys.executable, "-m", "tdleaf"]
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
-    flags = argparse.ArgumentParser(description=description, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
+    formatter = argparse.ArgumentDefaultsHelpFormatter
+    flags = argparse.ArgumentParser(description=description, formatter_class=formatter, allow_abbrev=False)
     flags.add_argument("--runs_dir", default="log", help="where runs are kept; one that is there is not trained again")
     return flags
 

@@ -1,31 +1,41 @@
-"""Does a large fleet, or replay mode, learn as well as two workers do from the same number of positions?"""
+"""Does a modelled fleet learn as well as two workers do, from the same number of positions?
 
+`modelled_fleet.py` describes the model. Flags that the script does not know go to both runs.
+"""
+
+import json
 import subprocess
 import sys
 from pathlib import Path
 
-from common import counters, parser, report_match, trained
+from common import counters, elo_text, parser, tdleaf_json, trained
 
 
 def main() -> None:
     flags = parser(__doc__)
-    flags.add_argument("rival", help="replay, or the number of workers in a modelled fleet")
-    options, budget = flags.parse_args(), ["--positions", "10000000"]
-    two = trained(options.runs_dir, "two", *budget, "--testers", 0, "--workers", 2)
-    if options.rival == "replay":
-        rival = trained(options.runs_dir, "replay", *budget, "--testers", 0, "--workers", 2, "--mode", "replay")
-    else:
-        name, model = f"fleet{options.rival}", Path(__file__).with_name("modelled_fleet.py")
-        words = [name, "--runs_dir", options.runs_dir, "--workers", options.rival, *budget]
-        subprocess.run([sys.executable, model, *words], check=True)
-        rival = f"{options.runs_dir}/{name}"
-    for run in (rival, two):
-        own = counters(run)
-        print(
-            f"{run}: {own.updates} updates from {own.pushes} pushes, staleness {own.staleness / own.pushes:.2f}, "
-            f"{own.refused_stale} refused, {own.bytes / own.positions:.0f} bytes a position"
-        )
-    report_match(f"{rival}@latest", f"{two}@latest", "--nodes", 1000, "--games", 800)
+    flags.add_argument("workers", type=int)
+    flags.add_argument("--positions", type=int, default=10_000_000)
+    flags.add_argument("--games", type=int, default=800, help="at 1,000 nodes a move")
+    flags.add_argument("--json", action="store_true")
+    options, rest = flags.parse_known_args()
+    settings = ["--positions", str(options.positions), *rest]
+    two = trained(options.runs_dir, f"two-{options.positions}", *settings, "--testers", 0, "--workers", 2)
+
+    name = f"fleet{options.workers}-{options.positions}"
+    if not (saved := Path(options.runs_dir, f"{name}.json")).exists():
+        model = [sys.executable, str(Path(__file__).with_name("modelled_fleet.py")), name]
+        words = ["--runs_dir", options.runs_dir, "--workers", str(options.workers), *settings]
+        saved.write_bytes(subprocess.run([*model, *words], check=True, stdout=subprocess.PIPE).stdout)
+    fleet = f"{options.runs_dir}/{name}"
+    match = tdleaf_json("match", f"{fleet}@latest", f"{two}@latest", "--nodes", 1000, "--games", options.games)
+
+    own = counters(fleet)
+    figures = {key: match[key] for key in ("elo", "elo_low", "elo_high")} | json.loads(saved.read_text())
+    figures |= {"updates": own.updates, "staleness": own.staleness / own.pushes, "refused_stale": own.refused_stale}
+    summary = (
+        f"{elo_text(match)}, from {own.updates:,} updates. The workers were idle {figures['idle']:.1%} of the time."
+    )
+    print(json.dumps(figures) if options.json else summary)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def kernels(options: argparse.Namespace, _: list[str]) -> None:
         print(f"{counts[buffer.NODES] / seconds:,.0f} nodes a second, of games that ended")
         print(f"{counts[buffer.POSITIONS] / seconds:,.0f} positions a second, at {config.nodes} nodes a move")
 
-        learner.follow(schedule.Stage(config=config, steps_per_push=options.steps))
+        learner.follow(schedule.Stage(config=config.changed({"local_steps": options.steps})))
         learner.allow(options.steps * config.batch_size)
         gradient = learner.gradient(network)
         print(f"{gradient.samples / gradient.seconds:,.0f} samples a second, in batches of {config.batch_size}")

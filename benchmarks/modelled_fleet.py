@@ -1,13 +1,17 @@
-"""Trains with a model of a machine that has a core for every process, and prints the workers' idle share.
+"""Trains with a model of two hosts that have a core for every process. The second host is behind the gate and a link.
 
-Every process, the ps too, gets the same small CPU quota. All clocks and timeouts are slowed down by the same factor.
-The processes therefore wait for each other as they would on a large machine. The script needs root and cgroups.
-Flags that it does not know are passed to `tdleaf train`.
+Every process, the ps tasks and the gate too, gets the same small CPU quota. All clocks, the timeouts and the link are
+slowed down by the same factor. The processes therefore wait for each other as they would on large machines. The script
+needs root and cgroups. Flags that it does not know are passed to `tdleaf chief`.
 """
 
+import asyncio
 import contextlib
+import dataclasses
+import json
 import multiprocessing
 import os
+import secrets
 import sys
 import threading
 import time
@@ -15,54 +19,106 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 from common import parser
 
+from tdleaf.cluster.gate.sockets import free_ports
+
 QUOTA_MICROSECONDS = 6000  # with shorter turns, the processes would spend most of their time refilling caches
-MEASURED_SHARE = 0.8  # of the workers' CPU time; at the end of a run, they wait for the chief to stop them
+LINK_BYTES_PER_SECOND = 117e6  # each way: 1 GbE, less its headers
+MEASURED_SHARE = 0.95  # of the run's positions; at the end of a run, the workers wait for the chief to stop them
 
 
-def slow_down_clocks(factor: float, began: Any) -> None:
-    """The clocks run at their usual speed until `began.value` is set to the time at which the model begins."""
-    monotonic, sleep, wait = time.monotonic, time.sleep, threading.Event.wait
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """Clocks run at their usual speed until `began` is set to the time at which the model begins."""
 
-    def stretched(seconds: float | None) -> Any:
-        return seconds * factor if seconds and began.value else seconds
+    workers: int
+    factor: float
+    began: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawValue("d", 0))
+    positions: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawValue("q", 0))
+    ready: Any = dataclasses.field(default_factory=lambda: multiprocessing.Semaphore(0))
 
-    time.monotonic = lambda: began.value + (monotonic() - began.value) / factor if began.value else monotonic()
-    time.sleep = lambda seconds: sleep(stretched(seconds))
-    threading.Event.wait = lambda event, timeout=None: wait(event, stretched(timeout))
+    def slow_down_clocks(self) -> None:
+        monotonic, sleep, wait = time.monotonic, time.sleep, threading.Event.wait
+        began, factor = self.began, self.factor
 
+        def stretched(seconds: float | None) -> Any:
+            return seconds * factor if seconds and began.value else seconds
 
-def train(words: list[str], workers: int, factor: float, began: Any, ready: Any) -> None:
-    """Runs `tdleaf train`. The model begins after each worker's first push, because joining takes seconds."""
-    os.environ |= {"OPENBLAS_NUM_THREADS": "1", "NUMPY_MADVISE_HUGEPAGE": "0"}
-    from tdleaf.cluster.ps.environment import load_tensorflow
+        time.monotonic = lambda: began.value + (monotonic() - began.value) / factor if began.value else monotonic()
+        time.sleep = lambda seconds: sleep(stretched(seconds))
+        threading.Event.wait = lambda event, timeout=None: wait(event, stretched(timeout))
 
-    load_tensorflow()
-    from tdleaf import cli
-    from tdleaf.cluster.client.global_network import GlobalNetwork
-    from tdleaf.cluster.ps import connection, learning_ops
+    def wait_for_the_others(self, network: Any) -> None:
+        """Joining takes seconds, and so does the first call of each step on the ps. The model leaves that out."""
+        from tdleaf.cluster.client.shards import new_header
+        from tdleaf.cluster.protocol import Rates
+        from tdleaf.runs.counters import Counters
 
-    push = GlobalNetwork.push
+        layout, shards = network.session.plan.layout, network.shards
+        shards.push([new_header()] * layout.shards, Counters(), np.zeros(layout.size), Rates(0, 0, 0))  # is refused
+        shards.pull(), shards.pull_average(), shards.count(new_header(), Counters())
+        while network.session.orders.shares.get("worker", 1) > 1.001 / self.workers:
+            time.sleep(0.1)
+        self.ready.release()
+        while not self.began.value:
+            time.sleep(0.1)
 
-    def push_and_wait(network: GlobalNetwork, gradient: Any) -> None:
-        push(network, gradient)
-        if not began.value:
-            while network.session.orders.shares.get("worker", 1) > 1 / workers:
-                time.sleep(0.1)
-            ready.release()
-            while not began.value:
-                time.sleep(0.02)
-            network.push_size.reset()
+    def host(self, workers: int, *words: object) -> None:
+        """Runs a command of tdleaf."""
+        os.environ |= {"OPENBLAS_NUM_THREADS": "1", "NUMPY_MADVISE_HUGEPAGE": "0"}
+        os.dup2(2, 1)
+        from tdleaf.cluster.ps.environment import load_tensorflow
 
-    GlobalNetwork.push = push_and_wait
-    slow_down_clocks(factor, began)
-    connection._TIMEOUT_SECONDS *= factor
-    learning_ops.LEASE_SECONDS *= factor
-    os.sched_getaffinity = lambda _: set(range(workers))
-    sys.argv = ["tdleaf", "train", *words, "--workers", str(workers), "--testers", "0"]
-    cli.main()
+        load_tensorflow()
+        from tdleaf import cli
+        from tdleaf.cluster import host_copy
+        from tdleaf.cluster.client.global_network import GlobalNetwork
+        from tdleaf.cluster.gate import sockets
+        from tdleaf.cluster.ps import connection
+        from tdleaf.system import processes
+
+        refresh = GlobalNetwork.refresh
+
+        def refresh_and_report(network: GlobalNetwork, buffer_fill: float) -> None:
+            refresh(network, buffer_fill)
+            self.positions.value = max(self.positions.value, network.stage().positions)
+            if not self.began.value:
+                self.wait_for_the_others(network)
+
+        GlobalNetwork.refresh = refresh_and_report
+        self.slow_down_clocks()
+        connection._TIMEOUT_SECONDS *= self.factor
+        host_copy._LOCK_SECONDS *= self.factor
+        sockets._DEAD_PEER_SECONDS *= round(self.factor)
+        processes._NICENESS = 0
+        os.sched_getaffinity = lambda _: set(range(workers))
+        sys.argv = ["tdleaf", *map(str, words), "--workers", str(workers)]
+        cli.main()
+
+    def link(self, port: int, gate_port: int) -> None:
+        """All connections share one wire each way."""
+        free_at = {"up": 0.0, "down": 0.0}
+
+        async def copy(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, way: str) -> None:
+            with contextlib.closing(writer), contextlib.suppress(OSError):
+                while data := await reader.read(1 << 16):
+                    seconds = len(data) / LINK_BYTES_PER_SECOND * self.factor if self.began.value else 0
+                    free_at[way] = max(free_at[way], time.monotonic()) + seconds
+                    await asyncio.sleep(free_at[way] - time.monotonic())
+                    writer.write(data)
+
+        async def carry(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with contextlib.closing(writer), contextlib.suppress(OSError):
+                answers, requests = await asyncio.open_connection("127.0.0.1", gate_port)
+                await asyncio.gather(copy(reader, requests, "up"), copy(answers, writer, "down"))
+
+        async def serve() -> None:
+            await (await asyncio.start_server(carry, "127.0.0.1", port, backlog=1024)).serve_forever()
+
+        asyncio.run(serve())
 
 
 @contextlib.contextmanager
@@ -83,41 +139,51 @@ def quota(process: psutil.Process, factor: float) -> Iterator[None]:
         group.rmdir()
 
 
-def cpu_seconds(processes: list[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+def measured(model: Model, hosts: list[multiprocessing.Process], positions: int) -> dict[str, float]:
+    """Begins the model, and returns its figures when the run has ended."""
+    roles = [child for host in hosts for child in psutil.Process(host.pid).children()]
+    groups = [[each for each in roles if name in " ".join(each.cmdline())] for name in (": worker", ": ps", ": gate")]
+    samples = []
+    with contextlib.ExitStack() as stack:
+        for role in roles:
+            stack.enter_context(quota(role, model.factor))
+        model.began.value = time.monotonic()
+        while model.positions.value < MEASURED_SHARE * positions and hosts[0].is_alive():
+            cpu_seconds = [np.mean([sum(each.cpu_times()[:2]) for each in group]) for group in groups]
+            samples.append(np.array([time.monotonic() / model.factor, model.positions.value, *cpu_seconds]))
+            time.sleep(1)
+        for host in hosts:
+            host.join()
+    seconds, _, worker, ps, gate = samples[-1] - samples[0]
+    late_seconds, late_positions, *_ = samples[-1] - samples[2 * len(samples) // 3]
+    loads = {"idle": 1 - worker / seconds, "ps_busy": ps / seconds, "gate_busy": gate / seconds}
+    return loads | {"seconds": seconds, "positions_per_second": late_positions / late_seconds}
 
 
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("run")
-    flags.add_argument("--workers", type=int, default=16)
-    flags.add_argument("--cores", type=float, default=1.7, help="real cores to share out")
+    flags.add_argument("--workers", type=int, default=70, help="of both hosts together")
+    flags.add_argument("--ps", type=int, default=5)
+    flags.add_argument("--positions", type=int, default=10_000_000)
+    flags.add_argument("--cores", type=float, default=0.85 * len(os.sched_getaffinity(0)), help="real ones")
     options, rest = flags.parse_known_args()
-    factor = (options.workers + 1) / options.cores
-    began, ready = multiprocessing.RawValue("d", 0), multiprocessing.Semaphore(0)
-    words = [options.run, "--runs_dir", options.runs_dir, *rest]
-    trainer = multiprocessing.Process(target=train, args=(words, options.workers, factor, began, ready))
-    trainer.start()
-    for _ in range(options.workers):
-        if not ready.acquire(timeout=300):
+    model = Model(options.workers, factor=(options.workers + options.ps + 2) / options.cores)
+    os.environ["TDLEAF_TOKEN"] = secrets.token_hex()
+    (link_port, gate_port), remote = free_ports(2), options.workers // 2
+    chief = ["chief", options.run, "--runs_dir", options.runs_dir, "--listen", f"127.0.0.1:{gate_port}", "--testers", 0]
+    chief += ["--ps", options.ps, "--positions", options.positions, *rest]
+    commands = [(options.workers - remote, *chief), (remote, "worker", f"127.0.0.1:{link_port}")]
+    hosts = [multiprocessing.Process(target=model.host, args=command) for command in commands]
+    for process in [multiprocessing.Process(target=model.link, args=(link_port, gate_port), daemon=True), *hosts]:
+        process.start()
+    try:
+        if not all(model.ready.acquire(timeout=300) for _ in range(options.workers)):
             raise SystemExit("The workers did not all join.")
-    roles = psutil.Process(trainer.pid).children()
-    workers, servers = ([each for each in roles if name in " ".join(each.cmdline())] for name in (": worker", ": ps"))
-    samples = []
-    with contextlib.ExitStack() as stack:
-        for role in roles:
-            stack.enter_context(quota(role, factor))
-        began.value = time.monotonic()
-        with contextlib.suppress(psutil.NoSuchProcess):
-            while trainer.is_alive():
-                samples.append((time.monotonic(), cpu_seconds(workers), cpu_seconds(servers)))
-                time.sleep(1)
-        trainer.join()
-    first = samples[0]
-    last = next(each for each in samples if each[1] - first[1] >= MEASURED_SHARE * (samples[-1][1] - first[1]))
-    seconds = (last[0] - first[0]) / factor
-    idle, ps_load = 1 - (last[1] - first[1]) / len(workers) / seconds, (last[2] - first[2]) / len(servers) / seconds
-    print(f"{options.run}: the workers were idle {idle:.1%} of the time, and the ps was busy {ps_load:.0%} of it.")
+        print(json.dumps(measured(model, hosts, options.positions)))
+    finally:
+        for host in hosts:
+            host.kill()
 
 
 if __name__ == "__main__":

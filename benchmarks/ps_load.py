@@ -1,4 +1,8 @@
-"""One ps under synthetic clients, through the gate: pushes a second, and memory as clients join and are killed."""
+"""The ps under synthetic hosts, through the gate.
+
+`throughput` prints the CPU time of a push, and so the traffic that one core for each process would serve. `churn`
+prints the ps's memory as clients join and are killed. Flags that the script does not know go to the chief.
+"""
 
 import contextlib
 import multiprocessing
@@ -11,14 +15,13 @@ from typing import Any
 import numpy as np
 from common import parser
 
-from tdleaf.agents.learner import Gradient
-from tdleaf.agents.schedule import for_new_run
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.tunnel import run_tunnel
-from tdleaf.cluster.protocol import RunInfo
+from tdleaf.cluster.protocol import Layout, Rates
 from tdleaf.config.settings import Config
 from tdleaf.host import roles
+from tdleaf.runs.counters import Counters
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from support import TOKEN, WITH_TOKEN, Process, eventually, free_port
@@ -27,28 +30,28 @@ FORK = multiprocessing.get_context("fork")
 CLIENTS = 4
 
 
-def client(address: str, pushes: Any) -> None:
-    """A worker's traffic without its work."""
-    from tdleaf.cluster.client.global_network import GlobalNetwork
+def client(addresses: list[str], pushes: Any) -> None:
+    """A host's traffic without its work. Each push makes an update."""
     from tdleaf.cluster.client.session import Session
+    from tdleaf.cluster.client.shards import Shards, new_header
 
     process = roles.process_config(
-        Config(), ps_address=address, shown_address=address, wait_seconds=60, learners=1, is_local=False
+        Config(), ps_addresses=addresses, shown_address=addresses[0], wait_seconds=60, learners=1, is_local=False
     )
-    network = GlobalNetwork(Session(process, "worker"), 0)
-    vector = np.full(network.session.plan.layout.size, 1e-9, np.float32)
-    gradient = Gradient(vector=vector, is_sum_of_steps=False, steps=1, samples=0, summed_loss=0, seconds=0)
+    shards = Shards(Session(process, "worker"), 0)
+    vector, (_, by_shard) = np.full(shards.session.plan.layout.size, 1e-9, np.float32), shards.pull()
     while True:
-        network.stage()
-        network.pull()
-        network.push(gradient)
+        headers = [
+            new_header()._replace(gradients=1, update=own.updates, generation=own.generation) for own in by_shard
+        ]
+        _, _, by_shard = shards.push(headers, Counters(), vector, Rates(1e-9, 0.1, 0.1))
         pushes.value += 1
 
 
 @contextlib.contextmanager
-def clients(address: str) -> Any:
+def clients(addresses: list[str]) -> Any:
     counts = [FORK.RawValue("q") for _ in range(CLIENTS)]
-    processes = [FORK.Process(target=client, args=(address, count)) for count in counts]
+    processes = [FORK.Process(target=client, args=(addresses, count)) for count in counts]
     try:
         for process in processes:
             process.start()
@@ -60,24 +63,25 @@ def clients(address: str) -> Any:
             process.join()
 
 
-def throughput(chief: Process, address: str) -> None:
+def throughput(chief: Process, addresses: list[str], layout: Layout) -> None:
+    names = ["gate", *(f"ps {task}" for task in range(layout.shards))]
+
     def sample() -> Any:
-        return np.array(
-            [pushes(), time.monotonic(), *(sum(chief.child(name).cpu_times()[:2]) for name in ("ps 0", "gate"))]
-        )
+        return np.array([pushes(), *(sum(chief.child(name).cpu_times()[:2]) for name in names)])
 
-    with clients(address) as pushes:
+    with clients(addresses) as pushes:
         before = sample()
-        time.sleep(10)
-        count, seconds, ps, gate = sample() - before
-    print(f"{count / seconds:.0f} pushes a second, with the clients on the same cores")
-    print(f"CPU for each pull and push: ps {1000 * ps / count:.2f} ms, gate {1000 * gate / count:.2f} ms")
+        time.sleep(15)
+        count, gate, *tasks = sample() - before
+    print(f"A push and its reply are {4e-6 * layout.size:.1f} MB together.")
+    for name, seconds in {"The gate": gate, f"The busiest of {layout.shards} ps tasks": max(tasks)}.items():
+        print(f"{name} spends {1000 * seconds / count:.2f} ms on each, and so serves {count / seconds:.0f} a second.")
 
 
-def churn(chief: Process, address: str) -> None:
+def churn(chief: Process, addresses: list[str], _: Layout) -> None:
     sizes = []
-    for _ in range(200 // CLIENTS):
-        with clients(address):
+    for _round in range(200 // CLIENTS):
+        with clients(addresses):
             sizes.append(chief.child("ps 0").memory_full_info().uss >> 20)
     print(f"The ps's own memory in MB, after each {5 * CLIENTS} joins and kills: {sizes[4::5]}, at most {max(sizes)}")
 
@@ -85,16 +89,17 @@ def churn(chief: Process, address: str) -> None:
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("test", choices=["throughput", "churn"])
-    flags.add_argument("--hidden", type=int, default=256)
-    options, gate = flags.parse_args(), sockets.Address("127.0.0.1", free_port())
-    listener = sockets.listen_on(sockets.Address("127.0.0.1", 0))
+    (options, rest), address = flags.parse_known_args(), sockets.Address("127.0.0.1", free_port())
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
-        words = ["chief", "r", "--listen", gate, "--workers", 0, "--testers", 0, "--minutes", 60]
-        chief = Process([*words, "--hidden", options.hidden], folder, env=WITH_TOKEN)
+        words = ["chief", "r", "--listen", address, "--workers", 0, "--testers", 0, "--gradients_per_update", 1]
+        chief = Process([*words, "--max_staleness", 1000, "--checkpoint_seconds", 1000, *rest], folder, env=WITH_TOKEN)
         stack.callback(chief.end)
-        FORK.Process(target=run_tunnel, args=(GateClient(gate, TOKEN), listener), daemon=True).start()
-        roles.preload(RunInfo(name="r", id="", config=for_new_run(Config(hidden=options.hidden)), shards=1), "worker")
-        {"throughput": throughput, "churn": churn}[options.test](chief, f"127.0.0.1:{listener.getsockname()[1]}")
+        run = (gate := GateClient(address, TOKEN)).ask_patiently(60).run
+        listeners = [sockets.listen_on(sockets.Address("127.0.0.1", 0)) for _ in range(run.shards)]
+        FORK.Process(target=run_tunnel, args=(gate, listeners, True), daemon=True).start()
+        roles.preload(run, "worker")
+        addresses = roles.loopback([listener.getsockname()[1] for listener in listeners])
+        {"throughput": throughput, "churn": churn}[options.test](chief, addresses, Layout.of(run))
 
 
 if __name__ == "__main__":

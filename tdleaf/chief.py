@@ -20,7 +20,7 @@ from tdleaf.cluster.control.rating_scheduler import RatingScheduler
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.gate.invitations import read_invitations
 from tdleaf.cluster.protocol import PLAYING_ROLES, ChiefState, Heartbeat, Layout, Orders, Plan, decode, encode
-from tdleaf.cluster.ps.connection import Connection, Lost, TimedOut, sweep_sessions
+from tdleaf.cluster.ps.connection import Connection, Feeds, Lost, TimedOut, sweep_sessions
 from tdleaf.cluster.ps.hooks import PeriodicHook, Timer
 from tdleaf.cluster.start import Start
 from tdleaf.errors import Error
@@ -49,16 +49,16 @@ _TIMEOUTS_OF_A_HANG = 4
 _UNLIMITED = 1 << 62
 
 
-def run_chief(start: Start, ps_address: str, shared: SharedState[ChiefState]) -> None:
-    Chief(start, ps_address, shared).run()
+def run_chief(start: Start, ps_addresses: list[str], shared: SharedState[ChiefState]) -> None:
+    Chief(start, ps_addresses, shared).run()
 
 
 class Chief:
     _connection: Connection
 
-    def __init__(self, start: Start, ps_address: str, shared: SharedState[ChiefState]) -> None:
+    def __init__(self, start: Start, ps_addresses: list[str], shared: SharedState[ChiefState]) -> None:
         self._start = start
-        self._ps_address = ps_address
+        self._ps_addresses = ps_addresses
         self._shared = shared
         self._stop = stop_on_signals(signal.SIGTERM)
         self._description = read_description(start.held.run)
@@ -97,7 +97,8 @@ class Chief:
                 self._connection.close()
                 if isinstance(error, TimedOut):
                     self._count_timeout()
-                wait = wait or Wait(f"the ps at {self._ps_address}", self._start.launch.wait_seconds, step_seconds=10)
+                what = f"the ps at {self._ps_addresses[0]}"
+                wait = wait or Wait(what, self._start.launch.wait_seconds, step_seconds=10)
                 if wait.is_over(str(error)):
                     raise Error(f"{wait.failure()} The run resumes from its last checkpoint.") from error
                 time.sleep(0.2)
@@ -168,17 +169,17 @@ class Chief:
         return Plan(run=run, layout=Layout.of(run), epoch=self._description.epoch, verbose=self._start.launch.verbose)
 
     def _connect(self) -> None:
-        self._connection = connection = Connection(self._ps_address, self._plan(), "chief")
+        self._connection = connection = Connection(self._ps_addresses, self._plan(), "chief")
         if connection.restore_if_empty(self._restore_feeds):
             self._progress.start_over(self._saved.state.counters, self._stopwatch.read())
             self._ratings.roll_back(self._saved.state.counters)
             self._log.begin_at(self._saved, self._config)
         self._progress.moved_at = self._stopwatch.read()
-        checkpoints = PeriodicHook(self._checkpoint_timer, connection.chief.read_all, self._save)
+        checkpoints = PeriodicHook(self._checkpoint_timer, connection.chief.read_counters, self._save)
         summaries = PeriodicHook(self._summary_timer, connection.chief.read_counters, self._summarise)
         connection.open([checkpoints, summaries])
 
-    def _restore_feeds(self) -> dict[Any, Any]:
+    def _restore_feeds(self) -> list[Feeds]:
         if self._state.status:
             _log.warning("The ps has lost its state. Going back to update %d.", self._saved.state.total.updates)
             self._state.tuned = dict(self._saved.state.tuned)
@@ -187,17 +188,16 @@ class Chief:
             write_description(self._start.held.path, self._description)
         ops = self._connection.chief
         feeds = {ops.plan: encode(self._plan()), ops.start_positions: self._start.start_positions}
-        return feeds | self._control_feeds() | checkpointing.checkpoint_feeds(self._connection, self._saved)
+        feeds |= self._control_feeds()
+        return [feeds | own for own in checkpointing.checkpoint_feeds(self._connection, self._saved)]
 
     # Each tick.
 
-    def _control_feeds(self) -> dict[Any, Any]:
+    def _control_feeds(self) -> Feeds:
         fleet, ops = self._fleet, self._connection.chief
-        leases, group = fleet.leases_and_group(self._config, self._progress.lately)
         orders = Orders(
             shares=fleet.shares(),
-            leases=leases,
-            group=group,
+            learning_hosts=fleet.learning_hosts,
             beat_seconds=fleet.beat_seconds,
             tuned=self._state.tuned,
             set_aside=self._state.set_aside,
@@ -205,12 +205,13 @@ class Chief:
             finished=self._state.finished,
         )
         limit = 0 if self._is_closing else self._progress.position_limit or _UNLIMITED
-        return {ops.orders: encode(orders), ops.limit: limit, ops.leases: orders.leases, ops.group: orders.group}
+        return {ops.orders: encode(orders), ops.limit: limit}
 
     def _tick(self) -> None:
         """Gives orders, hears the fleet, and shares what it has learned."""
         hooks = not self._is_closing and self._has_its_folder()
-        table, messages = self._connection.run(self._connection.chief.tick, self._control_feeds(), hooks=hooks)
+        feeds = self._control_feeds()
+        table, messages = self._connection.run_on_all(self._connection.chief.tick, lambda _: feeds, hooks=hooks)[0]
         self._timeouts = 0
         now = self._stopwatch.read()
         heartbeats = [decode(message, Heartbeat) for message in messages]
@@ -272,7 +273,7 @@ class Chief:
     def _sweep_abandoned_sessions(self) -> None:
         if self._fleet.abandoned_sessions >= max(_ABANDONED_SESSIONS, len(self._fleet.members)):
             self._fleet.abandoned_sessions = 0
-            sweep_sessions(self._ps_address)
+            sweep_sessions(self._ps_addresses)
 
     def _count_timeout(self) -> None:
         """A TensorFlow server can hang for good. The launcher replaces one when `hangs` rises."""
@@ -294,21 +295,20 @@ class Chief:
         )
 
     def _learning_rates(self) -> dict[str, float]:
-        _, group = self._fleet.leases_and_group(self._config, self._progress.lately)
         rates = {}
         for index, (name, own) in enumerate(self._progress.counters.items()):
             config = schedule.scheduled(self._config.member(index), own.experience, self._state.tuned.get(name))
-            rates[name] = own.stage(config, gradients_per_update=group).learning_rate
+            rates[name] = own.stage(config).learning_rate
         return rates
 
-    def _checkpoint_from(self, fetched: Any) -> Checkpoint:
+    def _read_checkpoint(self) -> Checkpoint:
         job = JobProgress(
             name=self._start.launch.job, seconds=self._progress.now, first_position=self._state.first_position
         )
-        return checkpointing.checkpoint_from_ps(self._config, fetched, self._state, job)
+        return checkpointing.checkpoint_from_ps(self._connection, self._state, job)
 
-    def _save(self, fetched: Any) -> None:
-        self._write(self._checkpoint_from(fetched))
+    def _save(self, _: Any) -> None:
+        self._write(self._read_checkpoint())
 
     def _write(self, checkpoint: Checkpoint) -> bool:
         """Also keeps it in memory, so that a ps that dies while the disk is full loses no more than usual."""
@@ -321,7 +321,7 @@ class Chief:
 
     def _write_last_checkpoint(self) -> None:
         held = self._start.held
-        checkpoint = self._checkpoint_from(self._connection.run(self._connection.chief.read_all, seconds=60))
+        checkpoint = self._read_checkpoint()
         if held.run.exists(DESCRIPTION_FILE) and self._write(checkpoint):
             if not held.is_in_place():
                 self._failure += f" Its last checkpoint is in {os.path.realpath(held.path)}."

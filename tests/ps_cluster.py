@@ -1,42 +1,40 @@
-"""Drives a real ps by hand, in place of a chief and a worker."""
+"""Drives real ps tasks by hand, in place of a chief and a worker."""
+
+import itertools
 
 import numpy as np
 from support import eventually
 
-from tdleaf.cluster.protocol import Layout, Orders, Plan, RunInfo, encode
+from tdleaf.cluster.protocol import Header, Layout, Orders, Plan, Rates, RunInfo, encode
 from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.config.settings import Config
-from tdleaf.nn.training_state import SLOTS
-from tdleaf.runs.counters import COUNTER_NAMES
+from tdleaf.nn.training_state import cold_slots
+from tdleaf.runs.counters import Counters
 
 load_tensorflow()
+from tdleaf.cluster.control.checkpointing import read_slots, restore_feeds  # noqa: E402
 from tdleaf.cluster.ps.connection import Connection, Lost, rows  # noqa: E402
 
-SIZE = 20_000
+SIZE = 20_001
 
 
 class Cluster:
-    """A freshly zeroed network on two shards, and a worker's connection to it."""
+    """A freshly zeroed network on two shards, and a worker's connection to it. `settings` are fields of `Layout`."""
 
-    def __init__(self, address, leases=1, group=1, limit=10**9, size=SIZE, **settings):
-        config = Config(**{"optimizer": "sgd", "mode": "replay"} | settings)
-        shared = {name: getattr(config, name) for name in ("optimizer", "max_staleness", "gradient_delay")}
-        layout = Layout(population=1, shards=2, size=size, decayed=size // 4, **shared)
-        self.address = address
-        self.plan = Plan(run=RunInfo(name="r", id="id", config=config, shards=2), layout=layout)
-        self.chief = Connection(address, self.plan, "chief")
+    def __init__(self, addresses, limit=10**9, **settings):
+        usual = {"optimizer": "sgd", "max_staleness": 8, "gradients_per_update": 1, "decayed": 3 * SIZE // 4}
+        layout = Layout(population=1, shards=2, size=SIZE, **usual | settings)
+        self.addresses = addresses
+        self.plan = Plan(run=RunInfo(name="r", id="id", config=Config(), shards=2), layout=layout)
+        self.chief = Connection(addresses, self.plan, "chief")
         steps = self.chief.chief
-        self.control = {steps.orders: encode(Orders()), steps.limit: limit, steps.leases: leases, steps.group: group}
-        self.feeds = self.control | {
-            steps.plan: encode(self.plan),
-            steps.start_positions: b"",
-            steps.counters: [[0] * len(COUNTER_NAMES)],
-        }
-        self.feeds |= {steps.slots[0][slot]: np.zeros(size) for slot in SLOTS}
+        shared = {steps.orders: encode(Orders()), steps.limit: limit, steps.plan: encode(self.plan)}
+        by_task = restore_feeds(self.chief, [cold_slots(np.zeros(SIZE))], [Counters()])
+        self.feeds = [own | shared | {steps.start_positions: b""} for own in by_task]
         eventually(self._is_up)
         self.chief.open()
-        self.chief.run(steps.restore, self.feeds)
-        self.worker, self._ids = self.client(), iter(range(1, 10**6))
+        self.chief.run_on_all(steps.restore, self.feeds.__getitem__)
+        self.worker, self._ids = self.client(), itertools.count(1)
 
     def _is_up(self):
         try:
@@ -46,12 +44,12 @@ class Cluster:
         return True
 
     def client(self):
-        connection = Connection(self.address, self.plan, "worker")
+        connection = Connection(self.addresses, self.plan, "worker")
         connection.open()
         return connection
 
     def state(self):
-        slots, table = self.chief.run(self.chief.chief.read_all)
+        slots, table = read_slots(self.chief)
         return slots[0], rows(table)[0]
 
     def send(
@@ -59,27 +57,26 @@ class Cluster:
         step="push",
         gradient=-1,
         id=None,
+        gradients=1,
         update=0,
         generation=0,
-        lease=0,
         rates=(1, 0, 1),
         client=None,
-        is_steps=False,
         **counts,
     ):
-        steps = (client := client or self.worker).networks[0]
-        header = [
-            id or next(self._ids),
-            update,
-            generation,
-            lease,
-            is_steps,
-            *(counts.get(name, 0) for name in COUNTER_NAMES),
-        ]
-        feeds = {
-            steps.header: header,
-            steps.vector: np.broadcast_to(gradient, self.plan.layout.size),
-            steps.rates: rates,
-            steps.message: b"m",
-        }
-        return client.run(getattr(steps, step), feeds)[0]
+        """Returns the outcome, on which the tasks must agree. `pulled` is then what a push has brought back."""
+        steps, vector = (client := client or self.worker).networks[0], np.broadcast_to(np.float32(gradient), SIZE)
+        with np.errstate(all="ignore"):
+            feeds = {
+                steps.header: [
+                    *Header(id or next(self._ids), gradients, update, generation),
+                    *Counters(**counts).row(),
+                ],
+                steps.rates: Rates(*rates, squared_norm=np.dot(vector, vector)),
+                steps.message: b"m",
+            }
+        slices = self.plan.layout.slices
+        replies = client.run_on_all(getattr(steps, step), lambda task: feeds | {steps.vector: vector[slices[task]]})
+        self.pulled = np.concatenate([reply[1] for reply in replies]).astype(float)
+        (outcome,) = {reply[0] for reply in replies}
+        return outcome

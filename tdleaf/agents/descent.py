@@ -22,7 +22,6 @@ class CpuDescent:
         self._model = _value_model(parameters_of(config), config.loss)
         self._generator = np.random.default_rng(seed)
         self._optimiser = LocalOptimiser(config.optimizer)
-        self._has_stepped = False
 
     def _batch_gradient(self, trained: Trained, batch_size: int) -> tuple[np.ndarray, float]:
         samples = self.buffer.draw(self._generator, batch_size)
@@ -30,30 +29,23 @@ class CpuDescent:
         return self._model.gradient(trained.flat, batch)
 
     def gradient(self, trained: Trained, stage: Stage, steps: int, batch_size: int) -> Gradient:
-        """If a push may hold several steps, the local copy descends each gradient, and the change is pushed."""
-        started, is_sum_of_steps = time.thread_time(), stage.steps_per_push > 1
+        """With local steps, the local copy descends each gradient, and the change is pushed."""
+        started, pushes_steps = time.thread_time(), stage.config.pushes_steps
         (flat, parameters), summed_loss = trained, 0.0
-        self._optimiser.forget_momentum()
         with np.errstate(all="ignore"):  # the ps refuses and counts what is not finite
             for _ in range(steps):
                 gradient, loss = self._batch_gradient(Trained(flat, parameters), batch_size)
                 summed_loss += loss * batch_size
                 if not stage.config.replay:  # a game's errors add up
                     gradient *= batch_size
-                if is_sum_of_steps:
-                    rates = stage.learning_rate, stage.config.weight_decay or 0
+                if pushes_steps:
+                    rates = stage.learning_rate, stage.weight_decay
                     flat = self._optimiser.step(flat, gradient, parameters.decayed, *rates)
             norm = float(np.linalg.norm(gradient))
-
-        # The chief sizes the leases by this time. A process's first step is ten times slower than the later ones.
-        seconds = time.thread_time() - started if self._has_stepped else 0
-        self._has_stepped = True
         return Gradient(
-            vector=flat - trained.flat if is_sum_of_steps else gradient,
-            is_sum_of_steps=is_sum_of_steps,
-            steps=steps,
+            vector=flat - trained.flat if pushes_steps else gradient,
             samples=steps * batch_size,
             summed_loss=summed_loss,
-            seconds=seconds,
+            seconds=time.thread_time() - started,
             norm=norm,
         )

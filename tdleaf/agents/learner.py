@@ -43,8 +43,6 @@ class Gradient:
     """What a learner pushes. `vector` is one gradient, or the sum of several local steps."""
 
     vector: Array
-    is_sum_of_steps: bool
-    steps: int
     samples: int
     summed_loss: float
     seconds: float

@@ -1,4 +1,7 @@
-"""The optimiser of a learner that makes several steps for each push. A single gradient goes to the ps's optimiser."""
+"""The one optimiser: AdamW with Nesterov's momentum, which swings less than plain momentum when gradients are late.
+
+`LocalOptimiser` defines it, for local steps and for distilling. Tests hold the ps's ops and a card's kernel to it.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -25,25 +28,18 @@ class LocalOptimiser:
 
     def __init__(self, kind: str = "adam") -> None:
         self._kind = kind
-        self._second_moment = np.zeros(0, np.float32)
+        self._first_moment = self._second_moment = np.zeros(0, np.float32)
         self._steps = 0
-        self.forget_momentum()
-
-    def forget_momentum(self) -> None:
-        """Call this after a pull. Other learners have moved the network, so the momentum is out of date."""
-        self._first_moment: Array | float = 0.0
-        self._steps_since_pull = 0
 
     def _adam_direction(self, gradient: Array) -> Array:
         if self._second_moment.shape != gradient.shape or not np.isfinite(self._second_moment.sum()):
-            self._second_moment = np.zeros_like(gradient)
+            self._first_moment, self._second_moment = np.zeros_like(gradient), np.zeros_like(gradient)
             self._steps = 0
         self._steps += 1
-        self._steps_since_pull += 1
-        self._first_moment = BETA_1 * self._first_moment + (1 - BETA_1) * gradient
+        self._first_moment += (1 - BETA_1) * (gradient - self._first_moment)
         self._second_moment += (1 - beta_2(self._steps)) * (gradient * gradient - self._second_moment)
-        spread = np.sqrt(self._second_moment) + EPSILON
-        return self._first_moment / (1 - BETA_1**self._steps_since_pull) / spread
+        ahead = BETA_1 * self._first_moment + (1 - BETA_1) * gradient
+        return ahead / (1 - BETA_1**self._steps) / (np.sqrt(self._second_moment) + EPSILON)
 
     def step(self, flat: Array, gradient: Array, decayed: int, rate: float, weight_decay: float) -> Array:
         """The parameters after one step. Weight decay applies to the first `decayed` of them."""

@@ -96,9 +96,12 @@ class Stage:
     optimiser_steps: int = 0
     share: float = 1  # of the run's games that this learner gets
     gradients_per_update: int = 1
-    steps_per_push: int = 1
     copies: int = 0  # how often population-based training has overwritten the network
     set_aside: Collection[str] = ()  # the volunteers whose samples must go
+
+    @property
+    def steps_per_push(self) -> int:
+        return self.config.local_steps or 1
 
     @property
     def buffer_size(self) -> int:
@@ -126,16 +129,17 @@ class Stage:
 
     @property
     def weight_decay(self) -> float:
-        """For the ps's optimiser. Adam follows a mean of several gradients faster, so the decay must keep up."""
+        """Adam follows a mean of several gradients faster, so the decay must keep up."""
         return (self.config.weight_decay or 0) * self._boost
 
-    def ema_step(self, steps: int) -> float:
-        """How far the EMA moves toward the trained network, in an update whose pushes each hold `steps` steps.
+    @property
+    def ema_step(self) -> float:
+        """How far the EMA moves toward the trained network in an update.
 
         The EMA reaches back over a fixed share of the run. It does what a falling learning rate would, at any moment.
         """
         config = self.config
         assert config.samples_per_position and config.batch_size
-        samples_per_update = config.batch_size * steps * self.gradients_per_update
+        samples_per_update = config.batch_size * self.steps_per_push * self.gradients_per_update
         updates = self.positions * config.samples_per_position / samples_per_update
         return 1 / min(1 + updates * defaults_of(config.game, config.mode).average_share, config.average_updates)

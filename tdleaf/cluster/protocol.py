@@ -2,6 +2,7 @@
 
 import collections
 import enum
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeVar
@@ -10,6 +11,7 @@ import msgspec
 
 from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.schedule import Tuned
+from tdleaf.cluster.host_copy import HostCopy
 from tdleaf.config.settings import Config
 from tdleaf.envs.game import fingerprint
 from tdleaf.ratings.jobs import RatingResult
@@ -17,7 +19,6 @@ from tdleaf.runs.status import Status
 from tdleaf.system.user_code import source_digest
 
 PROTOCOL_VERSION = 4
-MAX_LEASES = 256  # for each network
 PLAYING_ROLES, LEARNING_ROLES = ("worker", "rollout", "gpu"), ("worker", "trainer", "gpu")
 ROLE_NAMES = {"rollout": "worker", "gpu": "GPU worker"}  # where users know a role by another name
 Message = TypeVar("Message")
@@ -47,10 +48,18 @@ class Header(NamedTuple):
     """What a push, a count or a message of episodes says of itself. The amounts to add to the counters follow it."""
 
     id: Any
-    update: Any  # the network's, when the sender last saw it
-    generation: Any
-    lease: Any
-    is_sum_of_steps: Any
+    gradients: Any = 0  # that the push sums
+    update: Any = 0  # the mean of the shard's updates, when those gradients' parameters were pulled
+    generation: Any = 0
+
+
+class Rates(NamedTuple):
+    """The real numbers that come with a push."""
+
+    learning_rate: Any
+    weight_decay: Any
+    ema_step: Any
+    squared_norm: Any = 0  # over all shards, so that all of them refuse a push that is not finite
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -97,6 +106,8 @@ class Layout:
     optimizer: str
     max_staleness: int
     gradient_delay: int = 0
+    gradients_per_update: int | None = None
+    pushes_steps: bool = False
 
     @classmethod
     def of(cls, run: RunInfo) -> "Layout":
@@ -109,7 +120,15 @@ class Layout:
             optimizer=config.optimizer,
             max_staleness=config.max_staleness,
             gradient_delay=config.gradient_delay,
+            gradients_per_update=config.gradients_per_update or (None if config.replay else 1),
+            pushes_steps=config.pushes_steps,
         )
+
+    @property
+    def slices(self) -> list[slice]:
+        """Each task's part of a network's vector."""
+        edges = [self.size * task // self.shards for task in range(self.shards + 1)]
+        return [slice(start, end) for start, end in itertools.pairwise(edges)]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,8 +146,7 @@ class Orders:
     """What changes as the run goes. Each heartbeat fetches it."""
 
     shares: dict[str, float] = field(default_factory=dict)  # by role: the part of all games that one learner gets
-    leases: int = 1  # gradients that may be under way at once, for each network
-    group: int = 1  # pushes that make one update
+    learning_hosts: int = 0
     beat_seconds: float = 1
     tuned: dict[str, Tuned] = field(default_factory=dict)
     set_aside: Sequence[str] = ()  # the guests whose games are not to be learned from
@@ -171,7 +189,7 @@ class Heartbeat:
 class ProcessConfig:
     """What a worker, trainer or tester is told by its own host."""
 
-    ps_address: str
+    ps_addresses: Sequence[str]  # of each task
     shown_address: str  # as the user knows it: the chief's, not the tunnel's
     host: str
     launch_id: str
@@ -179,7 +197,8 @@ class ProcessConfig:
     wait_seconds: float
     game: str  # by the name under which this host may load it
     rule: str | None = None  # likewise, if it is a user's own
-    may_add_steps: bool = False  # to a push, while the process is kept waiting
+    copies: Sequence[HostCopy] = ()  # of each network, for the host's learners
+    learners: int = 1  # on the host
     cores: float = 1  # less than 1 if the host has more learners than cores
     speaks: bool = True  # one process of a host reports waits for all
 

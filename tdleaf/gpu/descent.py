@@ -57,7 +57,7 @@ class CardDescent:
     def _step(self, stage: Stage, batch_size: int) -> None:
         self._steps_so_far += 1
         steps, size, rate = self._steps_so_far, self._parameters.size, float(stage.learning_rate)
-        decay = max(1 - rate * (stage.config.weight_decay or 0), 0.0)
+        decay = max(1 - rate * stage.weight_decay, 0.0)
         vectors = self._flat, self.batch_gradient(batch_size), *self._moments
         self._card.launch(
             "adam_step", size, size, *vectors, float(steps), float(beta_2(steps)), rate, self._parameters.decayed, decay
@@ -73,8 +73,6 @@ class CardDescent:
             self._forget_moments()
         return Gradient(
             vector=vector,
-            is_sum_of_steps=True,
-            steps=steps,
             samples=steps * batch_size,
             summed_loss=float(self._card.download(self._summed_loss)[0]),
             seconds=time.monotonic() - began,

@@ -31,7 +31,7 @@ class Isolation:
     """`namespaces` are open descriptors. Without any, the guard protects the ps, if it `is_guarded`."""
 
     summary: str
-    listener: socket.socket  # on the roles' loopback, for a tunnel
+    listeners: Sequence[socket.socket]  # on the roles' loopback, for a tunnel
     namespaces: Sequence[int] = ()
     is_guarded: bool = False
 
@@ -44,11 +44,10 @@ class Isolation:
         """The process must have only one thread."""
         enter(self.namespaces)
 
-    def ps_ports(self, count: int) -> tuple[list[int], list[socket.socket], int]:
-        """The ps tasks' own ports, the guard's listeners in front of them, and the port for clients."""
-        ports = free_ports(count)
-        fronts = [_loopback_listener() for _ in ports if self.is_guarded]
-        return ports, fronts, fronts[0].getsockname()[1] if fronts else ports[0]
+    def ps_ports(self, count: int) -> tuple[list[int], list[socket.socket], list[int]]:
+        """The ps tasks' own ports, the guard's listeners in front of them, and the ports for clients."""
+        ports, fronts = free_ports(count), _loopback_listeners(count if self.is_guarded else 0)
+        return ports, fronts, [front.getsockname()[1] for front in fronts] or ports
 
 
 def _call_libc(function: str, *arguments: int) -> None:
@@ -88,69 +87,70 @@ def _unshare() -> list[str]:
     return ["user", "net"]
 
 
-def _send_namespaces(channel: socket.socket) -> None:
-    """Runs in a process of its own. Sends a listener and the namespaces, or else the reason why there are none."""
+def _send_namespaces(channel: socket.socket, count: int) -> None:
+    """Runs in a process of its own. Sends listeners and the namespaces, or else the reason why there are none."""
     import fcntl  # Windows has none, and volunteers there import this module
 
     try:
         descriptors = [os.open(f"/proc/self/ns/{kind}", os.O_RDONLY) for kind in _unshare()]
         with socket.socket() as any_socket:
             fcntl.ioctl(any_socket, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
-        listener = _loopback_listener()
+        listeners = _loopback_listeners(count)
         enter(descriptors[-1:])  # some sandboxes let a namespace be made, but not entered
-        socket.send_fds(channel, [b"made"], [listener.fileno(), *descriptors])
+        socket.send_fds(channel, [b"made"], [*(listener.fileno() for listener in listeners), *descriptors])
     except OSError as error:
         channel.send(str(error.strerror).encode())
 
 
-def _loopback_listener() -> socket.socket:
-    return socket.create_server(("127.0.0.1", 0), backlog=1024)
+def _loopback_listeners(count: int) -> list[socket.socket]:
+    return [socket.create_server(("127.0.0.1", 0), backlog=1024) for _ in range(count)]
 
 
-def _without_namespace(reason: str, allow_unprotected: bool) -> Isolation:
+def _without_namespace(reason: str, allow_unprotected: bool, listeners: int) -> Isolation:
     if guard.is_available():
         summary = (
             f"A key on its socket keeps other hosts and other users from the ps. There is no namespace ({reason})."
         )
-        return Isolation(summary=summary, listener=_loopback_listener(), is_guarded=True)
+        return Isolation(summary=summary, listeners=_loopback_listeners(listeners), is_guarded=True)
     summary = (
         f"Nothing can protect the ps here: there is no network namespace ({reason}), and no TCP-MD5. Other users, and "
         "any host that reaches ports 20000 to 32000, could run code as you."
     )
     if not allow_unprotected:
         raise InputError(f"{summary} To accept that risk, give --allow_unprotected_ps.")
-    return Isolation(summary=summary, listener=_loopback_listener())
+    return Isolation(summary=summary, listeners=_loopback_listeners(listeners))
 
 
-def _new_isolation(allow_unprotected: bool) -> Isolation:
+def _new_isolation(allow_unprotected: bool, listeners: int) -> Isolation:
     if os.environ.get(SWITCH) == "off":
-        return _without_namespace(f"{SWITCH} is off", allow_unprotected)
+        return _without_namespace(f"{SWITCH} is off", allow_unprotected, listeners)
     if sys.platform != "linux":
-        return _without_namespace("it needs Linux", allow_unprotected)
+        return _without_namespace("it needs Linux", allow_unprotected, listeners)
     ours, theirs = socket.socketpair()
     with ours:
         with theirs:
-            helper = CONTEXT.Process(target=_send_namespaces, args=(theirs,))
+            helper = CONTEXT.Process(target=_send_namespaces, args=(theirs, listeners))
             helper.start()
         ours.settimeout(_HELPER_SECONDS)
-        reason, descriptors, _, _ = socket.recv_fds(ours, 1024, 3)
+        reason, descriptors, _, _ = socket.recv_fds(ours, 1024, listeners + 2)
         helper.join()
     if not descriptors:
-        return _without_namespace(f"the kernel says: {reason.decode() or 'no'}", allow_unprotected)
+        return _without_namespace(f"the kernel says: {reason.decode() or 'no'}", allow_unprotected, listeners)
     return Isolation(
         summary="A private network namespace keeps other hosts and other users from the ps.",
-        listener=socket.socket(fileno=descriptors[0]),
-        namespaces=descriptors[1:],
+        listeners=[socket.socket(fileno=descriptor) for descriptor in descriptors[:listeners]],
+        namespaces=descriptors[listeners:],
     )
 
 
 @contextlib.contextmanager
-def isolate(allow_unprotected: bool = False) -> Iterator[Isolation]:
-    """The best protection that this host allows."""
-    isolation = _new_isolation(allow_unprotected)
+def isolate(allow_unprotected: bool = False, listeners: int = 0) -> Iterator[Isolation]:
+    """The best protection that this host allows, with so many `listeners` inside it."""
+    isolation = _new_isolation(allow_unprotected, listeners)
     try:
         yield isolation
     finally:
-        isolation.listener.close()
+        for listener in isolation.listeners:
+            listener.close()
         for descriptor in isolation.namespaces:
             os.close(descriptor)

@@ -26,6 +26,7 @@ from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.live import is_live, live_mark
 from tdleaf.runs.s3.staging import working_folder
 from tdleaf.system.console import counted
+from tdleaf.system.processes import REJOIN
 
 _log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def join(offer: Offer, gate: GateClient) -> int:
             _log.info("Joining the run %s at %s with %s.", run.name, gate.address, brought)
             take_part = _send_episodes if admitted.role == "rollout" and not offer.launch.gpus else _use_the_ps
             status = take_part(supervisor, admitted, run, gate)
-            if status or supervisor.signals or math.isfinite(offer.launch.wait_seconds):
+            if status != REJOIN and (status or supervisor.signals or math.isfinite(offer.launch.wait_seconds)):
                 return status
             supervisor.kill_all_but()
 
@@ -86,7 +87,7 @@ def _watcher(offer: Offer, gate: GateClient, process: ProcessConfig) -> Child:
 
 
 def _send_episodes(supervisor: Supervisor, offer: Offer, run: RunInfo, gate: GateClient) -> int:
-    process = _process_config(offer, run.config, "", str(gate.address))
+    process = _process_config(offer, run.config, [], str(gate.address))
     with supervisor.interruptible():
         kind_of(run.config.game).prepare()
     supervisor.start(_watcher(offer, gate, process))
@@ -95,10 +96,11 @@ def _send_episodes(supervisor: Supervisor, offer: Offer, run: RunInfo, gate: Gat
 
 def _use_the_ps(supervisor: Supervisor, offer: Offer, run: RunInfo, gate: GateClient) -> int:
     check_tensorflow()
-    with isolation.isolate(offer.launch.allow_unprotected_ps) as network:
-        tunnel_address = f"127.0.0.1:{network.listener.getsockname()[1]}"
-        process = _process_config(offer, run.config, tunnel_address, str(gate.address))
-        supervisor.start(Child("tunnel", partial(run_tunnel, gate, network.listener, network.is_guarded)))
+    with isolation.isolate(offer.launch.allow_unprotected_ps, listeners=run.shards) as network:
+        ports = [listener.getsockname()[1] for listener in network.listeners]
+        process = _process_config(offer, run.config, roles.loopback(ports), str(gate.address))
+        process = roles.with_copies(process, run) if offer.role != "tester" else process
+        supervisor.start(Child("tunnel", partial(run_tunnel, gate, network.listeners, network.is_guarded)))
         supervisor.start(_watcher(offer, gate, process))
         with supervisor.interruptible():
             roles.preload(run, offer.role if offer.role in LEARNING_ROLES else None)
@@ -121,13 +123,13 @@ def join_here(offer: Offer, run: RunFolder, config: Config) -> int:
         raise InputError(f"{run.name} is being trained elsewhere. Join its chief: tdleaf tester HOST:PORT")
     with Supervisor() as supervisor, isolation.opened(mark.namespaces) as namespaces:
         supervisor.start(Child("watcher", partial(_outlast, local.root), ends_host=True))
-        return _serve(supervisor, offer, _process_config(offer, config, mark.ps, mark.ps), namespaces)
+        return _serve(supervisor, offer, _process_config(offer, config, [mark.ps], mark.ps), namespaces)
 
 
-def _process_config(offer: Offer, config: Config, ps_address: str, shown_address: str) -> ProcessConfig:
+def _process_config(offer: Offer, config: Config, ps_addresses: list[str], shown_address: str) -> ProcessConfig:
     process = roles.process_config(
         config,
-        ps_address=ps_address,
+        ps_addresses=ps_addresses,
         shown_address=shown_address,
         wait_seconds=offer.launch.wait_seconds,
         learners=offer.count,

@@ -28,19 +28,19 @@ def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: 
     """Returns the exit status, when the run has ended. `report` runs in a process of its own meanwhile."""
     shared = SharedState(ChiefState)
     with isolate(start.launch.allow_unprotected_ps) as isolation, contextlib.ExitStack() as stack:
-        ports, fronts, port = isolation.ps_ports(start.launch.ps)
-        process = _process_config(start, port)
+        ports, fronts, reachable_ports = isolation.ps_ports(start.launch.ps)
+        process = roles.with_copies(_process_config(start, reachable_ports), start.run)
         episodes = EpisodeService(start, process, isolation.enter, listens=gate is not None)
         if gate or start.run.config.workers_only_play:
             stack.enter_context(episodes.listening())
         if gate:
             takes_volunteers = start.can_check_games or start.launch.allow_unchecked_volunteers
             gate = dataclasses.replace(gate, takes_volunteers=takes_volunteers)
-            body = partial(run_gate, gate, port, episodes.address, start.run, shared)
+            body = partial(run_gate, gate, reachable_ports, episodes.address, start.run, shared)
             supervisor.start(Child("gate", body, isolation.enter))
         with supervisor.interruptible():
             roles.preload(start.run, "worker" if start.workers else None)
-        with _marked_live(start, port, isolation):
+        with _marked_live(start, process.ps_addresses[0], isolation):
             serve = partial(roles.run_role, "ps", ports)
             servers = [Child(f"ps {index}", partial(serve, index, fronts)) for index in range(start.launch.ps)]
             for child in [*servers, *_clients(start, process, episodes.address, shared)]:
@@ -58,8 +58,8 @@ def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: 
 
 
 @contextlib.contextmanager
-def _marked_live(start: Start, port: int, isolation: Isolation) -> Iterator[None]:
-    mark = LiveMark(ps=f"127.0.0.1:{port}", host=socket.gethostname(), namespaces=isolation.paths)
+def _marked_live(start: Start, address: str, isolation: Isolation) -> Iterator[None]:
+    mark = LiveMark(ps=address, host=socket.gethostname(), namespaces=isolation.paths)
     write_whole(start.held.path / LIVE_FILE, json_bytes(mark))
     try:
         yield
@@ -67,12 +67,12 @@ def _marked_live(start: Start, port: int, isolation: Isolation) -> Iterator[None
         (start.held.path / LIVE_FILE).unlink(missing_ok=True)
 
 
-def _process_config(start: Start, port: int) -> ProcessConfig:
-    address = f"127.0.0.1:{port}"
+def _process_config(start: Start, ports: list[int]) -> ProcessConfig:
+    addresses = roles.loopback(ports)
     return roles.process_config(
         start.run.config,
-        ps_address=address,
-        shown_address=address,
+        ps_addresses=addresses,
+        shown_address=addresses[0],
         wait_seconds=start.launch.wait_seconds + _STOP_SECONDS,  # the chief gives up first, and says why
         learners=start.workers,
         is_local=True,
@@ -85,7 +85,7 @@ def _clients(start: Start, process: ProcessConfig, reception: str, shared: Share
     else:
         workers = roles.members("rollout", start.workers, process, reception)
     return [
-        Child("chief", partial(roles.run_role, "chief", start, process.ps_address, shared), ends_host=True),
+        Child("chief", partial(roles.run_role, "chief", start, process.ps_addresses, shared), ends_host=True),
         *workers,
         *roles.gpu_workers(start.launch.gpus, process),
         *roles.members("tester", start.launch.testers, process, start.rating_runner, start.tester_duty, vital=False),

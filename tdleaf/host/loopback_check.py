@@ -12,7 +12,7 @@ def check_loopback(isolation: Isolation) -> None:
     load_tensorflow()
     from tdleaf.cluster.ps.server import check_server, serve
 
-    ports, fronts, port = isolation.ps_ports(1)
+    ports, fronts, (port,) = isolation.ps_ports(1)
     with Supervisor() as supervisor, supervisor.interruptible():
         supervisor.start(Child("ps 0", partial(serve, ports, 0, fronts), isolation.enter))
         supervisor.start(Child("check", partial(check_server, port), isolation.enter, ends_host=True))

@@ -14,6 +14,7 @@ from typing import Any
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.networks import parameters_of
+from tdleaf.cluster.host_copy import HostCopy
 from tdleaf.cluster.protocol import ROLE_NAMES, Layout, ProcessConfig, RunInfo
 from tdleaf.cluster.ps.environment import load_tensorflow, release_memory
 from tdleaf.config.settings import Config, Launch
@@ -65,14 +66,16 @@ def preload(run: RunInfo, learner: str | None) -> None:
     gc.freeze()  # else each child's collector writes to, and so copies, every page of objects
 
 
+def loopback(ports: list[int]) -> list[str]:
+    return [f"127.0.0.1:{port}" for port in ports]
+
+
 def process_config(
-    config: Config, *, ps_address: str, shown_address: str, wait_seconds: float, learners: int, is_local: bool
+    config: Config, *, ps_addresses: list[str], shown_address: str, wait_seconds: float, learners: int, is_local: bool
 ) -> ProcessConfig:
     """`config` names the game and the rule as this host may load them."""
-    # Workers that share a core wait for each other, not for the ps. A lone local one must be repeatable.
-    may_add_steps = learners <= usable_cores() and not (is_local and learners == 1)
     return ProcessConfig(
-        ps_address=ps_address,
+        ps_addresses=ps_addresses,
         shown_address=shown_address,
         host=socket.gethostname(),
         launch_id=secrets.token_hex(6),
@@ -80,9 +83,15 @@ def process_config(
         wait_seconds=wait_seconds,
         game=config.game,
         rule=config.rule if is_user_code(config.rule) else None,
-        may_add_steps=may_add_steps,
+        learners=max(learners, 1),
         cores=min(usable_cores() / max(learners, 1), 1),
     )
+
+
+def with_copies(process: ProcessConfig, run: RunInfo) -> ProcessConfig:
+    """Makes the memory in which a host's learners share the networks."""
+    size = parameters_of(run.config).size
+    return dataclasses.replace(process, copies=[HostCopy(size, run.shards) for _ in range(run.config.population)])
 
 
 def members(role: str, count: int, process: ProcessConfig, *arguments: Any, **traits: Any) -> list[Child]:

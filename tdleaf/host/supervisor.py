@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from tdleaf.errors import Error, Stopped
-from tdleaf.system.processes import BAD_INPUT, CONTEXT, GAVE_UP, MAX_PROCESSES, heeded_stop_signals, run_child
+from tdleaf.system.processes import BAD_INPUT, CONTEXT, GAVE_UP, MAX_PROCESSES, REJOIN, heeded_stop_signals, run_child
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
@@ -130,8 +130,8 @@ class Supervisor:
             if (status := child.process.exitcode) is None:
                 continue
             del self._children[child.name]
-            if status == 0 and child.ends_host:
-                return 0
+            if status == REJOIN or (status == 0 and child.ends_host):
+                return status
             if status in (GAVE_UP, BAD_INPUT) and child.vital:
                 return 2 if status == BAD_INPUT else 1  # the child has said why
             if status not in (0, GAVE_UP, BAD_INPUT):

@@ -39,8 +39,8 @@ class Counters:
     dropped_at_restart: int = 0
     copies: int = 0  # times that population-based training has overwritten the network
     generation: int = 0  # changes with each copy or restore, so that earlier gradients can be told apart
-    pending: int = 0  # pushes summed toward the next update
-    pending_gradients: int = 0  # those of them that are single gradients
+    pending: int = 0  # gradients summed toward the next update
+    last_gradients: int = 0  # that the latest update averaged
     inherited_positions: int = 0  # of a fork: what its parent had learned from
     inherited_updates: int = 0  # and the steps that its optimiser had made
 
@@ -70,7 +70,14 @@ class Counters:
         """How far the network's training has come. `config` is scheduled, and `details` are fields of `Stage`."""
         assert config.batch_size
         steps = self.inherited_updates + max(self.updates, self.samples // config.batch_size)
-        return Stage(config=config, positions=self.experience, optimiser_steps=steps, copies=self.copies, **details)
+        return Stage(
+            config=config,
+            positions=self.experience,
+            optimiser_steps=steps,
+            gradients_per_update=max(self.last_gradients, 1),
+            copies=self.copies,
+            **details,
+        )
 
     @property
     def experience(self) -> int:

@@ -19,8 +19,8 @@ from tdleaf.errors import Error
 from tdleaf.system.console import start_logging
 
 _log = logging.getLogger(__name__)
-# A child's exit status. After the first two, a restart would not help; any other but 0 is worth one.
-GAVE_UP, BAD_INPUT, RESTART = 71, 72, 75
+# A child's exit status. After the first three, a restart would not help; any other but 0 is worth one.
+GAVE_UP, BAD_INPUT, REJOIN, RESTART = 71, 72, 73, 75
 _NICENESS = 10
 MAX_PROCESSES = 56 if sys.platform == "win32" else 1024  # Windows waits on at most 63 handles, and a pool on 61
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT") if hasattr(signal, name)]

@@ -7,7 +7,6 @@ from support import random_boards, self_play_of
 from tdleaf.agents.experience import Samples
 from tdleaf.agents.learner import Learner, Trained
 from tdleaf.agents.networks import initial_parameters, material_weights, parameters_of
-from tdleaf.agents.optimiser import LocalOptimiser
 from tdleaf.agents.replay import ReplayBuffer
 from tdleaf.agents.schedule import Stage, for_new_run, scheduled
 from tdleaf.config.settings import Config
@@ -18,9 +17,9 @@ def numbered(first, count):
     return Samples(*[np.arange(first, first + count)] * 3)
 
 
-def stage_of(steps_per_push=1, positions=0, **settings):
+def stage_of(local_steps=1, positions=0, **settings):
     config = scheduled(for_new_run(Config(**{"hidden": 8, "nodes": 20, "batch_size": 256} | settings)), 0)
-    return Stage(config=config, positions=positions, optimiser_steps=99, steps_per_push=steps_per_push)
+    return Stage(config=config.changed({"local_steps": local_steps}), positions=positions, optimiser_steps=99)
 
 
 def learner_for(stage):
@@ -79,7 +78,7 @@ def test_the_buffer_gives_up_all_samples_of_one_source_and_no_others():
 @pytest.mark.parametrize("steps", [1, 4])
 def test_the_replay_ratio_holds(tensorflow, steps):
     games, gradients = zip(*rounds(stage_of(steps, batch_size=1024), 10), strict=True)
-    assert {(each.samples, each.is_sum_of_steps) for each in gradients} == {(1024 * steps, steps > 1)}
+    assert {each.samples for each in gradients} == {1024 * steps}
     assert 0 <= 3 * sum(each.positions for each in games) - 10 * 1024 * steps < 3 * 200  # at most a game is left over
 
 
@@ -113,14 +112,3 @@ def test_the_buffer_is_emptied_when_its_network_is_overwritten_or_its_source_is_
     assert learner.buffer_fill > 0
     learner.follow(dataclasses.replace(stage, **change))
     assert learner.buffer_fill == 0
-
-
-def test_the_local_optimiser_is_adam_with_decoupled_decay():
-    optimiser = LocalOptimiser()
-    flat, expected, first, second = np.ones((4, 6), np.float32) * [[1], [1], [0], [0]]
-    for step, gradient in enumerate(np.random.default_rng(0).normal(size=(3, 6)), 1):
-        flat = optimiser.step(flat, gradient, 2, rate=0.1, weight_decay=0.5)
-        first, second = 0.9 * first + 0.1 * gradient, second + (gradient**2 - second) / step
-        expected = expected - 0.1 * first / (1 - 0.9**step) / np.sqrt(second)
-        expected[:2] *= 0.95
-    assert flat == pytest.approx(expected, abs=1e-5)

@@ -68,8 +68,8 @@ def test_the_buffer_grows_with_the_run(positions, learners, share):
 
 def test_the_average_reaches_back_over_a_share_of_the_run():
     config = schedule.scheduled(CONFIG.changed({"samples_per_position": 4, "batch_size": 1000}), 0)
-    assert [1 / stage(config, positions=age).ema_step(1) for age in (0, 400_000)] == pytest.approx([1, 101])
-    assert 1 / stage(config.changed({"average_updates": 7}), positions=10**9).ema_step(1) == pytest.approx(7)
+    assert [1 / stage(config, positions=age).ema_step for age in (0, 400_000)] == pytest.approx([1, 101])
+    assert 1 / stage(config.changed({"average_updates": 7}), positions=10**9).ema_step == pytest.approx(7)
 
 
 def test_a_copy_is_perturbed_and_still_follows_the_node_schedule():

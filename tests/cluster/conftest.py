@@ -7,10 +7,10 @@ SERVE = "from tdleaf.host.roles import run_role; run_role('ps', {}, {})"
 
 
 @pytest.fixture(scope="module")
-def address():
+def addresses():
     """Of a ps of two shards."""
     ports = free_ports(2)
     tasks = [Process(["-c", SERVE.format(ports, index)], ".", WARM_PYTHON) for index in range(2)]
-    yield f"127.0.0.1:{ports[0]}"
+    yield [f"127.0.0.1:{port}" for port in ports]
     for task in tasks:
         task.end()

@@ -2,12 +2,10 @@
 
 import itertools
 import math
-from types import SimpleNamespace
 
 import pytest
 from support import ROOT
 
-from tdleaf.cluster.client import push_size
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.rating_scheduler import RatingScheduler
 from tdleaf.cluster.protocol import CodeVersions, Heartbeat, Orders, RunInfo, Totals
@@ -15,7 +13,6 @@ from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
 from tdleaf.ratings import timetable as rating_timetable
-from tdleaf.runs.counters import Counters
 
 
 def fleet_of(workers, is_local, cores=1):
@@ -25,28 +22,6 @@ def fleet_of(workers, is_local, cores=1):
         totals = Totals(positions=1000 * clock)
         fleet.hear([Heartbeat(id=str(at), clock=clock, totals=totals, **shared) for at in range(workers)], clock)
     return fleet
-
-
-@pytest.mark.parametrize(
-    ("workers", "cores", "is_local", "given", "leases", "group"),
-    [
-        pytest.param(0, 1, True, None, 1, 1, id="nobody yet"),
-        pytest.param(2, 1, True, None, 1, 1, id="two cores"),
-        pytest.param(70, 2 / 70, True, None, 1, 1, id="seventy on two cores"),
-        pytest.param(3, 1, False, None, 3, 3, id="behind slow links"),
-        pytest.param(70, 1, False, None, 21, 16, id="seventy cores"),
-        pytest.param(1100, 1, False, None, 256, 192, id="more than the ps has leases for"),
-        pytest.param(70, 1, False, 1, 21, 1, id="asynchronous"),
-        pytest.param(2, 1, True, 8, 8, 8, id="synchronous"),
-    ],
-)
-def test_a_fleet_gets_only_the_leases_that_keep_it_busy(workers, cores, is_local, given, leases, group):
-    config, lately = Config(gradients_per_update=given), Counters(gradient_us=1, cpu_us=10)
-    assert fleet_of(workers, is_local, cores).leases_and_group(config, lately) == (leases, group)
-
-
-def test_cards_take_turns_to_learn():
-    assert fleet_of(8, False).leases_and_group(Config(mode="gpu"), Counters(gradient_us=3, cpu_us=10)) == (1, 1)
 
 
 def test_the_replay_window_is_shared_out_as_the_games_are():
@@ -81,22 +56,6 @@ def test_a_refilling_buffer_says_when_it_will_be_full():
     for clock, fill in enumerate([0.1, 0.15, 0.2]):
         fleet.hear([Heartbeat(clock=clock, totals=Totals(), buffer_fill=fill, **where)], clock)
     assert fleet.refill_seconds == 14
-
-
-def test_a_learner_that_is_kept_waiting_makes_more_steps_for_each_push(monkeypatch):
-    clock = SimpleNamespace(now=0.0)
-    monkeypatch.setattr(push_size, "time", SimpleNamespace(monotonic=lambda: clock.now, process_time=lambda: 0))
-    size = push_size.PushSize()
-
-    def settled(waiting_seconds):
-        for _ in range(100):
-            clock.now += size.steps
-            with size.waiting():
-                clock.now += waiting_seconds
-            size.end_round()
-        return size.steps
-
-    assert (settled(0.04), settled(0.75), settled(0)) == (1, pytest.approx(10, abs=1), 1)
 
 
 def test_a_hosts_rate_is_its_workers_sum_and_silent_ones_leave():

@@ -17,8 +17,8 @@ import ctypes, os, socket, sys, multiprocessing.popen_fork, multiprocessing.conn
 from tdleaf.host.isolation import isolate
 os.setgid(65534), os.setuid(65534)
 ctypes.CDLL(None).prctl(4, 1)  # dumpable, as after a login
-with isolate() as isolation:
-    address = isolation.listener.getsockname()
+with isolate(listeners=1) as isolation:
+    address = isolation.listeners[0].getsockname()
     print(address[1], *isolation.paths, flush=True)
     sys.stdin.read()
     isolation.enter()

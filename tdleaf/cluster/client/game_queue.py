@@ -37,17 +37,15 @@ class GameQueue:
         return positions
 
     def _is_usable(self, queued: Queued) -> bool:
-        now = self._network.counters
+        now = self._counters
         is_fresh = now.updates - queued.update <= max(_MAX_AGE_UPDATES, _MAX_AGE_SHARE * queued.update)
         is_trusted = queued.source not in self._network.session.orders.set_aside
         return is_fresh and is_trusted and queued.generation == now.generation
 
     def _take(self) -> bool:
-        (messages,) = self._network.call("take_episodes")
+        messages, self._counters = self._network.shards.call_first("take_episodes")
         for queued in (decode(message, Queued) for message in messages):
             games = self._transcripts.read(queued.transcript)
             parts = [games] if self._config.replay else [games[index] for index in range(len(games))]
             self._taken.extend((part, dataclasses.replace(queued, transcript=b"")) for part in parts)
-        if not len(messages):  # this learner keeps up with the games, so local steps would only cost strength
-            self._network.push_size.reset()
         return len(messages) > 0

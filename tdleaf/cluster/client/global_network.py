@@ -1,192 +1,173 @@
-"""The global network: one network on the ps, as a learner pulls it and pushes gradients to it."""
+"""The global network, as a learner sees it. The learners of a host pull and push as one, through a `HostCopy`."""
 
 import contextlib
 import math
-import secrets
 import threading
 import time
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 
-from tdleaf.agents import schedule
 from tdleaf.agents.experience import Games
 from tdleaf.agents.learner import Gradient, Tally, Trained
 from tdleaf.agents.networks import parameters_of
-from tdleaf.cluster.client.push_size import PushSize
+from tdleaf.agents.schedule import Stage
 from tdleaf.cluster.client.session import RunEnded, Session
-from tdleaf.cluster.protocol import Header, Outcome
-from tdleaf.cluster.ps.connection import Connection, TimedOut, rows
-from tdleaf.errors import Error
+from tdleaf.cluster.client.shards import Shards, new_header
+from tdleaf.cluster.protocol import Header, Outcome, Rates
 from tdleaf.runs.counters import Counters
 from tdleaf.system.console import print_if_heard
-from tdleaf.system.waiting import Wait
 
-_MAX_PLAYING_LAG_SAMPLES = 1 << 18
-_REST_AFTER_PULL = 3  # times as long as the pull took, so that pulls leave most of a slow link free
-_RENEWAL_SECONDS = 0.75
+_LAG_SHARE = 1 / 32  # of the run so far: the most by which a host may be out of step with the ps
+_MAX_PLAYING_LAG_SAMPLES = 1 << 17  # of each learner
+_MAX_WAITING_GRADIENTS = 64  # likewise
+_MAX_AGE = 4  # times as long as a pull takes; a younger copy is not worth the wait for a fresh one
+_LEARNERS_TO_SPARE_ONE = 16  # a smaller host sends in the background, so that no learner waits for a slow link
 _MAX_LOSS = 1e3
 
 
 class GlobalNetwork:
-    """`weights` are the ones to play with, and `counters` are as this process last saw them.
-
-    Every method that reaches the ps may block through an outage.
-    """
+    """`weights` are the ones to play with. Every method may block through an outage."""
 
     def __init__(self, session: Session, index: int, plays: bool = True) -> None:
         self.session = session
-        self.counters = Counters()
-        self.push_size = PushSize()
-        self._index = index
+        self.shards = Shards(session, index)
+        self._host = session.process.copies[index]
         self._plays = plays
-        self._name = session.config.network_names()[index]
         self._parameters = parameters_of(session.config)
         self._unsent = Counters()
-        self._unsent_finals: list[float] = []
-        self._lease: tuple[int, float] | None = None  # its slot on the ps, and when it was taken
-        self._pull_weights()
-        threading.Thread(target=self._renew_leases, daemon=True).start()
+        self._counters_of_weights: Counters | None = None
+        # Cards take turns, because a mean of long sums of steps learns less than one sum. Experiments must be exact.
+        self._takes_turns = session.role == "gpu" or session.config.gradient_delay > 0 or not session.config.replay
+        if self._wait_for_line(unless=lambda: self._host.counters_of_average != Counters()):
+            self._fetch_parameters()
+            self._host.store_average(*self.shards.pull_average())
+            self._host.free_line()
+        self._adopt_weights()
 
-    def stage(self) -> schedule.Stage:
-        """The settings are the run's, then this network's own, and then what tuning and the schedules choose."""
-        orders, seen = self.session.orders, self.counters
-        own = self.session.config.member(self._index)
-        config = schedule.scheduled(own, seen.experience, orders.tuned.get(self._name))
-        is_experiment = config.gradient_delay or config.gradients_per_update or not config.replay
-        may_add_steps = self.session.process.may_add_steps and not is_experiment
-        self._stage = seen.stage(
-            config,
-            share=orders.shares.get(self.session.role, 1),
-            gradients_per_update=orders.group,
-            steps_per_push=config.local_steps or (self.push_size.steps if may_add_steps else 1),
-            set_aside=orders.set_aside,
-        )
+    def stage(self) -> Stage:
+        orders, counters = self.session.orders, self._host.counters
+        share = orders.shares.get(self.session.role, 1)
+        self._stage = counters.stage(self.shards.config_at(counters), share=share, set_aside=orders.set_aside)
         return self._stage
 
     def pull(self) -> Trained:
-        """Waits for a lease. The chief frees those of dead learners, so only its absence makes this wait long."""
-        process = self.session.process
-
-        def take(connection: Connection) -> Trained:
-            what = f"a lease to push to {process.shown_address}"
-            wait = Wait(what, process.wait_seconds, speaks=process.speaks, step_seconds=connection.timeout_seconds)
-            while True:
-                try:
-                    flat, slot = self._run(connection, "take_turn")
-                    self._lease = slot, time.monotonic()
-                    return Trained(flat, self._parameters)
-                except TimedOut:
-                    if not self.session.is_current(connection):
-                        raise
-                    if wait.is_over():
-                        raise Error(f"{wait.failure()} Check that the chief is running.") from None
-
-        with self.push_size.waiting():
-            return self.session.call(take)
+        """The reply to the host's last push has brought the parameters. Only other hosts can have changed them."""
+        has_company = self.session.orders.learning_hosts > 1
+        if self._takes_turns:
+            self._wait_for_line()
+            self._fetch_parameters()
+        elif has_company and self._host.age > _MAX_AGE and self._host.take_line():
+            self._fetch_parameters()
+            self._host.free_line()
+        flat, self._version = self._host.parameters()
+        return Trained(flat, self._parameters)
 
     def push(self, gradient: Gradient) -> None:
-        """The ps applies the gradient, unless it is too stale or not finite. The push also carries the counts."""
-        stage, totals, pulled_at_update = self._stage, self.session.totals, self.counters.updates
-        self.add_counts(
-            samples=gradient.samples, gradient_us=round(1e6 * gradient.seconds), bytes=2 * gradient.vector.nbytes
-        )
+        """The ps applies the gradient, unless it is too stale or not finite."""
+        self.add_counts(samples=gradient.samples, gradient_us=round(1e6 * gradient.seconds))
         if math.isfinite(gradient.summed_loss):
             self.add_counts(loss_ppm=round(1e6 * min(gradient.summed_loss, _MAX_LOSS * gradient.samples)))
         if math.isfinite(gradient.norm):
             self.add_counts(gradient_norm_ppm=round(1e6 * min(gradient.norm, _MAX_LOSS)), measured_gradients=1)
-        rates = stage.learning_rate, stage.weight_decay, stage.ema_step(gradient.steps)
-        with self.push_size.waiting():
-            outcome = self.send("push", gradient.is_sum_of_steps, vector=gradient.vector, rates=rates)
-        self._lease = None
-        self.push_size.end_round()
-        if outcome == Outcome.ACCEPTED:
-            was_applied = self.counters.pending == 0
-            totals.pushes += 1
-            totals.staleness += self.counters.updates - was_applied - pulled_at_update + stage.config.gradient_delay
+        self._host.add_gradient(gradient.vector, self._version)
+        self._send(has_line=self._takes_turns)
 
     def count(self, games: Games) -> None:
         self.add_counts(**Tally.of(games)._asdict())
         if self.session.plan.verbose:
-            cut_short = games.plies["value"][np.cumsum(games.lengths) - 1]
-            self._unsent_finals += np.where(np.isnan(games.results), cut_short, games.results).tolist()
+            self._print_episodes(games)
 
     def add_counts(self, **amounts: int) -> None:
-        """The next message to the ps adds these to its counters."""
+        """The host's next message to the ps adds these to its counters."""
         self._unsent = Counters.total([self._unsent, Counters(**amounts)])
+        self.session.totals.positions += 0 if self._host.is_closed else amounts.get("positions", 0)
 
     def refresh(self, buffer_fill: float) -> None:
-        """Sends the counts that no push has carried, and renews `weights` if they have become old."""
+        """Sends what no push has carried, and renews `weights` if the host has newer ones."""
         self.session.buffer_fill = buffer_fill
-        with self.push_size.waiting():
-            if self._unsent != Counters() or self.session.role == "gpu":  # a card's first games take long to end
-                self.send("count")
-            if self._plays and self._weights_are_old():
-                self._pull_weights()
-
-    def call(self, step: str, **feeds: Any) -> Any:
-        """Runs one of the steps of `LearningOps`."""
-        return self.session.call(lambda connection: self._run(connection, step, **feeds))
-
-    def _run(self, connection: Connection, step: str, **feeds: Any) -> Any:
-        """Each step returns the counters last."""
-        ops = connection.networks[self._index]
-        *values, table = connection.run(getattr(ops, step), {getattr(ops, name): feeds[name] for name in feeds})
-        self.counters = rows(table)[self._index]
-        return values
-
-    def send(self, step: str, is_sum_of_steps: bool = False, **payload: Any) -> Outcome:
-        """A message keeps its id when it is sent again after an outage, so the ps applies it only once."""
-        counts, self._unsent = Counters.total([self._unsent, self.session.time_since_last_asked()]), Counters()
-        finals, self._unsent_finals = self._unsent_finals, []
-        header = Header(
-            id=secrets.randbits(62) + 1,
-            update=self.counters.updates,
-            generation=self.counters.generation,
-            lease=self._lease[0] if self._lease else 0,
-            is_sum_of_steps=is_sum_of_steps,
-        )
-        outcome = Outcome(self.call(step, header=np.array([*header, *counts.row()], np.int64), **payload)[0])
-        if outcome == Outcome.CLOSED:  # leave the cores to the last rating
+        if self._unsent != Counters() or self._host.waiting_gradients or self.session.role == "gpu":
+            self._send()  # a card's first games take long to end, so it reports its time meanwhile
+        if self._host.is_closed:  # leave the cores to the last rating
             time.sleep(1)
-        else:
-            self.session.totals.positions += counts.positions
-            self._print_episodes(finals)
-        return outcome
+        self._adopt_weights()
 
-    def _print_episodes(self, finals: list[float]) -> None:
-        prefix = f"{self._name} " if self.session.config.population > 1 else ""
-        first, update = self.counters.episodes - len(finals) + 1, self.counters.updates
-        if lines := [f"{prefix}episode {at} update {update} reward {own:+.3f}" for at, own in enumerate(finals, first)]:
-            print_if_heard(lines)
+    def _adopt_weights(self) -> None:
+        if self._plays and (counters := self._host.counters_of_average) != self._counters_of_weights:
+            self._counters_of_weights, self.weights = counters, self._parameters.weights(self._host.average())
 
-    def _renew_leases(self) -> None:
-        """A lease lasts for as long as its learner works, however many steps its push has."""
+    def _print_episodes(self, games: Games) -> None:
+        """Only the ps knows an episode's number, so these games are counted at once."""
+        counts, self._unsent = self._unsent, Counters()
+        outcome, now = self.shards.count(new_header(), counts)
+        cut_short = games.plies["value"][np.cumsum(games.lengths) - 1]
+        rewards = enumerate(np.where(np.isnan(games.results), cut_short, games.results), now.episodes - len(games) + 1)
+        prefix = f"{self.shards.name} " if self.session.config.population > 1 else ""
+        if outcome != Outcome.CLOSED:
+            print_if_heard([f"{prefix}episode {at} update {now.updates} reward {own:+.3f}" for at, own in rewards])
 
-        def renew(connection: Connection) -> None:
-            if (lease := self._lease) and time.monotonic() - lease[1] > _RENEWAL_SECONDS:
-                ops = connection.networks[self._index]
-                connection.run(ops.renew_lease, {ops.lease: lease[0]})
+    # The host's line to the ps.
 
+    def _wait_for_line(self, unless: Callable[[], bool] = lambda: False) -> bool:
+        """Returns whether this learner has the line. The session reports an outage, and gives up on a long one."""
+        while not self._host.take_line():
+            if unless():
+                return False
+            if self.session.should_stop():
+                raise RunEnded
+            time.sleep(min(max(self._host.busy_seconds / 10, 0.001), 0.2))
+        return True
+
+    def _send(self, has_line: bool = False) -> None:
+        """If another learner has the line, this one plays on, unless the host is too far ahead of the ps."""
+        process = self.session.process
+        self._host.add_counts(Counters.total([self._unsent, self.session.time_since_last_asked()]))
+        self._unsent = Counters()
+        most = min(max(_LAG_SHARE * self._stage.optimiser_steps, 1), _MAX_WAITING_GRADIENTS * process.learners)
+        if has_line or self._wait_for_line(unless=lambda: self._host.waiting_gradients < most):
+            if process.is_local or process.learners >= _LEARNERS_TO_SPARE_ONE:
+                self._exchange(self._stage)
+            else:
+                threading.Thread(target=self._exchange, args=(self._stage,), daemon=True).start()
+
+    def _fetch_parameters(self) -> None:
+        began = time.monotonic()
+        self._host.store_parameters(*self.shards.pull(), time.monotonic() - began)
+
+    def _exchange(self, stage: Stage) -> None:
+        """Sends the host's message, stores the reply, and frees the line."""
         with contextlib.suppress(RunEnded):
-            while True:
-                time.sleep(_RENEWAL_SECONDS)
-                self.session.call(renew)
+            message, vector = self._host.message()
+            counts = Counters.from_row(message["counts"].tolist())
+            if message["gradients"]:
+                outcome, counters = self._push_sum(message, counts, vector, stage)
+            else:
+                outcome, counters = self.shards.count(Header(message["id"]), counts)
+            self._host.store_receipt(message["id"], counters, outcome == Outcome.CLOSED)
+            if self._average_is_old(stage):
+                self._host.store_average(*self.shards.pull_average())
+            self._host.free_line()
 
-    def _pull_weights(self) -> None:
-        def pull(connection: Connection) -> None:
-            started = time.monotonic()
-            (flat,) = self._run(connection, "pull_average")
-            rest_seconds = 0 if self.session.process.is_local else _REST_AFTER_PULL * (time.monotonic() - started)
-            self._next_pull = time.monotonic() + rest_seconds
-            self.weights = self._parameters.weights(flat)
-            self.pulled_at = self.counters
+    def _push_sum(
+        self, message: np.void, counts: Counters, vector: np.ndarray, stage: Stage
+    ) -> tuple[Outcome, Counters]:
+        began, gradients = time.monotonic(), int(message["gradients"])
+        versions = zip(np.rint(message["summed_updates"] / gradients), message["generations"], strict=True)
+        headers = [Header(message["id"], gradients, int(update), generation) for update, generation in versions]
+        with np.errstate(all="ignore"):
+            rates = Rates(stage.learning_rate, stage.weight_decay, stage.ema_step, np.dot(vector, vector))
+        counts.bytes += 2 * 2 * vector.size
+        outcome, shards, by_shard = self.shards.push(headers, counts, vector, rates)
+        self._host.store_parameters(shards, by_shard, time.monotonic() - began)
+        if outcome == Outcome.ACCEPTED:
+            updates_before = by_shard[0].updates - (by_shard[0].pending == 0)
+            self.session.totals.pushes += 1
+            self.session.totals.staleness += updates_before - headers[0].update + stage.config.gradient_delay
+        return outcome, by_shard[0]
 
-        self.session.call(pull)
-
-    def _weights_are_old(self) -> bool:
-        """Stale games do little harm, so the weights may lag by a thirty-second of the run."""
-        now, then = self.counters, self.pulled_at
-        lag = min(now.experience / 32 * now.samples / max(now.positions, 1), _MAX_PLAYING_LAG_SAMPLES)
-        has_moved = now.updates > then.updates and now.samples - then.samples >= lag
-        return (has_moved or now.generation != then.generation) and time.monotonic() >= self._next_pull
+    def _average_is_old(self, stage: Stage) -> bool:
+        """Stale games do little harm, so the weights that play are refreshed seldom."""
+        now, then = self._host.counters, self._host.counters_of_average
+        samples_so_far = now.experience * now.samples / max(now.positions, 1)
+        lag = min(_LAG_SHARE * samples_so_far, _MAX_PLAYING_LAG_SAMPLES / stage.share)
+        return (now.updates > then.updates and now.samples - then.samples >= lag) or now.generation != then.generation

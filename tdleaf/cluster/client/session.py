@@ -25,7 +25,7 @@ from tdleaf.errors import InputError
 from tdleaf.ratings.jobs import RatingResult
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.start_positions import decode_start_positions
-from tdleaf.system.processes import BAD_INPUT, GAVE_UP, RESTART, leave
+from tdleaf.system.processes import BAD_INPUT, GAVE_UP, REJOIN, leave
 from tdleaf.system.waiting import Stopwatch, Wait
 
 _log = logging.getLogger(__name__)
@@ -107,9 +107,6 @@ class Session:
         )
         return self._times.since(before)
 
-    def is_current(self, connection: Connection) -> bool:
-        return connection is self._connection
-
     def call(self, steps: Callable[[Connection], Result]) -> Result:
         """Runs `steps` again after each outage, until they succeed."""
         while True:
@@ -162,7 +159,7 @@ class Session:
         process = self.process
         if self._first_run and self._first_run != plan.run:
             _log.info("%s now serves another run, or other settings.", process.shown_address)
-            leave(RESTART)
+            leave(REJOIN)
         try:
             source = f"The run at {process.shown_address}"
             self.config = trusted_config(plan.run, self.role, process.game, process.rule, source)
@@ -173,12 +170,12 @@ class Session:
         self.plan = plan
 
     def _keep_connected(self) -> None:
-        address, is_local = self.process.ps_address, self.process.is_local
+        addresses, is_local = self.process.ps_addresses, self.process.is_local
         while True:
             connection = None
             try:
-                self._follow(fetch_plan(address, is_local))
-                connection = Connection(address, self.plan, self.role, is_local)
+                self._follow(fetch_plan(addresses[0], is_local))
+                connection = Connection(addresses, self.plan, self.role, is_local)
                 connection.open()
                 self._send_heartbeats(connection)
             except Lost as error:

@@ -3,22 +3,16 @@
 import collections
 import dataclasses
 import logging
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from tdleaf.cluster.protocol import LEARNING_ROLES, MAX_LEASES, PLAYING_ROLES, ROLE_NAMES, Heartbeat
-from tdleaf.config.settings import Config
-from tdleaf.runs.counters import Counters
+from tdleaf.cluster.protocol import LEARNING_ROLES, PLAYING_ROLES, ROLE_NAMES, Heartbeat
 from tdleaf.runs.status import HostStatus
 from tdleaf.system.console import counted
 
 _log = logging.getLogger(__name__)
 _BEATS_PER_SECOND = 20  # over the whole fleet
 _WINDOW_BEATS = 8
-_LEASES_PER_GRADIENT = 2.5  # a lease also spans a pull and a push
-_LEAST_GRADIENT_SHARE = 0.08  # a fleet that has just joined has spent its time on joining
-_LEASES_FOR_LINKS = 3
 _LEAST_SHARE = 0.01
 _FULL_BUFFER = 0.9
 _ROLLOUT_PATIENCE_SECONDS = 4  # its next batch of games may take longer than its last
@@ -99,22 +93,9 @@ class Fleet:
             positions[member.latest.launch_id] += member.latest.totals.positions
         return dict(positions)
 
-    def leases_and_group(self, config: Config, lately: Counters) -> tuple[int, int]:
-        """For each network: the gradients that may be under way at once, and the pushes that make an update.
-
-        Each further lease makes gradients staler, so the learners get only as many as keep them busy. That need is
-        the cores that play, times the share of all CPU time that has `lately` gone into gradients.
-        """
-        learners = self._in_roles(LEARNING_ROLES)
-        share = min(lately.gradient_us / max(lately.cpu_us, 1), 1)
-        gradients_at_once = max(share, _LEAST_GRADIENT_SHARE) * self.cores(*PLAYING_ROLES) / config.population
-        remote = sum(not member.latest.is_local for member in learners)
-        needed = math.ceil(_LEASES_PER_GRADIENT * gradients_at_once) + min(remote, _LEASES_FOR_LINKS)
-        leases = max(min(needed, len(learners), MAX_LEASES), 1)
-        if config.mode == "gpu":  # cards take turns, because a mean of long sums of steps learns less than one sum
-            leases = 1
-        group = config.gradients_per_update or leases - leases // 4  # an update does not wait for the slowest quarter
-        return max(leases, group), group
+    @property
+    def learning_hosts(self) -> int:
+        return len({member.latest.launch_id for member in self._in_roles(LEARNING_ROLES)})
 
     def hear(self, heartbeats: list[Heartbeat], now: float) -> None:
         joined = []

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tdleaf.agents import schedule
-from tdleaf.cluster.control.checkpointing import new_generation, slot_feeds
+from tdleaf.cluster.control.checkpointing import new_generation, read_slots, slot_feeds
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.ps.connection import Connection
 from tdleaf.ratings.population import model_for, perturbed
@@ -34,9 +34,9 @@ def copy_one_network(
     index, model_index = names.index(network), names.index(model)
     generator = np.random.default_rng([config.seed, index, counters[network].updates])
     trial = perturbed(config.member(model_index), tuned.get(model, schedule.Tuned()), generator)
-    slots, _ = connection.run(connection.chief.read_all)
-    feeds = slot_feeds(connection, index, slots[model_index]) | {connection.chief.generation: new_generation()}
-    connection.run(connection.chief.overwrite[index], feeds)
+    slots, generation = read_slots(connection)[0][model_index], {connection.chief.generation: new_generation()}
+    overwrite = connection.chief.overwrite[index]
+    connection.run_on_all(overwrite, lambda task: slot_feeds(connection, index, slots, task) | generation)
     tuned[network] = trial
 
     now = schedule.scheduled(config.member(index), counters[network].experience, trial)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from tdleaf.agents.networks import parameters_of
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.run_log import RunLog
@@ -83,9 +85,9 @@ class RatingScheduler:
     ) -> None:
         config = connection.plan.run.config
         index = config.network_names().index(network)
-        average, table = connection.run(connection.chief.read_average[index])
-        counters = rows(table)[index]
-        weights = parameters_of(config).weights(average, counters.experience)
+        shards, tables = zip(*connection.run_on_all(connection.chief.read_average[index]), strict=True)
+        counters = rows(tables[0])[index]
+        weights = parameters_of(config).weights(np.concatenate(shards), counters.experience)
         self._timetable.begin(network, now, seconds)
         self._send(connection, tester, counters.snapshot(network), weights, seconds, is_last)
 

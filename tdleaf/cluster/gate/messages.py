@@ -14,7 +14,7 @@ class Hello:
     """`wants` is one of these:
 
     - "status": the answer is all.
-    - "ps": the connection then carries TensorFlow's traffic. No invitation allows this.
+    - "ps": the connection then carries TensorFlow's traffic to the ps's `task`. No invitation allows this.
     - "reception": the connection then carries the calls of a rollout worker.
     - "end": further lines tell of the run's progress, until the run is over.
     - "nothing": the host cannot take part, `because` of this, which the chief logs.
@@ -23,6 +23,7 @@ class Hello:
     protocol: int = PROTOCOL_VERSION
     version: str = __version__
     wants: str = "status"
+    task: int = 0
     because: str = ""
     invitation: str = field(default="", repr=False)  # its secret half
     host: str = ""

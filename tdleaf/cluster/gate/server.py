@@ -48,10 +48,10 @@ class Gate:
     """`reception` is the path of the reception's socket."""
 
     def __init__(
-        self, config: GateConfig, ps_port: int, reception: str, run: RunInfo, shared: SharedState[ChiefState]
+        self, config: GateConfig, ps_ports: list[int], reception: str, run: RunInfo, shared: SharedState[ChiefState]
     ) -> None:
         self._config = config
-        self._ps_port = ps_port
+        self._ps_ports = ps_ports
         self._reception = reception
         self._run = run
         self._shared = shared
@@ -208,8 +208,8 @@ class Gate:
             await self._last_word(stream, Welcome(refused="unchecked"))
         elif hello.wants == "ps" and guest.is_volunteer:
             self._refuse(caller, "an invitation does not lead to the ps")
-        elif hello.wants == "ps":
-            ps = await asyncio.open_connection("127.0.0.1", self._ps_port, limit=sockets.BUFFER_BYTES)
+        elif hello.wants == "ps" and 0 <= hello.task < len(self._ps_ports):
+            ps = await asyncio.open_connection("127.0.0.1", self._ps_ports[hello.task], limit=sockets.BUFFER_BYTES)
             with contextlib.closing(ps[1]):
                 await sockets.send(stream, welcome)
                 await sockets.splice(stream, ps)
@@ -229,7 +229,9 @@ class Gate:
             await self._last_word(stream, dataclasses.replace(welcome, progress=self._state.status))
 
 
-def run_gate(config: GateConfig, ps_port: int, reception: str, run: RunInfo, shared: SharedState[ChiefState]) -> None:
+def run_gate(
+    config: GateConfig, ps_ports: list[int], reception: str, run: RunInfo, shared: SharedState[ChiefState]
+) -> None:
     raise_file_limit()
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each write to a peer that has gone
-    asyncio.run(Gate(config, ps_port, reception, run, shared).serve())
+    asyncio.run(Gate(config, ps_ports, reception, run, shared).serve())

@@ -1,4 +1,6 @@
-"""One connection to the ps: a graph under a MonitoredTrainingSession.
+"""One connection to the ps: a graph under a MonitoredTrainingSession for each task.
+
+One session would lead all traffic through the first task, which would then limit the others.
 
 Every role enters as `is_chief=False`, the chief too. A stock chief would roll the live weights back to its last
 checkpoint after any hiccup. TensorFlow's own recovery waits in silence, so its errors become `Lost` instead.
@@ -8,6 +10,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import tensorflow as tf
@@ -16,11 +19,12 @@ from tensorflow.python.framework import error_interpolation
 from tdleaf.cluster.protocol import Layout, Plan, decode
 from tdleaf.cluster.ps.control_ops import ChiefOps, MemberOps
 from tdleaf.cluster.ps.learning_ops import LearningOps
-from tdleaf.cluster.ps.variables import Variables, placement, read_plan
+from tdleaf.cluster.ps.variables import Variables, read_plan
 from tdleaf.engine.memory import Array
 from tdleaf.runs.counters import Counters
 
 _v1 = tf.compat.v1
+Feeds = dict[Any, Any]
 _TIMEOUT_SECONDS = 6
 _SLOWEST_BYTES_PER_SECOND = 10_000  # of one process's share of a link
 _REMOTE_PLAN_SECONDS = 60
@@ -53,8 +57,10 @@ def _as_lost() -> Iterator[None]:
         raise Lost(type(error.__context__).__name__) from error
 
 
-def _session_config(timeout_seconds: float = _TIMEOUT_SECONDS) -> Any:
-    config = _v1.ConfigProto(operation_timeout_in_ms=int(1000 * timeout_seconds), device_filters=["/job:ps"])
+def session_config(task: int, timeout_seconds: float = 0) -> Any:
+    """The session sees only this task's device, and so places the whole graph there."""
+    timeout_ms = int(1000 * (timeout_seconds or _TIMEOUT_SECONDS))
+    config = _v1.ConfigProto(operation_timeout_in_ms=timeout_ms, device_filters=[f"/job:ps/task:{task}"])
     # The ps would optimise each client's graph anew, which costs more than these small graphs can gain.
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     config.graph_options.optimizer_options.opt_level = _v1.OptimizerOptions.L0
@@ -73,17 +79,18 @@ def _close_quietly(session: Any) -> None:
 
 def fetch_plan(address: str, is_local: bool) -> Plan:
     with tf.Graph().as_default(), _as_lost():
-        session = _v1.Session(f"grpc://{address}", config=_session_config(3 if is_local else _REMOTE_PLAN_SECONDS))
+        session = _v1.Session(f"grpc://{address}", config=session_config(0, 0 if is_local else _REMOTE_PLAN_SECONDS))
         try:
             return decode(session.run(read_plan()), Plan)
         finally:
             _close_quietly(session)
 
 
-def sweep_sessions(address: str) -> None:
+def sweep_sessions(addresses: Sequence[str]) -> None:
     """Frees what killed clients left on the ps. Variables stay, and live clients connect again."""
     with _as_lost():
-        _v1.Session.reset(f"grpc://{address}", [b"nothing"], config=_session_config())
+        for task, address in enumerate(addresses):
+            _v1.Session.reset(f"grpc://{address}", [b"nothing"], config=session_config(task))
 
 
 def rows(table: Array) -> list[Counters]:
@@ -97,7 +104,7 @@ class RoleGraph:
     def __init__(self, layout: Layout, role: str) -> None:
         self.graph = tf.Graph()
         _v1.disable_control_flow_v2()  # plain Switch and Merge, which cost the ps least
-        with self.graph.as_default(), _v1.device(placement(layout.shards)):
+        with self.graph.as_default():
             shared = Variables(layout)
             self.chief = ChiefOps(layout, shared) if role == "chief" else None
             self.member = MemberOps(shared)
@@ -120,56 +127,77 @@ class Connection:
     it is long. A dead link does not wait for it: the tunnel notices that, and ends the call.
     """
 
-    def __init__(self, address: str, plan: Plan, role: str, is_local: bool = True) -> None:
+    def __init__(self, addresses: Sequence[str], plan: Plan, role: str, is_local: bool = True) -> None:
         self.plan = plan
-        self.timeout_seconds = _TIMEOUT_SECONDS + (0 if is_local else 4 * plan.layout.size / _SLOWEST_BYTES_PER_SECOND)
-        self._target = f"grpc://{address}"
-        self._session: Any = None
+        transfer_seconds = 0 if is_local else 2 * plan.layout.size / _SLOWEST_BYTES_PER_SECOND
+        self._timeout_seconds = _TIMEOUT_SECONDS + transfer_seconds
+        self._targets = [f"grpc://{address}" for address in addresses]
+        self._sessions: list[Any] = []
+        self._threads = ThreadPoolExecutor(len(addresses))
         self._built = built = RoleGraph(plan.layout, role)
         self.member = built.member
         self.networks = built.networks
         if built.chief:
             self.chief = built.chief
 
-    def restore_if_empty(self, feeds: Callable[[], dict[Any, Any]]) -> bool:
-        """For the chief. A ps that holds everything is left alone."""
-        with _as_lost():
-            session = _v1.Session(self._target, self._built.graph, _session_config())
-            try:
-                if empty := len(session.run(self._built.missing)) > 0:
-                    session.run(self.chief.restore, feeds(), _v1.RunOptions(timeout_in_ms=60_000))
-                return empty
-            finally:
-                _close_quietly(session)
+    def restore_if_empty(self, feeds: Callable[[], list[Feeds]]) -> bool:
+        """For the chief. If a task has lost its state, all are filled anew, each from its own `feeds`.
+
+        The empty tasks come last. Until then no client can connect, and a chief that dies begins again.
+        """
+        with _as_lost(), contextlib.ExitStack() as stack:
+            sessions = []
+            for task, target in enumerate(self._targets):
+                sessions.append(_v1.Session(target, self._built.graph, session_config(task)))
+                stack.callback(_close_quietly, sessions[-1])
+            is_empty = [len(session.run(self._built.missing)) > 0 for session in sessions]
+            if any(is_empty):
+                by_task = feeds()
+                for task in sorted(range(len(sessions)), key=is_empty.__getitem__):
+                    sessions[task].run(self.chief.restore, by_task[task], _v1.RunOptions(timeout_in_ms=60_000))
+            return any(is_empty)
 
     def open(self, hooks: Sequence[Any] = ()) -> None:
+        """The `hooks` are the first task's."""
         with self._built.graph.as_default(), _as_lost():
-            self._session = _v1.train.MonitoredTrainingSession(
-                self._target,
-                is_chief=False,
-                scaffold=self._built.scaffold,
-                hooks=hooks,
-                config=_session_config(self.timeout_seconds),
-                max_wait_secs=1,
-            )
+            for task, target in enumerate(self._targets):
+                session = _v1.train.MonitoredTrainingSession(
+                    target,
+                    is_chief=False,
+                    scaffold=self._built.scaffold,
+                    hooks=() if task else hooks,
+                    config=session_config(task, self._timeout_seconds),
+                    max_wait_secs=1,
+                )
+                self._sessions.append(session)
 
-    def run(self, fetches: Any, feeds: dict[Any, Any] | None = None, *, hooks: bool = False, seconds: float = 0) -> Any:
+    def run(
+        self, fetches: Any, feeds: Feeds | None = None, *, task: int = 0, hooks: bool = False, seconds: float = 0
+    ) -> Any:
         """`seconds` replaces the usual timeout."""
-        options = _v1.RunOptions(timeout_in_ms=int(1000 * seconds)) if seconds else None
+        options, session = _v1.RunOptions(timeout_in_ms=int(1000 * seconds)) if seconds else None, self._sessions[task]
 
         def step(step_context: Any) -> Any:  # TensorFlow insists on this name
             run = step_context.run_with_hooks if hooks else step_context.session.run
             with _as_lost():
                 return run(fetches, feeds, options)
 
-        assert self._session is not None
         try:
-            return self._session.run_step_fn(step)
+            return session.run_step_fn(step)
         except AttributeError as error:  # how a closed MonitoredSession fails
-            if self._session._sess is not None and self._session._coordinated_creator.tf_sess is not None:
+            if session._sess is not None and session._coordinated_creator.tf_sess is not None:
                 raise
             raise Lost("closed") from error
 
+    def run_on_all(self, fetches: Any, feeds: Callable[[int], Feeds] = lambda task: {}, **options: Any) -> list[Any]:
+        """Runs on all tasks at once, and returns each one's results."""
+
+        def run(task: int) -> Any:
+            return self.run(fetches, feeds(task), task=task, **options)
+
+        others = self._threads.map(run, range(1, len(self._sessions)))
+        return [run(0), *others]
+
     def close(self) -> None:
-        if self._session is not None:
-            _close_quietly(self._session)
+        for session in self._sessions:
+            _close_quietly(session)

@@ -5,8 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from tdleaf.cluster.protocol import Layout
-from tdleaf.cluster.ps.learning_ops import after, counts, offer_turns, only_if
-from tdleaf.cluster.ps.variables import COLUMN, QUEUE_CAPACITY, SUMS, NetworkVariables, Variables
+from tdleaf.cluster.ps.learning_ops import after, counts, only_if
+from tdleaf.cluster.ps.variables import COLUMN, QUEUE_CAPACITY, NetworkVariables, Variables
 from tdleaf.nn.training_state import SLOTS
 from tdleaf.runs.counters import COUNTER_NAMES
 
@@ -38,9 +38,9 @@ class ChiefOps:
         self.orders, self.rating_job, self.plan, self.start_positions = (
             _v1.placeholder(tf.string, []) for _ in range(4)
         )
-        self.limit, self.leases, self.group, self.generation = (_v1.placeholder(tf.int64, []) for _ in range(4))
+        self.limit, self.decayed, self.generation = (_v1.placeholder(tf.int64, []) for _ in range(3))
         self.counters = _v1.placeholder(tf.int64, [layout.population, len(COUNTER_NAMES)])
-        self.slots = [{slot: _v1.placeholder(tf.float32, [layout.size]) for slot in SLOTS} for _ in shared.networks]
+        self.slots = [{slot: _v1.placeholder(tf.float32, [None]) for slot in SLOTS} for _ in shared.networks]
 
         self.read_counters = shared.atomically(shared.counters.read_value)
         self.tick = shared.atomically(self._tick)
@@ -51,36 +51,34 @@ class ChiefOps:
         self.restore = shared.atomically(self._restore)
 
     def _control(self) -> list[Any]:
-        names = ("orders", "limit", "leases", "group")
-        return [getattr(self._shared, name).assign(getattr(self, name), read_value=False) for name in names]
+        return [self._shared.orders.assign(self.orders), self._shared.limit.assign(self.limit)]
 
     def _tick(self) -> Any:
-        """Gives orders, frees the turns whose leases have ended, and collects counters and heartbeats."""
-        shared = self._shared
-        with tf.control_dependencies(self._control()):
-            offers = [offer_turns(self._layout, shared, each, each.lease_ends.read_value()) for each in shared.networks]
-        return after(offers, lambda: (shared.counters.read_value(), _drain(shared.heartbeats)))
+        """Gives orders, and collects counters and heartbeats."""
+        return after(self._control(), lambda: (self._shared.counters.read_value(), _drain(self._shared.heartbeats)))
 
     def _read_all(self) -> Any:
-        slots = [{slot: network.read(slot) for slot in SLOTS} for network in self._shared.networks]
+        slots = [{slot: network.slots[slot].read_value() for slot in SLOTS} for network in self._shared.networks]
         return slots, self._shared.counters.read_value()
 
     def _read_average(self, network: NetworkVariables) -> Any:
-        return network.read("average"), self._shared.counters.read_value()
+        return network.slots["average"].read_value(), self._shared.counters.read_value()
 
     def _assign(self, network: NetworkVariables) -> list[Any]:
-        history = tf.broadcast_to(self.slots[network.index]["parameters"], network.history.shape)
-        return [network.history.assign(history, read_value=False)] + [
-            shard.assign(part, read_value=False)
-            for slot, whole in self.slots[network.index].items()
-            for shard, part in zip(network.shards[slot], tf.split(whole, network.sizes), strict=True)
+        fed, delay = self.slots[network.index], self._layout.gradient_delay
+        values = [
+            *((network.slots[slot], fed[slot]) for slot in SLOTS),
+            (network.pending_sum, tf.zeros_like(fed["parameters"])),
+            (network.wanted_gradients, 1.0),
+            (network.history, tf.tile(fed["parameters"][None], [delay + 1 if delay else 0, 1])),
         ]
+        return [variable.assign(value, read_value=False) for variable, value in values]
 
     def _overwrite(self, network: NetworkVariables) -> Any:
         """Makes a network a copy of another. Its new generation shuts out gradients taken before."""
         row = self._shared.counters.read_value()[network.index]
-        emptied = {name: -row[COLUMN[name]] for name in ("pending", "pending_gradients")}
-        change = counts(copies=1, generation=self.generation - row[COLUMN["generation"]], **emptied)
+        generation = self.generation - row[COLUMN["generation"]]
+        change = counts(copies=1, generation=generation, pending=-row[COLUMN["pending"]])
         counted = self._shared.counters.scatter_add(tf.IndexedSlices(change, network.index)).op
         return after([counted, *self._assign(network)], lambda: tf.constant(True))
 
@@ -89,9 +87,9 @@ class ChiefOps:
         shared = self._shared
         steps = [*self._control(), *tf.nest.flatten(_drain(shared.rating_jobs))]
         steps += [shared.start_positions.assign(self.start_positions), shared.counters.assign(self.counters)]
-        zeroed = [shared.joins, shared.receipts, shared.next_receipt]
+        steps += [shared.decayed.assign(self.decayed)]
         for network in shared.networks:
-            steps += [*self._assign(network), *_drain(network.episodes), _drain(network.turns)]
-            zeroed += [network.lease_ends, *(shard for name in SUMS for shard in network.shards[name])]
-        steps += [variable.assign(tf.zeros(variable.shape, variable.dtype), read_value=False) for variable in zeroed]
+            steps += [*self._assign(network), *_drain(network.episodes)]
+        for zeroed in (shared.joins, shared.receipts, shared.next_receipt):
+            steps += [zeroed.assign(tf.zeros(zeroed.shape, zeroed.dtype), read_value=False)]
         return after(steps, lambda: shared.plan.assign(self.plan))

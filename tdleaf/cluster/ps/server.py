@@ -17,8 +17,7 @@ _CHECK_SECONDS = 30
 
 def serve(ports: list[int], index: int, fronts: Sequence[socket.socket] = ()) -> None:
     """Never returns. With `fronts`, each ps task is locked, and is reached through the relay on its front listener."""
-    reachable = [front.getsockname()[1] for front in fronts] or ports
-    addresses = [f"127.0.0.1:{ports[at] if at == index else port}" for at, port in enumerate(reachable)]
+    addresses = [f"127.0.0.1:{port}" for port in ports]
     config = _v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=2)
     server = tf.distribute.Server({"ps": addresses}, job_name="ps", task_index=index, config=config, start=False)
     key = secrets.token_bytes(32)

@@ -1,40 +1,34 @@
-"""What lives on the ps. Every role builds the same variables and queues by name, and so shares them."""
+"""What lives on a ps task. Every role builds the same variables and queues by name, and so shares them.
 
-import itertools
+A network is one flat vector, and each task holds one shard of it. All tasks have the same graph, and each has its own
+lock and counters, so no task waits for another. The first task also carries the run's messages.
+"""
+
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from tdleaf.cluster.protocol import MAX_LEASES, Layout
+from tdleaf.cluster.protocol import Layout
 from tdleaf.nn.training_state import SLOTS
 from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
 COLUMN = {name: index for index, name in enumerate(COUNTER_NAMES)}
-SUMS = ("summed_gradients", "summed_steps")  # of the pushes that wait for the next update
 RECEIPTS = 1 << 14  # a message sent again after this many others would not be recognised
 QUEUE_CAPACITY = 4096  # never reached, so that no enqueue blocks: each checks a lower limit first
+ON_THE_WIRE = tf.bfloat16  # of the vectors that learners pull and push
 
 
 def read_plan() -> Any:
     """The one value that a client can fetch knowing nothing but the address."""
-    with tf.device("/job:ps/task:0"):
-        handle = tf.raw_ops.VarHandleOp(dtype=tf.string, shape=[], shared_name="plan")
-        return tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.string)
+    handle = tf.raw_ops.VarHandleOp(dtype=tf.string, shape=[], shared_name="plan")
+    return tf.raw_ops.ReadVariableOp(resource=handle, dtype=tf.string)
 
 
-def placement(shards: int) -> Any:
-    """A variable named `...shard3` goes to ps task 3; all else goes to task 0."""
-
-    def task(operation: Any) -> int:
-        return int(operation.name.rpartition("/shard")[2]) if "/shard" in operation.name else 0
-
-    return _v1.train.replica_device_setter(ps_tasks=shards, worker_device="/job:ps/task:0", ps_strategy=task)
-
-
-def _variable(name: str, shape: list[int], dtype: Any) -> Any:
-    return _v1.Variable(lambda: tf.zeros(shape, dtype), name=name, use_resource=True, trainable=False)
+def _variable(name: str, shape: list[int | None], dtype: Any) -> Any:
+    """A length of None is the shard's, which the chief sets when it fills the task."""
+    empty = [length or 0 for length in shape]
+    return _v1.Variable(lambda: tf.zeros(empty, dtype), name=name, shape=shape, use_resource=True, trainable=False)
 
 
 def _queue(name: str, *dtypes: Any) -> Any:
@@ -42,26 +36,14 @@ def _queue(name: str, *dtypes: Any) -> Any:
 
 
 class NetworkVariables:
-    """Each slot is a flat vector, cut into one shard for each ps task."""
-
-    def __init__(self, layout: Layout, index: int) -> None:
+    def __init__(self, index: int) -> None:
         self.index = index
-        self.edges = np.linspace(0, layout.size, layout.shards + 1).astype(int).tolist()
-        self.sizes = [end - start for start, end in itertools.pairwise(self.edges)]
-        prefix = f"net{index}/size{layout.size}"
-        self.shards = {
-            slot: [_variable(f"{prefix}/{slot}/shard{at}", [size], tf.float32) for at, size in enumerate(self.sizes)]
-            for slot in (*SLOTS, *SUMS)
-        }
-        self.lease_ends = _variable(f"net{index}/lease_ends", [MAX_LEASES], tf.float64)
+        self.slots = {slot: _variable(f"net{index}/{slot}", [None], tf.float32) for slot in SLOTS}
+        self.pending_sum = _variable(f"net{index}/pending_sum", [None], tf.float32)  # toward the next update
+        self.wanted_gradients = _variable(f"net{index}/wanted_gradients", [], tf.float32)  # for each update
         # With `gradient_delay`, this ring holds the parameters after each of the latest updates.
-        kept = layout.gradient_delay + 1 if layout.gradient_delay else 0
-        self.history = _variable(f"{prefix}/history_{kept}", [kept, layout.size], tf.float32)
-        self.turns = _queue(f"net{index}_turns", tf.bool)
+        self.history = _variable(f"net{index}/history", [None, None], tf.float32)
         self.episodes = _queue(f"net{index}_episodes", tf.string, tf.int64)  # a message, and how many it holds
-
-    def read(self, slot: str) -> Any:
-        return tf.concat([shard.read_value() for shard in self.shards[slot]], 0)
 
 
 class Variables:
@@ -72,16 +54,15 @@ class Variables:
         self.counters = _variable("counters", [layout.population, len(COUNTER_NAMES)], tf.int64)
         # Nothing is counted or applied once the networks have `limit` positions between them.
         self.limit = _variable("limit", [], tf.int64)
-        self.leases = _variable("leases", [], tf.int64)  # that each network may have out at once
-        self.group = _variable("group", [], tf.int64)  # pushes that make one update
+        self.decayed = _variable("decayed", [], tf.int64)  # weight decay applies to so many at the shard's front
         self.joins = _variable("joins", [4], tf.int64)  # of each role that needs seeds
         self.receipts = _variable("receipts", [RECEIPTS], tf.int64)  # a ring of the latest messages' ids
         self.next_receipt = _variable("next_receipt", [], tf.int64)
         self.heartbeats = _queue("heartbeats", tf.string)
         self.rating_jobs = _queue("rating_jobs", tf.string)
-        self.networks = [NetworkVariables(layout, index) for index in range(layout.population)]
+        self.networks = [NetworkVariables(index) for index in range(layout.population)]
         self._section = tf.CriticalSection(shared_name="section")
 
     def atomically(self, steps: Any) -> Any:
-        """Runs `steps()` while no other client's do. The section is released if its holder dies."""
+        """Runs `steps()` while no other client's do on this task. The section is released if its holder dies."""
         return self._section.execute(steps, exclusive_resource_access=False)

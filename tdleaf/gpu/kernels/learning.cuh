@@ -107,6 +107,7 @@ KERNEL adam_step(i64 size, float* parameters, const float* gradient, float* firs
     first_moments[at] += (1 - BETA_1) * (gradient[at] - first_moments[at]);
     second_moments[at] += (1 - beta_2) * (gradient[at] * gradient[at] - second_moments[at]);
     float spread = sqrtf(second_moments[at]) + EPSILON;
-    parameters[at] -= rate * first_moments[at] / (1 - powf(BETA_1, steps)) / spread;
+    float ahead = BETA_1 * first_moments[at] + (1 - BETA_1) * gradient[at];
+    parameters[at] -= rate * ahead / (1 - powf(BETA_1, steps)) / spread;
     if (at < decayed) parameters[at] *= decay;
 }
