@@ -1,4 +1,4 @@
-"""Rates the landmarks of chess against `reference`, and prints the table of tdleaf/ratings/landmarks.py."""
+"""Rates the landmarks of chess against `reference`, and prints the table of tdleaf/ratings/ratings.py."""
 
 import itertools
 

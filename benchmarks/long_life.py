@@ -16,10 +16,9 @@ from tdleaf.ratings.jobs import RatingResult
 from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.ratings.ratings import Ratings
 from tdleaf.ratings.snapshots import RatedSnapshot, Snapshot
-from tdleaf.runs.checkpoints import RunState, write_checkpoint
+from tdleaf.runs.checkpoints import RunState, random_checkpoint, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Description, write_description
-from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.metrics import MetricsWriter
 from tdleaf.runs.status import HostStatus, describe
 

@@ -17,7 +17,7 @@ from common import parser
 
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.client import GateClient
-from tdleaf.cluster.gate.tunnel import run_tunnel
+from tdleaf.cluster.gate.joining import run_tunnel
 from tdleaf.cluster.protocol import Layout, Rates
 from tdleaf.config.settings import Config
 from tdleaf.host import roles

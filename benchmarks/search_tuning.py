@@ -11,10 +11,9 @@ from common import parser
 from tdleaf.engine.memory import new_table
 from tdleaf.engine.search_params import PLAY, SearchParams
 from tdleaf.matches.elo import Sprt
-from tdleaf.matches.match import Match
+from tdleaf.matches.match import Match, play_matches
 from tdleaf.matches.match_result import MatchResult
 from tdleaf.matches.players import PlayerSpec
-from tdleaf.matches.tournament import play_matches
 from tdleaf.runs.players import find_player
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.searcher import Limit, Searcher

@@ -11,10 +11,10 @@ import chess
 from common import elo_text, parser
 
 from tdleaf.engine.memory import new_table
+from tdleaf.matches.games import TimeControl
 from tdleaf.matches.match import Match
 from tdleaf.matches.match_result import MatchResult
 from tdleaf.matches.players import PlayerSpec
-from tdleaf.matches.time_control import TimeControl
 from tdleaf.nn.weights import Weights
 from tdleaf.runs.players import find_player
 from tdleaf.search.analysis import Analysis

@@ -20,8 +20,7 @@ from tdleaf.errors import InputError, explained, suggest
 from tdleaf.host.child_training import train_in_child
 from tdleaf.matches.players import PlayerSpec
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.metric_rows import metric_rows
-from tdleaf.runs.metrics import KINDS, Record
+from tdleaf.runs.metrics import KINDS, Record, metric_rows
 from tdleaf.runs.players import find_player, find_players
 from tdleaf.search.searcher import Limit, Searcher, SearchResult
 from tdleaf.system.processes import usable_cores
@@ -235,8 +234,7 @@ def match(
 
     A player may be a function from a state to a move. It is called in this process, unless `concurrency` is given.
     """
-    from tdleaf.matches.match_plan import Conditions, plan_match
-    from tdleaf.matches.match_result import MatchResult
+    from tdleaf.matches.match_result import Conditions, MatchResult, plan_match
 
     games, seed = converted("games", games, int, 1), converted("seed", seed, int, 0, 2**62)
     usual_processes = 1 if callable(first) or callable(second) else usable_cores()

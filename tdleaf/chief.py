@@ -13,10 +13,10 @@ from typing import Any
 
 from tdleaf.agents import schedule
 from tdleaf.cluster.control import checkpointing
+from tdleaf.cluster.control.checkpointing import copy_one_network
 from tdleaf.cluster.control.fleet import Fleet
-from tdleaf.cluster.control.population_tuning import copy_one_network
 from tdleaf.cluster.control.progress import Progress
-from tdleaf.cluster.control.rating_scheduler import RatingScheduler
+from tdleaf.cluster.control.rating_scheduler import RatingScheduler, gap_seconds
 from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.gate.invitations import read_invitations
 from tdleaf.cluster.protocol import PLAYING_ROLES, ChiefState, Heartbeat, Layout, Orders, Plan, decode, encode
@@ -25,14 +25,12 @@ from tdleaf.cluster.ps.hooks import PeriodicHook, Timer
 from tdleaf.cluster.start import Start
 from tdleaf.errors import Error
 from tdleaf.ratings.keeper import RatingKeeper
-from tdleaf.ratings.timetable import gap_seconds
-from tdleaf.runs.checkpoints import Checkpoint, JobProgress, read_checkpoint, write_checkpoint
+from tdleaf.runs.checkpoints import Checkpoint, JobProgress, read_checkpoint, resumed_checkpoint, write_checkpoint
 from tdleaf.runs.description import read_description, write_description
-from tdleaf.runs.first_checkpoint import resumed_checkpoint
 from tdleaf.runs.folder import DESCRIPTION_FILE, Damaged
 from tdleaf.runs.metrics import StartRecord
+from tdleaf.runs.standing import read_ratings
 from tdleaf.runs.status import progress_line
-from tdleaf.runs.stored_ratings import read_ratings
 from tdleaf.system.console import ProgressLine
 from tdleaf.system.processes import stop_on_signals
 from tdleaf.system.shared_state import SharedState

@@ -17,7 +17,7 @@ from tdleaf.ratings.keeper import RatingKeeper
 from tdleaf.ratings.snapshots import player_name
 from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.folder import Damaged, RunFolder
-from tdleaf.runs.stored_ratings import read_ratings
+from tdleaf.runs.standing import read_ratings
 from tdleaf.system.console import print_if_heard
 
 _log = logging.getLogger(__name__)

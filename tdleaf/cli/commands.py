@@ -82,8 +82,9 @@ _TESTER = [*_settings("suites engines engine_movetime_ms"), *_JOINING]
 def _command(
     name: str, arguments: str, summary: str, example: str, flags: Sequence[Flag] | Mapping[str, Sequence[Flag]]
 ) -> Command:
-    """A command's code is the function `run` in the module of its own name."""
-    handler = "export:run_import" if name == "import" else f"{name}:run"
+    """A command's code is the function `run` in the module of its own name, unless it shares a module."""
+    shared = {"import": "export:run_import", "trainer": "worker:run_trainer", "bench": "suite:run_bench"}
+    handler = shared.get(name, f"{name}:run")
     groups = flags if isinstance(flags, Mapping) else {"Flags": flags}
     return Command(f"tdleaf {name}", arguments, summary, handler, groups, example)
 

@@ -4,7 +4,7 @@ from tdleaf.agents.schedule import for_new_run
 from tdleaf.cli.common import settings_of
 from tdleaf.cli.flags import Call
 from tdleaf.config.settings import Config, Launch
-from tdleaf.deploy.fleet import Fleet
+from tdleaf.deploy import Fleet
 from tdleaf.deploy.kubernetes import manifests
 from tdleaf.deploy.slurm import batch_script
 from tdleaf.envs.game import load_game

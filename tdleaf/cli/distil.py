@@ -10,8 +10,7 @@ from tdleaf.cli.flags import Call
 from tdleaf.cli.match import pairs_for, score_line
 from tdleaf.cluster.ps.environment import check_tensorflow, load_tensorflow
 from tdleaf.config.settings import Config
-from tdleaf.matches.match_plan import Conditions, plan_match
-from tdleaf.matches.match_result import MatchResult
+from tdleaf.matches.match_result import Conditions, MatchResult, plan_match
 from tdleaf.matches.players import PlayerSpec
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import encode_weights

@@ -5,6 +5,7 @@ import importlib.util
 import platform
 import shutil
 from collections.abc import Callable
+from functools import partial
 
 import chess
 
@@ -13,11 +14,12 @@ from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
 from tdleaf.cluster.gate.tokens import own_token
+from tdleaf.cluster.ps.environment import load_tensorflow
 from tdleaf.engine.cache import cache_folder
 from tdleaf.errors import Error, InputError
 from tdleaf.gpu.requirements import count_cards, usable_card
-from tdleaf.host.isolation import isolate
-from tdleaf.host.loopback_check import check_loopback
+from tdleaf.host.isolation import Isolation, isolate
+from tdleaf.host.supervisor import Child, Supervisor
 from tdleaf.matches.players import bundled
 from tdleaf.search.outside_engine import EngineCommand
 from tdleaf.search.searcher import Limit
@@ -26,6 +28,20 @@ from tdleaf.system.processes import usable_cores
 from tdleaf.version import __version__
 
 _MATE_IN_ONE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
+
+
+def check_loopback(isolation: Isolation) -> None:
+    load_tensorflow()
+    from tdleaf.cluster.ps.server import check_server, serve
+
+    ports, fronts, (port,) = isolation.ps_ports(1)
+    with Supervisor() as supervisor, supervisor.interruptible():
+        supervisor.start(Child("ps 0", partial(serve, ports, 0, fronts), isolation.enter))
+        supervisor.start(Child("check", partial(check_server, port), isolation.enter, ends_host=True))
+        while (status := supervisor.poll()) is None:
+            pass
+    if status:
+        raise Error("A ps cannot be reached over loopback here, so training would fail. The reason is above.")
 
 
 def _passed(step: str) -> None:

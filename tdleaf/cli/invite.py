@@ -8,7 +8,7 @@ from tdleaf.cluster.gate.invitations import checked_name, invite, read_invitatio
 from tdleaf.errors import InputError
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.s3.staging import working_folder
-from tdleaf.runs.stored_status import stored_status
+from tdleaf.runs.standing import stored_status
 from tdleaf.system.console import print_lines, table
 
 _log = logging.getLogger(__name__)

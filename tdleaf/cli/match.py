@@ -9,15 +9,13 @@ from tdleaf.cli.common import pace_flag, print_json, processes_of
 from tdleaf.cli.flags import Call
 from tdleaf.errors import Error, InputError
 from tdleaf.matches.elo import Sprt
-from tdleaf.matches.games import Pace
-from tdleaf.matches.match_plan import Conditions, plan_match
-from tdleaf.matches.match_result import MatchResult
+from tdleaf.matches.games import Pace, TimeControl
+from tdleaf.matches.match_result import Conditions, MatchResult, plan_match
 from tdleaf.matches.score import Pair
-from tdleaf.matches.time_control import TimeControl
 from tdleaf.runs.players import find_players
 from tdleaf.search.searcher import Limit
-from tdleaf.system.appending import appending
 from tdleaf.system.console import ProgressLine, print_lines
+from tdleaf.system.files import appending
 from tdleaf.system.processes import interrupt_on_stop_signals
 
 _log = logging.getLogger(__name__)

@@ -12,10 +12,9 @@ from tdleaf.cli.common import pace_flag, print_json, processes_of
 from tdleaf.cli.flags import Call
 from tdleaf.cli.match import conditions_of, pace_of, pairs_for, pgn_saver
 from tdleaf.errors import Error, InputError, suggest
-from tdleaf.matches.match_plan import plan_match
-from tdleaf.matches.match_result import MatchResult, elo_fields
-from tdleaf.matches.tournament import play_matches
-from tdleaf.ratings.standings import Standing, standings
+from tdleaf.matches.match import play_matches
+from tdleaf.matches.match_result import MatchResult, elo_fields, plan_match
+from tdleaf.ratings.bradley_terry import Standing, standings
 from tdleaf.runs.players import find_players
 from tdleaf.system.console import ProgressLine, print_lines, table
 from tdleaf.system.processes import interrupt_on_stop_signals

@@ -12,8 +12,8 @@ from tdleaf.envs.chess.position_files import read_start_positions
 from tdleaf.errors import InputError
 from tdleaf.matches.selfplay_games import SelfPlayJob, play_games
 from tdleaf.runs.players import find_player
-from tdleaf.system.appending import appending
 from tdleaf.system.console import ProgressLine, counted, print_lines
+from tdleaf.system.files import appending
 from tdleaf.system.processes import interrupt_on_stop_signals
 
 _log = logging.getLogger(__name__)

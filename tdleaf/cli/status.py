@@ -14,8 +14,8 @@ from tdleaf.cluster.gate.tokens import own_token
 from tdleaf.errors import Error, InputError
 from tdleaf.ratings.verdict import gain_lines, standing_lines
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
+from tdleaf.runs.standing import RunStatus, stored_status
 from tdleaf.runs.status import Figures
-from tdleaf.runs.stored_status import RunStatus, stored_status
 from tdleaf.system.console import print_lines, table
 from tdleaf.system.waiting import Wait
 

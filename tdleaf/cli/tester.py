@@ -17,7 +17,7 @@ from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
 from tdleaf.runs.live import is_live
 from tdleaf.runs.lock import has_writer
-from tdleaf.runs.stored_status import stored_status
+from tdleaf.runs.standing import stored_status
 from tdleaf.system.console import print_lines
 from tdleaf.system.user_code import remembered, trusted
 from tdleaf.system.waiting import Wait

@@ -26,8 +26,8 @@ from tdleaf.report.live import keep_reporting, write_first_page
 from tdleaf.report.page import write_report
 from tdleaf.report.templates import REPORT_FILE
 from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.standing import stored_status
 from tdleaf.runs.status import Status
-from tdleaf.runs.stored_status import stored_status
 from tdleaf.system.console import counted, print_if_heard
 from tdleaf.system.processes import interrupt_on_stop_signals, usable_cores
 

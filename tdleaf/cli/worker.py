@@ -1,4 +1,4 @@
-"""`worker`, and the way in which every role joins a chief."""
+"""`worker` and `trainer`, and the way in which every role joins a chief."""
 
 from tdleaf.cli.common import classic_token, settings_of, token_of
 from tdleaf.cli.flags import Call
@@ -50,3 +50,7 @@ def run(call: Call) -> int:
 
 def run_classic(call: Call) -> int:
     return join_by_address("worker", call)
+
+
+def run_trainer(call: Call) -> int:
+    return join_by_token("trainer", call)

@@ -12,7 +12,7 @@ import yaml
 
 from tdleaf.cluster.gate.sockets import DEFAULT_PORT
 from tdleaf.config.settings_file import settings_text
-from tdleaf.deploy.fleet import Fleet, memory_megabytes
+from tdleaf.deploy import Fleet, memory_megabytes
 from tdleaf.errors import InputError
 from tdleaf.runs.folder import is_remote
 

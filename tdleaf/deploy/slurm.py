@@ -6,7 +6,7 @@ import shlex
 
 from tdleaf.config.settings import DEFAULT_MINUTES
 from tdleaf.config.settings_file import settings_text
-from tdleaf.deploy.fleet import Fleet, memory_megabytes
+from tdleaf.deploy import Fleet, memory_megabytes
 
 _SPARE_MINUTES = 10
 _UNKNOWN_MINUTES = 24 * 60

@@ -9,8 +9,7 @@ from tdleaf.engine.moves import is_promotion, target
 from tdleaf.engine.networks.dispatch import begin_score
 from tdleaf.engine.picker import BAD_NOISY, next_move, start_picking
 from tdleaf.engine.position import occupancy
-from tdleaf.engine.principal_variation import end_line, extend_line
-from tdleaf.engine.stack import can_repeat, descend, is_draw
+from tdleaf.engine.stack import can_repeat, descend, end_line, extend_line, is_draw
 from tdleaf.engine.state import Frame, State
 from tdleaf.engine.static_score import static_score
 from tdleaf.engine.threats import note_threats

@@ -5,7 +5,6 @@ therefore the network's value of the last position of its line, which TD-Leaf ne
 """
 
 from tdleaf.engine import constants as c
-from tdleaf.engine.corrections import learn_correction
 from tdleaf.engine.exchange import exchange_gains
 from tdleaf.engine.history import (
     bonus,
@@ -21,7 +20,6 @@ from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.movegen import is_legal, is_pseudo_legal, list_legal_moves
 from tdleaf.engine.picker import GOOD_NOISY, next_move, start_picking
 from tdleaf.engine.position import has_pieces, is_noisy
-from tdleaf.engine.principal_variation import end_line, extend_line, log_tree_node, publish_root
 from tdleaf.engine.pruning import (
     PROBCUT_REDUCTION,
     is_far_ahead,
@@ -42,9 +40,9 @@ from tdleaf.engine.reductions import (
     seems_singular,
     singular_plies,
 )
-from tdleaf.engine.stack import can_repeat, descend, is_draw
+from tdleaf.engine.stack import can_repeat, descend, end_line, extend_line, is_draw, log_tree_node, publish_root
 from tdleaf.engine.state import State
-from tdleaf.engine.static_score import static_score
+from tdleaf.engine.static_score import learn_correction, static_score
 from tdleaf.engine.threats import note_threats
 from tdleaf.engine.transposition import (
     NO_ENTRY,

@@ -1,13 +1,22 @@
-"""The stack of positions from the root, the game before it, and the rules that end a game."""
+"""The stack of positions from the root, the rules that end a game, and the line that a search leaves behind."""
 
 from tdleaf.engine import constants as c
 from tdleaf.engine.exchange import victim
-from tdleaf.engine.intrinsics import load_word, lowest_square, popcount
-from tdleaf.engine.jit import entry_point, inline
+from tdleaf.engine.intrinsics import load_word, lowest_square, popcount, shift_right, wrapping_times
+from tdleaf.engine.jit import entry_point, inline, kernel
 from tdleaf.engine.movegen import is_pseudo_legal, list_legal_moves
 from tdleaf.engine.moves import new_move, new_piece, origin, target
-from tdleaf.engine.position import PIECE_KEYS, SIDE_KEY, is_capture, lacks_mating_material, make_move, pass_turn, unpack
-from tdleaf.engine.state import NO_PIECE_SQUARE, State, Words
+from tdleaf.engine.position import (
+    PIECE_KEYS,
+    SIDE_KEY,
+    is_capture,
+    lacks_mating_material,
+    make_move,
+    pack,
+    pass_turn,
+    unpack,
+)
+from tdleaf.engine.state import MAX_TREE_NODES, NO_PIECE_SQUARE, State, Words
 
 _NO_RECENT_MOVES = NO_PIECE_SQUARE * 0x0001000100010001
 
@@ -128,3 +137,44 @@ def perft(s: State, ply: int, depth: int) -> int:
         descend(s, ply, s.frames[ply].moves[index])
         leaves += perft(s, ply + 1, depth - 1)
     return leaves
+
+
+@inline
+def end_line(s: State, ply: int, static: bool) -> None:
+    """The best line stops here: with the network's score if `static`, else in a mate or a draw."""
+    s.frames[ply].pv_length, s.frames[ply].pv_static = 0, static
+
+
+@kernel
+def extend_line(s: State, ply: int, move: int) -> None:
+    frame, child = s.frames[ply], s.frames[ply + 1]
+    frame.pv[0] = move
+    for index in range(child.pv_length):
+        frame.pv[index + 1] = child.pv[index]
+    frame.pv_length, frame.pv_static = child.pv_length + 1, child.pv_static
+
+
+@kernel
+def publish_root(s: State, score: int, beta: int, nodes: int) -> None:
+    """Makes the root's line the result, so that an iteration that is cut short still counts."""
+    root = s.frames[0]
+    for index in range(root.pv_length):
+        s.pv[index] = root.pv[index]
+    s.pv_length = root.pv_length
+    s.score = score
+    s.is_lower_bound = score >= beta
+    s.pv_static = root.pv_static and score < beta
+    s.best_nodes = nodes
+
+
+@kernel
+def log_tree_node(s: State, ply: int, score: int, bound: int) -> None:
+    """Reservoir sampling, so that a long game's nodes are kept from all its phases alike."""
+    p, slot = s.frames[ply].position, s.tree_seen
+    s.tree_seen += 1
+    if slot >= MAX_TREE_NODES:
+        slot = shift_right(wrapping_times(p.key, 2 * s.tree_seen + 1), 1) % s.tree_seen
+    if slot < MAX_TREE_NODES:
+        node = s.tree[slot]
+        pack(p, node.position)
+        node.score, node.bound = score, bound

@@ -11,8 +11,7 @@ from functools import partial
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate.client import GateClient
-from tdleaf.cluster.gate.tunnel import run_tunnel
-from tdleaf.cluster.gate.watcher import watch
+from tdleaf.cluster.gate.joining import run_tunnel, watch
 from tdleaf.cluster.protocol import LEARNING_ROLES, PLAYING_ROLES, ProcessConfig, RunInfo
 from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.cluster.trust import trusted_config

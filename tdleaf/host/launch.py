@@ -3,25 +3,67 @@
 import contextlib
 import dataclasses
 import logging
+import math
+import select
 import socket
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 from tdleaf.cluster.gate.server import GateConfig, run_gate
 from tdleaf.cluster.protocol import ChiefState, ProcessConfig
 from tdleaf.cluster.start import Start
 from tdleaf.host import roles
-from tdleaf.host.episode_service import EpisodeService
 from tdleaf.host.isolation import Isolation, isolate
 from tdleaf.host.supervisor import Child, Supervisor
 from tdleaf.runs.live import LIVE_FILE, LiveMark
 from tdleaf.system.files import json_bytes, write_whole
+from tdleaf.system.processes import usable_cores
 from tdleaf.system.shared_state import SharedState
 
+_CORES_PER_TRAINER = 5
 _log = logging.getLogger(__name__)
 _STOP_SECONDS = 40
 _GOODBYE_SECONDS = 1.0  # for the gate to tell other hosts that the run is over
+
+
+class EpisodeService:
+    """The reception starts when the first rollout worker knocks at its socket. Trainers follow as workers join."""
+
+    def __init__(self, start: Start, process: ProcessConfig, prepare: Callable[[], None], listens: bool) -> None:
+        self.address = ""
+        self._start = start
+        self._process = process
+        self._prepare = prepare
+        self._expects_cards = start.run.config.mode == "gpu" and (listens or start.launch.gpus > 0)
+        self._has_reception = False
+        self._trainers = 0
+
+    @contextlib.contextmanager
+    def listening(self) -> Iterator[None]:
+        """Opens the reception's socket, in a folder that no other user can enter."""
+        with tempfile.TemporaryDirectory(prefix="tdleaf-") as private:
+            self.address = str(Path(private, "reception"))
+            with socket.create_server(self.address, family=socket.AF_UNIX, backlog=1024) as self._listener:
+                yield
+
+    def new_children(self, rollout_cores: float) -> Iterator[Child]:
+        start, prepare = self._start, self._prepare
+        vital = start.run.config.workers_only_play  # otherwise the run can go on without its volunteers
+        if not self._has_reception:
+            if not (self.address and select.select([self._listener], [], [], 0)[0]):
+                return
+            self._has_reception = True
+            arguments = self._process, self._listener, start.start_positions, start.can_check_games
+            yield Child("reception", partial(roles.run_role, "reception", *arguments), prepare, vital=vital)
+        needed = max(min(math.ceil(rollout_cores / _CORES_PER_TRAINER), usable_cores() // 2), 1)
+        if self._expects_cards:  # they learn from the episodes, and a CPU's gradients would only be stale
+            needed = 0
+        while self._trainers < (needed if start.launch.trainers is None else start.launch.trainers):
+            yield roles.member("trainer", self._trainers, self._process, prepare=prepare, vital=vital)
+            self._trainers += 1
 
 
 def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: Callable[[], None]) -> int:

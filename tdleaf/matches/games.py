@@ -1,5 +1,6 @@
-"""One game between two searchers."""
+"""One game between two searchers, with its clocks and its adjudication."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,16 +11,72 @@ import chess
 from tdleaf.engine import constants as c
 from tdleaf.envs.chess.codec import decode_move, pack_with_past
 from tdleaf.envs.game import Game, sign
-from tdleaf.matches.adjudication import adjudicated_result
+from tdleaf.errors import InputError
 from tdleaf.matches.score import Forfeit
-from tdleaf.matches.time_control import TimeControl
 from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.outside_engine import Fault
 from tdleaf.search.score_scale import shown_centipawns
 from tdleaf.search.searcher import Clock, Limit, Searcher
 
-Pace = Limit | TimeControl
+_NUMBER = r"(?:\d{1,7}(?:\.\d*)?|\.\d+)"
+_TIME_CONTROL = re.compile(  # as cutechess takes it: [MOVES/][MINUTES:]SECONDS[+INCREMENT]
+    rf"(?:(?P<moves>\d{{1,4}})/)?(?:(?P<minutes>{_NUMBER}):)?(?P<seconds>{_NUMBER})"
+    rf"(?:\+(?:(?P<extra_minutes>{_NUMBER}):)?(?P<increment>{_NUMBER}))?"
+)
+_WINNING_PLIES = 6
+_EARLIEST_DRAW_PLY, _LEVEL_PLIES, _LEVEL_CENTIPAWNS = 68, 16, 10
 _MAX_PLIES = 12_000  # more than the fifty-move rule allows
+
+
+@dataclass(frozen=True)
+class TimeControl:
+    """`seconds` for the game, or for every `moves` moves, and `increment` seconds more after each move."""
+
+    seconds: float
+    increment: float = 0
+    moves: int | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> "TimeControl":
+        if text.strip() == "inf":
+            raise InputError("--tc inf sets no limit. Give --nodes or --depth in its place.")
+        found = _TIME_CONTROL.fullmatch(text.replace(" ", ""))
+        numbers = {name: float(digits) for name, digits in found.groupdict("0").items()} if found else {}
+        if not any(value for name, value in numbers.items() if name != "moves"):
+            raise InputError(f"--tc takes seconds and an increment, such as 10+0.1, 40/60 or 40/1:30+1; not {text!r}.")
+        increment = 60 * numbers["extra_minutes"] + numbers["increment"]
+        # With only an increment, the first move has that much.
+        return cls(60 * numbers["minutes"] + numbers["seconds"] or increment, increment, int(numbers["moves"]) or None)
+
+    def __str__(self) -> str:
+        moves = f"{self.moves}/" if self.moves else ""
+        increment = f"+{self.increment:g}" if self.increment else ""
+        return f"{moves}{self.seconds:g}{increment}"
+
+
+Pace = Limit | TimeControl
+
+
+def adjudicated_result(all_scores: Sequence[int | None], winning_margin: int) -> int | None:
+    """The result for the player who moved last, or None if the game goes on.
+
+    Each score is for its own mover, in the centipawns that the PGN shows. Nothing is judged across a missing score.
+    """
+    scores: list[int] = []
+    for score in all_scores[-_LEVEL_PLIES:]:
+        scores = [] if score is None else [*scores, score]
+    if len(scores) < _WINNING_PLIES:
+        return None
+    newest_first = reversed(scores[-_WINNING_PLIES:])
+    leads = [-score if plies_ago % 2 else score for plies_ago, score in enumerate(newest_first)]
+    if min(leads) >= winning_margin:
+        return 1
+    if max(leads) <= -winning_margin:
+        return -1
+    is_level = len(scores) == _LEVEL_PLIES and max(map(abs, scores)) <= _LEVEL_CENTIPAWNS
+    if is_level and len(all_scores) >= _EARLIEST_DRAW_PLY:
+        return 0
+    return None
 
 
 @dataclass

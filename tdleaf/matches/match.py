@@ -1,5 +1,6 @@
-"""Matches: pairs of games from one opening, with the colours swapped."""
+"""Matches, which are pairs of games from one opening with the colours swapped, and tournaments of them."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -16,13 +17,12 @@ from tdleaf.engine.constants import INFINITE
 from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.game import load_game, sign
 from tdleaf.errors import InputError
-from tdleaf.matches.games import Outcome, Pace, play_game
+from tdleaf.matches.games import Outcome, Pace, TimeControl, play_game
 from tdleaf.matches.openings import Opening, generated_opening, is_decided
 from tdleaf.matches.players import PlayerSpec
 from tdleaf.matches.pool import in_order
 from tdleaf.matches.score import Pair
 from tdleaf.matches.score_comments import play_with_comments
-from tdleaf.matches.time_control import TimeControl
 from tdleaf.search.chess_search import table_megabytes
 from tdleaf.search.outside_engine import OutsideSearcher
 from tdleaf.search.score_scale import pawn_centipawns
@@ -30,6 +30,8 @@ from tdleaf.search.searcher import Limit
 
 _log = logging.getLogger(__name__)
 _TERMINATIONS = {"time": "time forfeit", "illegal move": "rules infraction"}
+_OPEN_MATCHES = 3  # in each process; each holds two tables, or two outside engines
+_PAIRS_AT_A_TIME = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,3 +151,33 @@ def _as_chess960(board: chess.Board) -> chess.Board:
 def play_pairs(match: Match, count: int, processes: int = 1) -> Generator[Pair, None, None]:
     match.players[0].kind.prepare()
     return in_order(functools.partial(PairPlayer, match), range(count), min(processes, count))
+
+
+class _TournamentPlayer:
+    def __init__(self, matches: Sequence[Match]) -> None:
+        self._matches = matches
+        self._open: collections.OrderedDict[int, PairPlayer] = collections.OrderedDict()
+
+    def work(self, task: tuple[int, int]) -> tuple[int, Pair]:
+        index, number = task
+        if index not in self._open:
+            if len(self._open) >= _OPEN_MATCHES:
+                self._open.popitem(last=False)[1].close()
+            self._open[index] = PairPlayer(self._matches[index])
+        return index, self._open[index].work(number)
+
+    def close(self) -> None:
+        for player in self._open.values():
+            player.close()
+
+
+def play_matches(matches: Sequence[Match], pairs: int, processes: int) -> Generator[tuple[int, Pair], None, None]:
+    """Each pair, with its match's index. The matches take turns, so that all have games if the user stops early."""
+    matches[0].players[0].kind.prepare()
+    tasks = (
+        (index, number)
+        for first in range(0, pairs, _PAIRS_AT_A_TIME)
+        for index in range(len(matches))
+        for number in range(first, min(first + _PAIRS_AT_A_TIME, pairs))
+    )
+    return in_order(functools.partial(_TournamentPlayer, matches), tasks, min(processes, pairs * len(matches)))

@@ -18,7 +18,7 @@ from tdleaf.matches.suites import Suite, score_suite
 from tdleaf.nn.weights_file import decode_weights
 from tdleaf.ratings.bradley_terry import EloScale, Estimate, Result
 from tdleaf.ratings.health import examined
-from tdleaf.ratings.landmarks import landmark_to_meet, landmarks
+from tdleaf.ratings.ratings import landmark_to_meet, landmarks
 from tdleaf.ratings.snapshots import EngineScore, Snapshot
 from tdleaf.search.searcher import Limit
 

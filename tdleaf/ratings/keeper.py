@@ -17,8 +17,7 @@ from tdleaf.nn.weights_file import decode_weights, encode_weights
 from tdleaf.ratings.bradley_terry import Estimate, Result
 from tdleaf.ratings.health import symptoms
 from tdleaf.ratings.jobs import RatingJob, RatingResult
-from tdleaf.ratings.landmarks import landmarks
-from tdleaf.ratings.ratings import RATINGS_FILE, Ratings
+from tdleaf.ratings.ratings import RATINGS_FILE, Ratings, landmarks
 from tdleaf.ratings.snapshots import Rated, Snapshot, player_name, snapshot_path
 from tdleaf.system.files import json_bytes, kept_updates, set_aside, write_whole
 

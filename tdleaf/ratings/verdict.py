@@ -2,7 +2,7 @@
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.matches.elo import score_of
-from tdleaf.ratings.landmarks import landmarks
+from tdleaf.ratings.ratings import landmarks
 from tdleaf.ratings.snapshots import Rated
 
 _CLEAR_MARGINS = 1.6

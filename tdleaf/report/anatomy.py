@@ -1,4 +1,4 @@
-"""What a chess network thinks that each piece is worth, on each square.
+"""What a chess network thinks that each piece is worth on each square, and each pattern of `docs/patterns.md`.
 
 A network is not linear, so the worth of a piece is measured: by taking it off the board in a set of positions, and
 by moving it to each empty square.
@@ -16,6 +16,7 @@ from tdleaf.engine.facade import scores_of
 from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.codec import pack_pieces, piece_codes, unpack
 from tdleaf.envs.chess.game import KINGSIDE
+from tdleaf.nn.architecture import CENTIPAWNS_PER_LOGIT
 from tdleaf.nn.weights import Weights
 
 PIECES = [name.title() for name in chess.PIECE_NAMES[1:] if name]
@@ -23,6 +24,52 @@ _PIECES_MOVED = 16
 _GAMES, _PLIES_APART = 8, 25
 _GAME_CONFIG = Config(nodes=200, max_plies=110, varied_starts=0, adjudicate=False)
 _Pieces = dict[int, int]
+_FOR_EACH_PIECE = (
+    "mobility",
+    "cramped",
+    "moves into the enemy's half",
+    "moves near the enemy king",
+    "can give this king a safe check",
+    "attacked by a lesser piece",
+)
+NAMES = (
+    *(f"{piece}: {pattern}" for pattern in _FOR_EACH_PIECE for piece in ("knight", "bishop", "rook", "queen")),
+    *(f"passed pawn on rank {rank}" for rank in range(2, 8)),
+    "passed pawn: unblocked",
+    "passed pawn: safe to advance",
+    "passed pawn: near its own king",
+    "passed pawn: near the enemy king",
+    "passed pawn: unstoppable",
+    "passed pawn: supported",
+    "doubled pawn",
+    "isolated pawn",
+    "supported pawn",
+    "pawns abreast",
+    "connected pawn in the enemy's half",
+    "backward pawn",
+    "weak pawn on an open file",
+    "safe pawn push",
+    "rook on an open file",
+    "rook on a file without its own pawn",
+    "bishop pair",
+    "pawn on its bishop's colour",
+    "outpost",
+    "minor piece behind a pawn",
+    "rook backing a rook or queen",
+    "hanging piece",
+    "hanging pawn",
+    "threat by a pawn push",
+    "central square attacked",
+    "king: pawn in its shield",
+    "king: open file beside it",
+    "king: exposure",
+    "king: weak square beside it",
+    "king: pressure on it",
+    "king: enemy pawn storming it",
+    "bare king: far from the centre",
+    "bare king: near the other king",
+    "no pawns",
+)
 
 
 def _packed(positions: Sequence[_Pieces]) -> Array:
@@ -82,3 +129,12 @@ class Anatomy:
                 counts[squares] += 1
             maps.append([round(total / count) if count else None for total, count in zip(sums, counts, strict=True)])
         return maps
+
+
+def pattern_worths(weights: Weights) -> list[tuple[str, list[int]]]:
+    """Each pattern's centipawns with most pieces on the board, with half, and with few."""
+    if not weights.shape.counts:
+        return []
+    table = weights.tensors["pattern"] * CENTIPAWNS_PER_LOGIT
+    buckets = [(len(table) - 1) * share // 7 for share in (6, 3, 1)]
+    return list(zip(NAMES, table[buckets].T.round().astype(int).tolist(), strict=True))

@@ -1,19 +1,53 @@
 """What a run's strongest network has learned: a game of its own, and in chess its pieces, squares and patterns."""
 
+import contextlib
 from dataclasses import dataclass, field
 from typing import Any
 
+import chess
+import numpy as np
+
 from tdleaf.config.settings import DEFAULT_GAME
+from tdleaf.envs.chess.game import Chess
+from tdleaf.envs.chess.notation import move_text
+from tdleaf.envs.game import load_game, sign
 from tdleaf.errors import InputError
+from tdleaf.matches.openings import generated_opening
 from tdleaf.matches.players import PlayerSpec, checked_game
 from tdleaf.ratings.snapshots import Snapshot
-from tdleaf.report.anatomy import PIECES, Anatomy, played_positions
+from tdleaf.report.anatomy import PIECES, Anatomy, pattern_worths, played_positions
 from tdleaf.report.charts import Chart, Series
-from tdleaf.report.patterns import pattern_worths
 from tdleaf.report.reported_run import ReportedRun
 from tdleaf.report.run_charts import RunCharts
-from tdleaf.report.sample_game import sample_game
+from tdleaf.search.searcher import Limit
 from tdleaf.system.user_code import is_user_code
+
+_MAX_PLIES = 240
+
+
+def sample_game(player: PlayerSpec) -> list[dict[str, Any]]:
+    """A chess frame has the 64 `squares` from a8, and another game's has its state's `text`."""
+    game = load_game(player.game)
+    is_chess = isinstance(game, Chess)
+    state = generated_opening(game, np.random.default_rng(1)) if is_chess else game.start()
+    frames = []
+    caption = "After a random opening" if is_chess else "The start"
+    last: list[int] = []
+    with contextlib.closing(player.searcher(1)) as searcher:
+        while True:
+            result = game.result(state)
+            found = searcher.search(state, Limit(nodes=2000) if is_chess else Limit(depth=2))
+            value = sign(game.player(state)) * found.value if result is None else result
+            frame = {"caption": caption + ("" if result is None else " (game over)"), "value": round(value, 3)}
+            picture = {"squares": "".join(str(state).split()), "last": last} if is_chess else {"text": str(state)}
+            frames.append(frame | picture)
+            if result is not None or len(frames) > _MAX_PLIES:
+                return frames
+            number = f"{state.fullmove_number}{'.' if state.turn else '...'}" if is_chess else f"{len(frames)}."
+            caption = f"{number} {move_text(state, found.move)}"
+            if is_chess:
+                last = [chess.square_mirror(square) for square in (found.move.from_square, found.move.to_square)]
+            state = game.play(state, found.move)
 
 
 @dataclass

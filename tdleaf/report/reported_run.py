@@ -17,8 +17,7 @@ from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.runs.metrics import read_metrics, typed
-from tdleaf.runs.stored_ratings import read_ratings
-from tdleaf.runs.stored_status import stored_status
+from tdleaf.runs.standing import read_ratings, stored_status
 
 _MAX_STAGES = 6
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from tdleaf.matches.elo import Elo
-from tdleaf.ratings.landmarks import landmarks
+from tdleaf.ratings.ratings import landmarks
 from tdleaf.ratings.snapshots import Snapshot
 from tdleaf.report.charts import Chart, Series
 from tdleaf.report.reported_run import ReportedRun

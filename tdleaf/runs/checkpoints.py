@@ -12,13 +12,17 @@ import msgspec
 import safetensors
 import safetensors.numpy
 
+from tdleaf.agents.networks import initial_parameters, parameters_of
 from tdleaf.agents.schedule import Tuned
+from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
-from tdleaf.nn.training_state import SLOTS, NamedSlots
+from tdleaf.errors import InputError
+from tdleaf.nn.training_state import SLOTS, NamedSlots, Slots, cold_slots, flat_slots, named_slots
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights, encode_weights
 from tdleaf.runs import old_formats
 from tdleaf.runs.counters import Counters
+from tdleaf.runs.description import Description
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.system.files import PARTIAL, json_bytes, kept_updates, set_aside, write_whole
 
@@ -155,3 +159,44 @@ def set_aside_newer(folder: Path, update: int, suffix: str = ".damaged") -> None
     for newer in _numbered_folders(RunFolder(folder)):
         if newer > update:
             set_aside(folder / "checkpoints" / str(newer), suffix)
+
+
+def checkpoint_of(config: Config, slots: dict[str, Slots], state: RunState) -> Checkpoint:
+    parameters = parameters_of(config)
+    weights = {name: parameters.weights(own["average"], state.counters[name].experience) for name, own in slots.items()}
+    return Checkpoint(
+        weights=weights, slots={name: named_slots(parameters, own) for name, own in slots.items()}, state=state
+    )
+
+
+def slots_of(checkpoint: Checkpoint, config: Config) -> dict[str, Slots]:
+    """The flat vectors for the ps, at the width of `config`, which is the checkpoint's own or greater."""
+    names, parameters = config.network_names(), parameters_of(config)
+    if set(names) != set(checkpoint.slots):
+        raise InputError("The run's networks are not those of its settings. Start a run with another name.")
+    return {
+        name: flat_slots(
+            parameters,
+            checkpoint.slots[name],
+            checkpoint.weights[name].shape.hidden,
+            [config.seed, index, parameters.size],
+        )
+        for index, name in enumerate(names)
+    }
+
+
+def random_checkpoint(config: Config) -> Checkpoint:
+    names = config.network_names()
+    slots = {name: cold_slots(initial_parameters(config, index)) for index, name in enumerate(names)}
+    return checkpoint_of(config, slots, RunState(counters={name: Counters() for name in names}))
+
+
+def resumed_checkpoint(run: RunFolder, description: Description) -> Checkpoint:
+    """The newest whole one. A setting that the user has changed since overrules what tuning had made of it."""
+    checkpoint = newest_checkpoint(run) or random_checkpoint(description.config)
+    updates = checkpoint.state.total.updates
+    set_aside_newer(Path(run.root), updates)
+    overruled = [name for name, update in description.changed_at.items() if update >= updates]
+    tuned = {network: own.without(overruled) for network, own in checkpoint.state.tuned.items()}
+    state = dataclasses.replace(checkpoint.state, tuned=tuned)
+    return checkpoint_of(description.config, slots_of(checkpoint, description.config), state)

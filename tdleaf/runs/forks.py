@@ -12,10 +12,9 @@ from tdleaf.matches.players import BASELINES, checked_game
 from tdleaf.nn.parameters import Parameters
 from tdleaf.nn.training_state import NamedSlots, cold_slots, named_slots
 from tdleaf.nn.weights import Weights
-from tdleaf.runs.checkpoints import Checkpoint, RunState
+from tdleaf.runs.checkpoints import Checkpoint, RunState, checkpoint_of, slots_of
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Parent, read_description
-from tdleaf.runs.first_checkpoint import checkpoint_of, slots_of
 from tdleaf.runs.players import choose_network, find_player, find_run, names_a_run
 from tdleaf.runs.start_positions import START_POSITIONS_FILE
 

@@ -7,7 +7,7 @@ import collections
 import logging
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -211,3 +211,29 @@ class MetricsTail:
             whole = data.rfind(b"\n") + 1
             fresh, self._offset = data[self._offset : whole], whole
             yield from filter(None, map(_parse, fresh.splitlines()))
+
+
+def _flattened(fields: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested names are joined by _, and lists are left out."""
+    flat: dict[str, Any] = {}
+    for name, value in fields.items():
+        if isinstance(value, Mapping):
+            flat |= _flattened(value, f"{prefix}{name}_")
+        elif not isinstance(value, list):
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def _by_network(record: Record) -> list[Record]:
+    """Progress has a row for each network, in which its own figures replace the run's."""
+    if record["kind"] != "progress":
+        return [record]
+    return [
+        record | {"network" if name == "name" else name: value for name, value in own.items()}
+        for own in record["networks"]
+    ]
+
+
+def metric_rows(run: RunFolder, kind: str | None) -> list[dict[str, Any]]:
+    records = [record for record in read_metrics(run) if kind in (None, record["kind"])]
+    return [{"run": run.name} | _flattened(own) for record in records for own in _by_network(record)]

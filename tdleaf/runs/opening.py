@@ -23,9 +23,16 @@ from tdleaf.gpu.requirements import check_settings
 from tdleaf.matches.players import RESERVED_NAMES
 from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs import forks
-from tdleaf.runs.checkpoints import Checkpoint, read_checkpoint, set_aside_newer, stored_updates, write_checkpoint
+from tdleaf.runs.checkpoints import (
+    Checkpoint,
+    random_checkpoint,
+    read_checkpoint,
+    resumed_checkpoint,
+    set_aside_newer,
+    stored_updates,
+    write_checkpoint,
+)
 from tdleaf.runs.description import Description, read_description, write_description
-from tdleaf.runs.first_checkpoint import random_checkpoint, resumed_checkpoint
 from tdleaf.runs.folder import DESCRIPTION_FILE, STUDY_FILE, RunFolder
 from tdleaf.runs.lock import HeldFolder
 from tdleaf.runs.start_positions import START_POSITIONS_FILE, encoded_start_positions, start_positions_digest

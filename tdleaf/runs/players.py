@@ -24,7 +24,7 @@ from tdleaf.ratings.snapshots import player_name, snapshot_path
 from tdleaf.runs.checkpoints import Checkpoint, RunState, newest_checkpoint, read_checkpoint, stored_updates
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder, is_remote
-from tdleaf.runs.stored_ratings import read_ratings
+from tdleaf.runs.standing import read_ratings
 from tdleaf.system.user_code import trusted
 
 _log = logging.getLogger(__name__)

@@ -6,10 +6,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from tdleaf.matches.match import Match
+from tdleaf.matches.match import Match, play_matches
 from tdleaf.matches.players import PlayerSpec
 from tdleaf.matches.score import Score
-from tdleaf.matches.tournament import play_matches
 from tdleaf.ratings.bradley_terry import Result
 from tdleaf.ratings.jobs import DECISIVE_CENTIPAWNS
 from tdleaf.runs.folder import Damaged, RunFolder

@@ -9,7 +9,7 @@ from typing import Any
 
 from tdleaf.matches.elo import Elo
 from tdleaf.runs.folder import RunFolder
-from tdleaf.study.statistics import can_be_told_apart
+from tdleaf.study.rating import can_be_told_apart
 
 RESULTS_FILE = "results.json"
 

@@ -11,9 +11,8 @@ from tdleaf.errors import Error, InputError
 from tdleaf.search.analysis import Analysis
 from tdleaf.system.processes import leave
 from tdleaf.uci.options import OPTIONS, parse_setoption
-from tdleaf.uci.output import complain, say
 from tdleaf.uci.player import UciPlayer
-from tdleaf.uci.protocol import Go, PositionReader, bestmove_line, parse_go
+from tdleaf.uci.protocol import Go, PositionReader, bestmove_line, complain, parse_go, say
 from tdleaf.version import __version__
 
 _READY_SECONDS = 8  # clients give up on `isready` at about 10; a first compile takes longer

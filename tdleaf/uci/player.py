@@ -23,8 +23,7 @@ from tdleaf.search.searcher import Limit, SearchResult
 from tdleaf.search.tablebases import Tablebases
 from tdleaf.system.processes import leave
 from tdleaf.uci.options import OPTIONS
-from tdleaf.uci.output import complain, say
-from tdleaf.uci.protocol import Go, InfoWriter
+from tdleaf.uci.protocol import Go, InfoWriter, complain, say
 
 if TYPE_CHECKING:
     from tdleaf.search.chess_search import ChessSearcher

@@ -1,5 +1,6 @@
 """The text of UCI: a client's commands in, and search results out."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,12 +14,15 @@ from tdleaf.search.analysis import Variation
 from tdleaf.search.score_scale import ScoreScale
 from tdleaf.search.searcher import Clock, Limit, SearchResult
 from tdleaf.search.tablebases import Verdict
+from tdleaf.system.console import printable
+from tdleaf.system.processes import leave
 
 _NUMBERS = ("wtime", "btime", "winc", "binc", "movestogo", "movetime", "nodes", "depth", "mate", "perft")
 _SWITCHES = ("infinite", "ponder", "searchmoves")
 _LARGEST = 10**15
 _TABLEBASE_WIN = 20_000  # centipawns, as Stockfish shows one
 _CERTAIN = {1: (1000, 0, 0), 0: (0, 1000, 0), -1: (0, 0, 1000)}
+_writing = threading.Lock()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -149,3 +153,15 @@ class InfoWriter:
 
 def bestmove_line(result: SearchResult) -> str:
     return f"bestmove {result.move or '0000'}" + (f" ponder {result.pv[1]}" if len(result.pv) > 1 else "")
+
+
+def say(*lines: str) -> None:
+    with _writing:
+        try:
+            print("\n".join(lines), flush=True)
+        except OSError:  # the client has gone
+            leave(0)
+
+
+def complain(text: object) -> None:
+    say("info string " + printable(" ".join(str(text).split()))[:400])

@@ -10,9 +10,15 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
 from tdleaf.matches.elo import Elo
-from tdleaf.runs.checkpoints import JobProgress, RunState, newest_checkpoint, read_checkpoint, write_checkpoint
+from tdleaf.runs.checkpoints import (
+    JobProgress,
+    RunState,
+    newest_checkpoint,
+    random_checkpoint,
+    read_checkpoint,
+    write_checkpoint,
+)
 from tdleaf.runs.counters import Counters
-from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.study.plan import JOB, plan_study
 from tdleaf.study.results import ArmResult, Point, StudyResults

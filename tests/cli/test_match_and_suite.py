@@ -6,7 +6,7 @@ import chess.pgn
 import pytest
 from support import FIXTURES, INPUTS, eventually, games_in, is_alive, pgn_complaints, program
 
-from tdleaf.matches.adjudication import adjudicated_result
+from tdleaf.matches.games import adjudicated_result
 
 MATE = "k7/8/1K6/8/8/8/8/7R w - -"
 

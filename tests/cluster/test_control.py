@@ -6,13 +6,13 @@ import math
 import pytest
 from support import ROOT
 
+from tdleaf.cluster.control import rating_scheduler
 from tdleaf.cluster.control.fleet import Fleet
 from tdleaf.cluster.control.rating_scheduler import RatingScheduler
 from tdleaf.cluster.protocol import CodeVersions, Heartbeat, Orders, RunInfo, Totals
 from tdleaf.cluster.trust import trusted_config
 from tdleaf.config.settings import Config
 from tdleaf.errors import InputError
-from tdleaf.ratings import timetable as rating_timetable
 
 
 def fleet_of(workers, is_local, cores=1):
@@ -66,9 +66,9 @@ def test_a_hosts_rate_is_its_workers_sum_and_silent_ones_leave():
 
 
 def rating_times(seconds, budget_seconds, step):
-    timetable, times = rating_timetable.Timetable(), []
+    timetable, times = rating_scheduler.Timetable(), []
     for now in range(0, seconds, step):
-        if timetable.due(["main"], now, rating_timetable.gap_seconds(now, budget_seconds)):
+        if timetable.due(["main"], now, rating_scheduler.gap_seconds(now, budget_seconds)):
             timetable.begin("main", now, 1)
             timetable.end("main")
             times.append(now)
@@ -83,7 +83,7 @@ def test_ratings_come_early_and_then_at_least_every_half_hour():
 
 
 def test_a_network_waits_for_its_job_until_the_tester_is_given_up():
-    timetable = rating_timetable.Timetable()
+    timetable = rating_scheduler.Timetable()
     timetable.begin("a", 10, seconds=5)
     assert timetable.due(["a", "b"], 20, gap=3) == ["b"]
     assert timetable.due(["a", "b"], 60, gap=3) == ["b", "a"]
@@ -124,7 +124,7 @@ def test_a_tester_whose_job_never_comes_asks_with_a_new_ticket(tensorflow, monke
 
 
 def test_a_local_tester_gets_only_its_share():
-    assert rating_timetable.job_seconds(100, duty=0.1, networks=2) == pytest.approx(5)
+    assert rating_scheduler.job_seconds(100, duty=0.1, networks=2) == pytest.approx(5)
 
 
 def run_info(**settings):

@@ -4,7 +4,7 @@ from support import random_boards, random_weights
 
 from tdleaf.engine.networks import patterns as p
 from tdleaf.envs.chess.codec import pack_all
-from tdleaf.report.patterns import NAMES
+from tdleaf.report.anatomy import NAMES
 
 WEIGHTS = random_weights(1)
 PIECES = (chess.KNIGHT, chess.BISHOP, chess.ROOK, chess.QUEEN)

@@ -8,11 +8,11 @@ from support import random_weights
 from tdleaf.agents.networks import material_weights
 from tdleaf.matches.players import bundled
 from tdleaf.nn.weights_file import encode_weights
-from tdleaf.ratings import health, landmarks, population, verdict
+from tdleaf.ratings import health, population, verdict
 from tdleaf.ratings import keeper as rating_keeper
 from tdleaf.ratings.jobs import RatingJob, RatingResult, RatingRunner
 from tdleaf.ratings.keeper import RatingKeeper
-from tdleaf.ratings.ratings import Ratings
+from tdleaf.ratings.ratings import Ratings, landmark_to_meet, landmarks
 from tdleaf.ratings.snapshots import Rated, Snapshot
 from tdleaf.runs.folder import RunFolder
 
@@ -56,7 +56,7 @@ def test_the_best_is_kept_apart_while_later_ones_fall_and_are_thinned(keeper, tm
 
 
 def test_the_verdict_claims_only_what_its_interval_shows():
-    default = landmarks.landmarks("reference")["default"]
+    default = landmarks("reference")["default"]
     ends = {"rating": default + 5, "rating_low": default - 20, "rating_high": default + 30}
     rated = Rated(**ends, elo=900, elo_low=800, elo_high=999, gain=-262, gain_low=-500, gain_high=-24)
     assert "weaker" not in " ".join(verdict.gain_lines(rated))
@@ -65,7 +65,7 @@ def test_the_verdict_claims_only_what_its_interval_shows():
 
 
 def test_games_against_any_landmark_or_snapshot_give_a_rating_on_the_one_scale(chess_keeper):
-    known = landmarks.landmarks("reference")
+    known = landmarks("reference")
     for update, rival in enumerate(["material", "main@1", "reference/250", "reference"], 1):
         rate(chess_keeper, "main", update, {rival: EVEN})
     fitted = [chess_keeper.ratings.fitted(f"main@{update}") for update in (1, 2, 3, 4)]
@@ -94,7 +94,7 @@ def test_gains_count_from_the_first_network_and_from_the_last_resume(keeper, tmp
 
 
 def test_odds_are_given_only_while_the_gap_is_large():
-    met = [landmarks.landmark_to_meet("reference", rating) for rating in (-500, -150, 150, 2000)]
+    met = [landmark_to_meet("reference", rating) for rating in (-500, -150, 150, 2000)]
     assert met == ["reference/250", "reference", "reference", "reference/4000"]
 
 

@@ -29,10 +29,9 @@ from tdleaf.agents.optimiser import beta_2
 from tdleaf.cluster.gate.invitations import INVITATIONS_FILE
 from tdleaf.config.settings import Launch
 from tdleaf.envs.chess.codec import pack_all
-from tdleaf.runs.checkpoints import read_checkpoint, stored_updates
+from tdleaf.runs.checkpoints import read_checkpoint, slots_of, stored_updates
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
-from tdleaf.runs.first_checkpoint import slots_of
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.opening import check_new_run
 from tdleaf.runs.status import describe, progress_line

@@ -14,15 +14,21 @@ from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.schedule import Tuned
 from tdleaf.envs.chess.codec import pack_pieces, piece_codes, unpack
 from tdleaf.errors import InputError
-from tdleaf.runs import first_checkpoint, metrics, old_formats
-from tdleaf.runs.checkpoints import RunState, newest_checkpoint, stored_updates, write_checkpoint
+from tdleaf.runs import checkpoints, metrics, old_formats
+from tdleaf.runs.checkpoints import (
+    RunState,
+    newest_checkpoint,
+    resumed_checkpoint,
+    slots_of,
+    stored_updates,
+    write_checkpoint,
+)
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
-from tdleaf.runs.first_checkpoint import resumed_checkpoint, slots_of
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.players import find_player
+from tdleaf.runs.standing import stored_status
 from tdleaf.runs.start_positions import decode_start_positions
-from tdleaf.runs.stored_status import stored_status
 from tdleaf.system.files import kept_updates
 
 WRONG_JSON = ['{"cut": [1, ', "[]", "null", '{"snapshots": 3, "settings": [], "format_version": 1}', "\0\0\0"]
@@ -69,7 +75,7 @@ def test_a_checkpoint_keeps_its_meaning_when_the_blocks_change_their_order_and_r
         return [dataclasses.replace(block, rate_factor=2 * block.rate_factor) for block in reversed(own)]
 
     changed = dataclasses.replace(usual, architecture=dataclasses.replace(usual.architecture, blocks=blocks))
-    monkeypatch.setattr(first_checkpoint, "parameters_of", lambda _: changed)
+    monkeypatch.setattr(checkpoints, "parameters_of", lambda _: changed)
     assert_stands_for_its_weights(newest_checkpoint(run), resumed_checkpoint(run, description))
 
 

@@ -15,7 +15,7 @@ from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.forks import find_origin
 from tdleaf.runs.opening import open_run, store_run
-from tdleaf.study.parents import freeze_parent, parent_copy
+from tdleaf.study.plan import freeze_parent, parent_copy
 
 QUICK = ["--hidden", 8, "--positions", 3000, "--workers", 1, "--testers", 0]
 

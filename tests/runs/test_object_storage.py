@@ -16,10 +16,9 @@ from support import TINY, Process, eventually, free_port, program
 from tdleaf.agents.schedule import for_new_run
 from tdleaf.config.settings import Config
 from tdleaf.errors import Error
-from tdleaf.runs.checkpoints import RunState, newest_checkpoint, write_checkpoint
+from tdleaf.runs.checkpoints import RunState, newest_checkpoint, random_checkpoint, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Description, write_description
-from tdleaf.runs.first_checkpoint import random_checkpoint
 from tdleaf.runs.folder import RunFolder
 from tdleaf.runs.lock import hold
 from tdleaf.runs.s3 import lease, staging

@@ -1,6 +1,6 @@
 import pytest
 
-from tdleaf.matches.time_control import TimeControl
+from tdleaf.matches.games import TimeControl
 from tdleaf.search.clock import Budget, time_budget
 from tdleaf.search.searcher import Clock, Limit
 

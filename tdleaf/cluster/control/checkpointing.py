@@ -1,24 +1,31 @@
-"""Moves a run's state between the ps and its checkpoints."""
+"""Moves networks between the ps and checkpoints, and for population-based training from one network to another."""
 
 import dataclasses
+import logging
 import secrets
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from tdleaf.agents import schedule
+from tdleaf.cluster.control.run_log import RunLog
 from tdleaf.cluster.protocol import ChiefState
 from tdleaf.cluster.ps.connection import Connection, Feeds, rows
 from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
 from tdleaf.nn.training_state import SLOTS, Slots
-from tdleaf.runs.checkpoints import Checkpoint, JobProgress, RunState, write_checkpoint
+from tdleaf.ratings.population import model_for, perturbed
+from tdleaf.ratings.ratings import Ratings
+from tdleaf.runs.checkpoints import Checkpoint, JobProgress, RunState, checkpoint_of, slots_of, write_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import Description, write_description
-from tdleaf.runs.first_checkpoint import checkpoint_of, slots_of
+from tdleaf.runs.metrics import CopyRecord
 from tdleaf.system.files import unused_path
 from tdleaf.system.processes import state_folder
 
 _TRANSFER_SECONDS = 60
+_log = logging.getLogger(__name__)
 
 
 def new_generation() -> int:
@@ -80,3 +87,38 @@ def rescue(name: str, description: Description, checkpoint: Checkpoint) -> Path:
     write_checkpoint(folder, checkpoint)
     write_description(folder, description)
     return folder
+
+
+def copy_one_network(
+    connection: Connection,
+    ratings: Ratings,
+    counters: Mapping[str, Counters],
+    tuned: dict[str, schedule.Tuned],
+    log: RunLog,
+) -> None:
+    """Overwrites one clearly weaker network, if there is one, and puts its new settings in `tuned`."""
+    config, names = connection.plan.run.config, list(counters)
+    copies = {name: own.copies for name, own in counters.items()}
+    models = ((name, model_for(name, ratings, copies)) for name in names)
+    network, model = next(((name, model) for name, model in models if model), ("", None))
+    if not model:
+        return
+    index, model_index = names.index(network), names.index(model)
+    generator = np.random.default_rng([config.seed, index, counters[network].updates])
+    trial = perturbed(config.member(model_index), tuned.get(model, schedule.Tuned()), generator)
+    slots, generation = read_slots(connection)[0][model_index], {connection.chief.generation: new_generation()}
+    overwrite = connection.chief.overwrite[index]
+    connection.run_on_all(overwrite, lambda task: slot_feeds(connection, index, slots, task) | generation)
+    tuned[network] = trial
+
+    now = schedule.scheduled(config.member(index), counters[network].experience, trial)
+    record = CopyRecord(
+        network=network,
+        model=model,
+        update=counters[network].updates,
+        model_update=counters[model].updates,
+        settings=schedule.tunable_settings(now),
+    )
+    log.record("copy", record)
+    changes = ", ".join(f"{name} {value:.3g}" for name, value in record.settings.items())
+    _log.info("%s copies %s, and tries %s.", network, model, changes)

@@ -15,7 +15,7 @@ from types import ModuleType
 from tdleaf.errors import Error
 
 # Without the first option, a proxy variable diverts even loopback. The rest make a reconnection quick.
-# The "min" is the deadline of an attempt. With a short one, a large host's attempts would crowd each other out for good.
+# The "min" is the deadline of an attempt. With a short one, a large host's attempts would crowd each other out.
 _GRPC_OPTIONS = (
     "grpc.enable_http_proxy=0,grpc.initial_reconnect_backoff_ms=200,"
     "grpc.min_reconnect_backoff_ms=20000,grpc.max_reconnect_backoff_ms=1000"

@@ -13,9 +13,18 @@ import numpy as np
 from tdleaf.engine import constants as c
 from tdleaf.engine.memory import Array
 from tdleaf.engine.quantised import Quantised
-from tdleaf.nn.architecture import INPUT_LIMIT, Architecture, Block, Embedding, HeadInputs, Ops, Shape, Sharing
+from tdleaf.nn.architecture import (
+    INPUT_LIMIT,
+    Architecture,
+    Block,
+    Embedding,
+    HeadInputs,
+    Ops,
+    Shape,
+    Sharing,
+    quantised_outputs,
+)
 from tdleaf.nn.architectures import two_view_screlu as base
-from tdleaf.nn.quantising import quantised_outputs
 
 _STATES = 4
 _UNITS = c.LANES

@@ -14,8 +14,17 @@ from tdleaf.engine import constants as c
 from tdleaf.engine.memory import Array
 from tdleaf.engine.quantised import Quantised
 from tdleaf.errors import InputError
-from tdleaf.nn.architecture import INPUT_LIMIT, Architecture, Block, Embedding, HeadInputs, Ops, Shape, Sharing
-from tdleaf.nn.quantising import hidden_layer
+from tdleaf.nn.architecture import (
+    INPUT_LIMIT,
+    Architecture,
+    Block,
+    Embedding,
+    HeadInputs,
+    Ops,
+    Shape,
+    Sharing,
+    hidden_layer,
+)
 
 OUTPUT_ONE = 64  # an output weight of 1, as an integer
 OUTPUT_LIMIT = 127 / OUTPUT_ONE  # so that a unit times its weight fits 16 bits

@@ -16,7 +16,9 @@ from tdleaf.engine.memory import Array
 from tdleaf.engine.quantised import Quantised
 from tdleaf.nn.architecture import (
     CENTIPAWNS_PER_LOGIT,
+    FINE_PER_LOGIT,
     INPUT_LIMIT,
+    MAX_LOGITS,
     Architecture,
     Block,
     Embedding,
@@ -24,8 +26,8 @@ from tdleaf.nn.architecture import (
     Ops,
     Shape,
     Sharing,
+    hidden_layer,
 )
-from tdleaf.nn.quantising import FINE_PER_LOGIT, MAX_LOGITS, hidden_layer
 
 LIMITS = {"input": INPUT_LIMIT, "hidden_bias": INPUT_LIMIT}
 

@@ -23,7 +23,7 @@ from tdleaf.matches.openings import read_book
 from tdleaf.matches.players import baseline
 from tdleaf.matches.suites import Suite, score_suite
 from tdleaf.search.searcher import Limit
-from tdleaf.system.appending import appending
+from tdleaf.system.files import appending
 
 START = "rnbqkbnr/pppppppp/8/8/8/8/PPPPPPPP/RNBQKBNR w KQkq -"
 EPD = f'{START} bm e4 Nf3; id "Réti; one.001";\n{START} am f3; id "Réti; one.002";\n'

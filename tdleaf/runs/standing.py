@@ -1,17 +1,23 @@
-"""Reads a run's ratings, and rebuilds them from the metrics if their file is damaged."""
+"""How a stored run stands: its status, and its ratings, which the metrics can rebuild if their file is damaged."""
 
 import dataclasses
 import logging
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.ratings.ratings import RATINGS_FILE, Ratings
 from tdleaf.ratings.snapshots import Snapshot, snapshot_path
+from tdleaf.runs.checkpoints import newest_checkpoint
+from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import Damaged, RunFolder
-from tdleaf.runs.metrics import read_metrics, typed
+from tdleaf.runs.live import is_live
+from tdleaf.runs.metrics import last_progress, read_metrics, typed
 from tdleaf.runs.old_formats import ReferenceGames
+from tdleaf.runs.status import Status, describe
 
 _log = logging.getLogger(__name__)
 
@@ -41,3 +47,25 @@ def read_ratings(run: RunFolder) -> Ratings:
         _log.warning("%s Rebuilding it from the metrics.", damage)
         ratings = _rebuilt(run)
     return dataclasses.replace(ratings, anchor=anchor)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunStatus:
+    run: str
+    game: str
+    live: bool
+    status: Status
+
+    def as_json(self) -> dict[str, Any]:
+        return {"run": self.run, "game": self.game, "live": self.live} | self.status.as_json()
+
+
+def stored_status(run: RunFolder) -> RunStatus:
+    """From the newest checkpoint, or for a live run from its metrics where those are newer."""
+    config, live, checkpoint = read_description(run).config, is_live(run), newest_checkpoint(run)
+    counters = checkpoint.state.counters if checkpoint else {name: Counters() for name in config.network_names()}
+    status = describe(counters, read_ratings(run).current)
+    status = dataclasses.replace(status, volunteers=checkpoint.state.volunteers if checkpoint else {})
+    if live and (progress := last_progress(run)) and progress.updates >= status.updates:
+        status = progress
+    return RunStatus(run=run.name, game=config.game, live=live, status=status)

@@ -1,12 +1,19 @@
-"""A joining host's watcher. It shows what the host has added to the run, and notices when the run is over."""
+"""A joining host's two lasting ties to the gate.
+
+The tunnel gives each ps task a loopback port here. The watcher shows what the host has added to the run, and notices
+when the run is over.
+"""
 
 import asyncio
 import contextlib
 import functools
 import logging
+import socket
+from collections.abc import Sequence
+from functools import partial
 
 from tdleaf.agents.game_kinds import kind_of
-from tdleaf.cluster.gate import sockets
+from tdleaf.cluster.gate import guard, sockets
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.messages import Welcome
 from tdleaf.errors import Error, InputError
@@ -14,6 +21,26 @@ from tdleaf.runs.status import contribution_line
 from tdleaf.system.console import ProgressLine
 
 _log = logging.getLogger(__name__)
+
+
+def run_tunnel(gate: GateClient, listeners: Sequence[socket.socket], checks_user: bool) -> None:
+    """Never returns. Outside a network namespace it `checks_user`, because any user can connect."""
+
+    async def carry(task: int, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.closing(writer), contextlib.suppress(Error, asyncio.CancelledError):
+            if checks_user and not guard.is_own_user(writer.get_extra_info("socket")):
+                return
+            remote, _ = await gate.dial("ps", task=task)
+            await sockets.splice((reader, writer), remote, sockets.SILENCE_SECONDS)
+
+    async def serve() -> None:
+        for task, listener in enumerate(listeners):
+            handler = partial(carry, task)
+            server = await asyncio.start_server(handler, sock=listener, limit=sockets.BUFFER_BYTES, backlog=1024)
+        await server.serve_forever()
+
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
+    asyncio.run(serve())
 
 
 def watch(gate: GateClient, launch_id: str, shows_progress: bool) -> None:
