@@ -13,6 +13,7 @@ from tdleaf.matches.games import play_game
 from tdleaf.matches.players import PlayerSpec
 from tdleaf.matches.pool import in_order
 from tdleaf.runs.players import find_player
+from tdleaf.search.chess_search import ChessSearcher
 from tdleaf.search.score_scale import ScoreScale, material_share
 from tdleaf.search.searcher import Limit
 from tdleaf.system.processes import usable_cores
@@ -30,11 +31,8 @@ class Games:
 
     def work(self, seed: int) -> list[tuple[float, ...]]:
         """For each move: its score in pawns, the material, the mover's result, and the predicted win, draw and loss."""
-        board, pawn, rows = (
-            random_state(Chess(), OPENING_PLIES, np.random.default_rng(seed)),
-            self._searchers[0].pawn,
-            [],
-        )
+        assert isinstance(searcher := self._searchers[0], ChessSearcher)
+        board, pawn, rows = random_state(Chess(), OPENING_PLIES, np.random.default_rng(seed)), searcher.pawn, []
         for searcher in self._searchers:
             searcher.new_game(seed)
         outcome = play_game(Chess(), board, self._searchers, self._limits)

@@ -175,7 +175,7 @@ class Chief:
         self._progress.moved_at = self._stopwatch.read()
         checkpoints = PeriodicHook(self._checkpoint_timer, connection.chief.read_counters, self._save)
         summaries = PeriodicHook(self._summary_timer, connection.chief.read_counters, self._summarise)
-        connection.open([checkpoints, summaries])
+        connection.open(hooks=[checkpoints, summaries])  # a tf.compat.v1.train.MonitoredTrainingSession
 
     def _restore_feeds(self) -> list[Feeds]:
         if self._state.status:
@@ -208,12 +208,13 @@ class Chief:
     def _tick(self) -> None:
         """Gives orders, hears the fleet, and shares what it has learned."""
         hooks = not self._is_closing and self._has_its_folder()
-        feeds = self._control_feeds()
+        feeds, saved_before = self._control_feeds(), self._saved
         table, messages = self._connection.run_on_all(self._connection.chief.tick, lambda _: feeds, hooks=hooks)[0]
         self._timeouts = 0
         now = self._stopwatch.read()
         heartbeats = [decode(message, Heartbeat) for message in messages]
-        self._progress.note(checkpointing.named_counters(self._config, table), now)
+        counters = checkpointing.named_counters(self._config, table)
+        self._progress.note(counters if self._saved is saved_before else self._saved.state.counters, now)  # the newer
         self._fleet.hear(heartbeats, now)
         self._ratings.hear(heartbeats)
         self._share_state(heartbeats, now)

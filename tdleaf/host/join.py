@@ -122,7 +122,8 @@ def join_here(offer: Offer, run: RunFolder, config: Config) -> int:
         raise InputError(f"{run.name} is being trained elsewhere. Join its chief: tdleaf tester HOST:PORT")
     with Supervisor() as supervisor, isolation.opened(mark.namespaces) as namespaces:
         supervisor.start(Child("watcher", partial(_outlast, local.root), ends_host=True))
-        return _serve(supervisor, offer, _process_config(offer, config, [mark.ps], mark.ps), namespaces)
+        status = _serve(supervisor, offer, _process_config(offer, config, [mark.ps], mark.ps), namespaces)
+    return 0 if status == REJOIN else status
 
 
 def _process_config(offer: Offer, config: Config, ps_addresses: list[str], shown_address: str) -> ProcessConfig:

@@ -166,7 +166,8 @@ def _rating_part(status: Status, anchor: str) -> str:
 
 def contribution_line(status: Status, positions: int, anchor: str) -> str:
     """For a host that has joined the run."""
-    return f"{positions:,} positions | {status.share_of(positions):.0%} of the run | {_rating_part(status, anchor)}"
+    played = f"{positions:,} positions played here, {status.share_of(positions):.0%} of the run's"
+    return f"{played} | {_rating_part(status, anchor)}"
 
 
 def progress_line(status: Status, elapsed_seconds: float, anchor: str) -> str:

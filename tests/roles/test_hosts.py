@@ -193,7 +193,7 @@ def test_without_a_namespace_only_the_same_user_on_the_same_host_gets_an_answer(
     chief.says("1 worker joined")
     eventually(lambda: re.search(r"[1-9][\d,]* positions/s", chief.err))
     worker.give_way()
-    assert [len(answering(host, 0, host)) for host in (0, 1)] == [2, 1]  # the guard's two fronts, and the tunnel
+    assert [len(answering(host, 0, host)) for host in (0, 1)] == [2, 2]  # the guard's fronts, and the tunnel's
     assert [answering(host, 65534, host) for host in (0, 1)] == [[], []]
     assert answering(1, 0, 0) == []
 

@@ -63,7 +63,9 @@ def test_a_light_volunteer_is_credited_stays_for_the_next_evening_and_can_be_sen
     chief = start(*evening, "--new_token")
     chief.says(f"1 worker joined from {NAME}")
     assert volunteer.child("worker 0").nice() >= 10
-    eventually(lambda: re.search(r"[1-9][\d,]* positions \| \d+% of the run \| not rated yet", volunteer.err))
+    eventually(
+        lambda: re.search(r"[1-9][\d,]* positions played here, \d+% of the run's \| not rated yet", volunteer.err)
+    )
     eventually(lambda: run("status", address, "--json", env=env).json["volunteers"][NAME] > first["volunteers"][NAME])
     assert [each["name"] for each in run("invite", "r", "--json").json["invitations"]] == [NAME]
     run("invite", "r", NAME, "--revoke")

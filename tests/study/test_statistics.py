@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tdleaf.study.rating import arm_ratings, can_be_told_apart, t_95
+from tdleaf.study.results import arm_ratings, can_be_told_apart, t_95
 
 
 def test_students_t():
