@@ -31,7 +31,8 @@ class Games:
 
     def work(self, seed: int) -> list[tuple[float, ...]]:
         """For each move: its score in pawns, the material, the mover's result, and the predicted win, draw and loss."""
-        assert isinstance(searcher := self._searchers[0], ChessSearcher)
+        searcher = self._searchers[0]
+        assert isinstance(searcher, ChessSearcher)
         board, pawn, rows = random_state(Chess(), OPENING_PLIES, np.random.default_rng(seed)), searcher.pawn, []
         for searcher in self._searchers:
             searcher.new_game(seed)

@@ -4,6 +4,7 @@ TensorFlow's own sparse sums are several times slower than these loops.
 """
 
 import functools
+import itertools
 import sys
 from typing import Annotated, Any
 
@@ -104,8 +105,11 @@ def padded_lists(lists: list[Any], width: int, feature_count: int) -> tuple[Arra
     """Lists of features as rows of a `width`, and the index of the first list that does not fit, or -1."""
     prepare()
     rows = np.empty((len(lists), width), np.int16)
-    features = np.concatenate(lists or [[]], dtype=np.int64, casting="unsafe")
-    return rows, _pad_lists(features, np.array([len(each) for each in lists], np.int64), feature_count, rows)
+    if lists and isinstance(lists[0], np.ndarray):  # each way is several times slower for the other kind
+        features = np.concatenate(lists, dtype=np.int64, casting="unsafe")
+    else:
+        features = np.fromiter(itertools.chain.from_iterable(lists), np.int64)
+    return rows, _pad_lists(features, np.fromiter(map(len, lists), np.int64), feature_count, rows)
 
 
 def _matrix(height: int, width: int) -> Array:
