@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import TINY, TOKEN, eventually, free_port, program, updates_seen
+from support import TINY, TOKEN, WITH_TOKEN, eventually, free_port, is_alive, program, updates_seen
 
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address
@@ -71,6 +71,29 @@ def test_a_stopped_ps_is_waited_for_aloud(chief):
     victim.resume()
     seen = [before, *goes_on(chief)]
     assert seen == sorted(seen)
+
+
+def test_a_host_outlasts_a_suspended_worker_and_follows_its_chief_to_another_run(start, run):
+    """The second run has another network and more ps tasks, so the host needs new memory and a new tunnel."""
+    address = Address("127.0.0.1", free_port())
+    flags = ["--game", "tictactoe", "--listen", address, "--workers", 0, "--testers", 0]
+    first = start("chief", "first", *flags, "--hidden", 8, env=WITH_TOKEN)
+    first.gate, host = GateClient(address, TOKEN), start("worker", address, "--workers", 2, env=WITH_TOKEN)
+    first.says("joined")
+    for name in ("worker 0", "worker 1"):
+        goes_on(first)
+        (victim := host.child(name)).suspend()
+        goes_on(first)
+        victim.resume()
+
+    family = first.family()
+    first.popen.kill()
+    eventually(lambda: not any(map(is_alive, family)))
+    run("chief", "second", *flags, "--hidden", 16, "--ps", 3, "--positions", 3000, env=WITH_TOKEN)
+    assert "Joining the run second" in host.finish().err
+    status = run("status", "second", "--json").json
+    assert status["positions"] >= 3000
+    assert (status["updates"] > 0, status["refused"]["superseded"]) == (True, 0)
 
 
 def test_training_goes_on_while_the_chief_is_stopped(start):
