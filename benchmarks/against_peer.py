@@ -1,7 +1,8 @@
 """Compares training with that of another install of tdleaf, such as the last release. Both train at the same time.
 
-It prints the positions that each plays in a core-second, and then plays their networks against each other. Flags that
-the script does not know go to `tdleaf train`. To time self-play alone, give `--samples_per_position 0.1`.
+It prints the positions that each plays, in all and in a worker's core-second, and then plays their networks against
+each other. Flags that the script does not know go to `tdleaf train`. To time self-play alone, give
+`--samples_per_position 0.01`.
 """
 
 import shlex
@@ -27,6 +28,8 @@ def main() -> None:
     runs = [f"{options.runs_dir}/{name}" for name in commands]
     own, peer = (1e6 * total.positions / total.cpu_us for total in map(counters, runs))
     print(f"{options.name}: {own:,.0f} positions a core-second, which is {own / peer:.2f} times the peer's {peer:,.0f}")
+    own, peer = (counters(run).positions for run in runs)
+    print(f"{options.name}: {own:,} positions in all, which is {own / peer:.2f} times the peer's {peer:,}")
     if options.games:
         report_match(*(f"{run}@latest" for run in runs), "--nodes", 1000, "--games", options.games)
 
