@@ -254,6 +254,8 @@ class Config:
 
     def changed(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with `changes`. Nodes and depth replace each other. A rule keeps the arguments that are not given."""
+        if not changes:
+            return self
         cleared: dict[str, Any] = {"nodes": None, "depth": None} if changes.get("nodes") or changes.get("depth") else {}
         kept = dict(self.rule_args) if "rule" not in changes or same_name(changes["rule"], self.rule) else {}
         arguments: dict[str, Any] = {"rule_args": kept | dict(changes.get("rule_args", {}))}

@@ -10,6 +10,7 @@ class Grid(NamedTuple):
     height: int
     stones: tuple[int, int] = (0, 0)
     winner: int | None = None
+    moves_made: int = 0
 
     @property
     def filled(self) -> int:
@@ -36,32 +37,40 @@ class _LineGame:
             if row + (length - 1) * down < height and 0 <= column + (length - 1) * right < width
         ]
         self._lines_through = [[line for line in lines if line >> cell & 1] for cell in range(cells)]
+        # The features for each byte of the two players' joined masks, by the value of that byte.
+        self._features_by_byte = [
+            [[first + bit for bit in range(8) if value >> bit & 1] for value in range(256)]
+            for first in range(0, self.feature_count, 8)
+        ]
 
     def start(self) -> Grid:
         return Grid(self.width, self.height)
 
     def player(self, state: Grid) -> int:
-        return state.filled.bit_count() % 2
+        return state.moves_made % 2
 
     def result(self, state: Grid) -> float | None:
         if state.winner is not None:
             return 1 - 2 * state.winner
-        return 0 if state.filled.bit_count() == self.max_active else None
+        return 0 if state.moves_made == self.max_active else None
 
     def features(self, state: Grid, player: int) -> list[int]:
         stones = state.stones[player] | state.stones[1 - player] << self.max_active
-        active = []
-        while stones:
-            active.append(stones.bit_length() - 1)
-            stones ^= 1 << active[-1]
+        active: list[int] = []
+        for features_by_value in self._features_by_byte:
+            active += features_by_value[stones & 255]
+            stones >>= 8
         return active
 
     def _place(self, state: Grid, cell: int) -> Grid:
         player = self.player(state)
         own = state.stones[player] | 1 << cell
-        won = any(own & line == line for line in self._lines_through[cell])
+        winner = None
+        for line in self._lines_through[cell]:
+            if own & line == line:
+                winner = player
         stones = (state.stones[0], own) if player else (own, state.stones[1])
-        return Grid(self.width, self.height, stones, player if won else None)
+        return Grid(self.width, self.height, stones, winner, state.moves_made + 1)
 
 
 class TicTacToe(_LineGame):

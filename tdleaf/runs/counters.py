@@ -1,6 +1,7 @@
 """What a run counts of each network. The ps holds them as rows of a table, and checkpoints keep them."""
 
 import dataclasses
+import operator
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -50,11 +51,11 @@ class Counters:
 
     @classmethod
     def total(cls, parts: Iterable["Counters"]) -> "Counters":
-        rows = [cls().row(), *(part.row() for part in parts)]
+        rows = [part.row() for part in parts] or [cls().row()]
         return cls.from_row(map(sum, zip(*rows, strict=True)))
 
     def row(self) -> list[int]:
-        return [getattr(self, name) for name in COUNTER_NAMES]
+        return list(_values_of(self))
 
     def since(self, earlier: "Counters") -> "Counters":
         return Counters.from_row(now - then for now, then in zip(self.row(), earlier.row(), strict=True))
@@ -90,3 +91,4 @@ class Counters:
 
 
 COUNTER_NAMES = tuple(field.name for field in dataclasses.fields(Counters))
+_values_of = operator.attrgetter(*COUNTER_NAMES)

@@ -80,7 +80,8 @@ class GlobalNetwork:
 
     def add_counts(self, **amounts: int) -> None:
         """The host's next message to the ps adds these to its counters."""
-        self._unsent = Counters.total([self._unsent, Counters(**amounts)])
+        for name, amount in amounts.items():
+            setattr(self._unsent, name, getattr(self._unsent, name) + amount)
         self.session.totals.positions += 0 if self._host.is_closed else amounts.get("positions", 0)
 
     def refresh(self, buffer_fill: float) -> None:
