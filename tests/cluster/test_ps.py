@@ -140,6 +140,14 @@ def test_a_sum_of_local_steps_bypasses_the_optimiser(addresses):
     assert [set(slots[name]) for name in ("parameters", "average", "first_moment")] == [{4}, {2}, {0}]
 
 
+def test_sums_of_steps_from_the_same_parameters_are_not_all_added_whole(addresses):
+    """As from the cards of three hosts, which cannot take turns."""
+    cluster = Cluster(addresses, pushes_steps=True)
+    for _ in range(3):
+        cluster.send(gradient=6)
+    assert set(cluster.pulled) == {6 + 3 + 2}
+
+
 def test_a_delayed_pull_gives_the_parameters_of_so_many_updates_ago(addresses):
     cluster, pulled = Cluster(addresses, gradient_delay=2), []
     for update in range(6):

@@ -122,7 +122,7 @@ class LearningOps:
         wanted = layout.gradients_per_update or self._wanted_gradients(staleness, is_current)
         pending = row[COLUMN["pending"]]
         completes = accepted & (_real(pending + sent.gradients) >= wanted)
-        applied = only_if(accepted, lambda: [self._apply(row, completes)])
+        applied = only_if(accepted, lambda: [self._apply(row, completes, staleness)])
 
         pushes = tf.cast(accepted, tf.int64)
         amounts = counts(
@@ -149,8 +149,10 @@ class LearningOps:
         excess = _real(tf.clip_by_value(staleness, 0, 2 * self._layout.max_staleness + 2)) - WANTED_STALENESS
         return tf.round(variable.assign(tf.maximum(wanted * tf.exp(_GROWTH_PER_STALE_UPDATE * share * excess), 1)))
 
-    def _apply(self, row: Any, completes: Any) -> Any:
+    def _apply(self, row: Any, completes: Any, staleness: Any) -> Any:
         pending, pending_sum, vector = row[COLUMN["pending"]], self._network.pending_sum, _real(self.vector)
+        if self._layout.pushes_steps:  # other learners have gone the same way meanwhile, so the whole would overshoot
+            vector /= 1 + _real(tf.maximum(staleness, 0))
         total = _v1.cond(pending > 0, lambda: pending_sum.read_value() + vector, lambda: vector)
         return _v1.cond(
             completes,
