@@ -14,9 +14,9 @@ from common import TDLEAF, parser
 
 from tdleaf.config.settings import Config
 from tdleaf.engine import games
-from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.chess.position_files import read_start_positions
 from tdleaf.matches.match import Match, play_pairs
+from tdleaf.matches.pgn_writer import pgn_text
 from tdleaf.matches.players import bundled
 from tdleaf.matches.selfplay_games import SelfPlayJob, play_games
 from tdleaf.search.searcher import Limit

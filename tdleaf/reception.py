@@ -11,14 +11,16 @@ import numpy as np
 from tdleaf.agents.networks import parameters_of
 from tdleaf.cluster.client.session import Session, monitored_session
 from tdleaf.cluster.client.shards import Shards, new_header
-from tdleaf.cluster.protocol import Outcome, ProcessConfig, Queued, encode
+from tdleaf.cluster.protocol import ChiefState, Outcome, ProcessConfig, Queued, encode
 from tdleaf.cluster.rollouts.calls import Edition, Settings
 from tdleaf.cluster.rollouts.desk import Desk, Published
 from tdleaf.cluster.rollouts.referee import Referee
+from tdleaf.cluster.start import Start
 from tdleaf.nn.weights_file import decode_weights, encode_weights
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.start_positions import decode_start_positions
 from tdleaf.system.processes import leave
+from tdleaf.system.shared_state import SharedState
 
 _CHECK_SECONDS = 0.1
 _MAX_LAG_SHARE = 1 / 32  # of the positions so far
@@ -62,22 +64,26 @@ class QueueClient:
         return outcome
 
 
-def run_reception(process: ProcessConfig, listener: socket.socket, start_positions: bytes, can_check: bool) -> None:
+def run_reception(
+    process: ProcessConfig, start: Start, listener: socket.socket, chief: SharedState[ChiefState]
+) -> None:
     with monitored_session(process, "reception") as session:
         config = session.config
         desk = Desk(
             config,
             queues=[QueueClient(session, index) for index in range(config.population)],
-            settings=lambda: Settings(session.plan.run, start_positions, session.new_seed()),
-            referee=Referee(config, decode_start_positions(start_positions)) if can_check else None,
+            settings=lambda: Settings(session.plan.run, start.start_positions, session.new_seed()),
+            referee=Referee(config, decode_start_positions(start.start_positions)) if start.can_check_games else None,
         )
-        asyncio.run(_serve(session, desk, listener))
+        asyncio.run(_serve(session, desk, listener, chief))
 
 
-async def _serve(session: Session, desk: Desk, listener: socket.socket) -> None:
-    await asyncio.start_unix_server(desk.serve, sock=listener, backlog=1024)
+async def _serve(session: Session, desk: Desk, listener: socket.socket, chief: SharedState[ChiefState]) -> None:
+    """The chief's state says who is set aside. Its orders say so later, and a new reception must know at once."""
+    server = await asyncio.start_unix_server(desk.serve, sock=listener, backlog=1024, start_serving=False)
     while not session.should_stop():
-        desk.keep_out(session.orders.set_aside)
+        desk.keep_out((chief.read() or ChiefState()).set_aside)
+        await server.start_serving()
         session.guests, session.credits, session.set_aside = desk.heartbeats(), dict(desk.credits), list(desk.set_aside)
         await asyncio.sleep(_REPORT_SECONDS)
     leave(0)  # without waiting for the guests to hang up

@@ -15,10 +15,10 @@ from tdleaf.cli.flags import Call
 from tdleaf.config.settings import DEFAULT_GAME
 from tdleaf.envs.chess.game import ending
 from tdleaf.envs.chess.notation import IllegalMove, move_text, parse_move
-from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.game import Game, load_game, sign
 from tdleaf.errors import InputError
 from tdleaf.matches.match import check_player
+from tdleaf.matches.pgn_writer import pgn_text
 from tdleaf.matches.players import PlayerSpec
 from tdleaf.runs.players import find_player
 from tdleaf.search.chess_search import ChessSearcher

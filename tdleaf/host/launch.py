@@ -49,15 +49,16 @@ class EpisodeService:
             with socket.create_server(self.address, family=socket.AF_UNIX, backlog=1024) as self._listener:
                 yield
 
-    def new_children(self, rollout_cores: float) -> Iterator[Child]:
+    def new_children(self, shared: SharedState[ChiefState]) -> Iterator[Child]:
         start, prepare = self._start, self._prepare
         vital = start.run.config.workers_only_play  # otherwise the run can go on without its volunteers
         if not self._has_reception:
             if not (self.address and select.select([self._listener], [], [], 0)[0]):
                 return
             self._has_reception = True
-            arguments = self._process, self._listener, start.start_positions, start.can_check_games
+            arguments = self._process, start, self._listener, shared
             yield Child("reception", partial(roles.run_role, "reception", *arguments), prepare, vital=vital)
+        rollout_cores = (shared.read() or ChiefState()).rollout_cores
         needed = max(min(math.ceil(rollout_cores / _CORES_PER_TRAINER), usable_cores() // 2), 1)
         if self._expects_cards:  # they learn from the episodes, and a CPU's gradients would only be stale
             needed = 0
@@ -139,7 +140,7 @@ def _oversee(supervisor: Supervisor, shared: SharedState[ChiefState], episodes: 
     hangs = 0
     while (status := supervisor.poll()) is None and not supervisor.signals:
         state = shared.read() or ChiefState()
-        for child in episodes.new_children(state.rollout_cores):
+        for child in episodes.new_children(shared):
             supervisor.start(child)
         if hangs < state.hangs:
             hangs = state.hangs

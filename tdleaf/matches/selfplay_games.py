@@ -14,10 +14,9 @@ from tdleaf.engine.constants import MATE_BOUND
 from tdleaf.engine.memory import Array
 from tdleaf.envs.chess.bulletformat import bullet_boards
 from tdleaf.envs.chess.codec import decode_move, unpack
-from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.game import sign
+from tdleaf.matches.pgn_writer import pgn_text, play_with_comments
 from tdleaf.matches.pool import in_order
-from tdleaf.matches.score_comments import play_with_comments
 from tdleaf.nn.weights import Weights
 from tdleaf.search.score_scale import pawn_centipawns
 

@@ -3,9 +3,9 @@ import pytest
 
 from tdleaf.agents import schedule
 from tdleaf.agents.optimiser import beta_2
-from tdleaf.cluster.control.checkpointing import perturbed
 from tdleaf.config.settings import Config
 from tdleaf.envs.defaults import Curve
+from tdleaf.ratings.population import perturbed
 
 CONFIG = schedule.for_new_run(Config())
 AGES = [0, 10**5, 10**6, 10**7, 10**8, 10**9, 10**12]

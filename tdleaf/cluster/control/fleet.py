@@ -87,6 +87,13 @@ class Fleet:
             "gpu": 1 / max(self.count("gpu"), 1),
         }
 
+    def cause_of_stall(self) -> str:
+        if not self.count(*PLAYING_ROLES):
+            return "no worker is connected. Start one with `tdleaf worker`"
+        if self.count("rollout") and not self.count("trainer", "gpu"):
+            return "no trainer is connected. Start one with `tdleaf trainer`"
+        return "see the workers' logs"
+
     def positions_by_launch(self) -> dict[str, int]:
         positions = collections.Counter[str]()
         for member in self._in_roles(PLAYING_ROLES):

@@ -28,6 +28,7 @@ Feeds = dict[Any, Any]
 _TIMEOUT_SECONDS = 6
 _SLOWEST_BYTES_PER_SECOND = 10_000  # of one process's share of a link
 _REMOTE_PLAN_SECONDS = 60
+WHOLE_STATE_SECONDS = 60  # for the chief to read or write all of a task's variables
 # A failed push's error can quote the whole gradient. TensorFlow would search that text for the names of ops, in
 # quadratic time and holding the GIL, which freezes the worker for good.
 error_interpolation.interpolate_graph = lambda message, graph: message[:1000]
@@ -84,13 +85,6 @@ def fetch_plan(address: str, is_local: bool) -> Plan:
             return decode(session.run(read_plan()), Plan)
         finally:
             _close_quietly(session)
-
-
-def sweep_sessions(addresses: Sequence[str]) -> None:
-    """Frees what killed clients left on the ps. Variables stay, and live clients connect again."""
-    with _as_lost():
-        for task, address in enumerate(addresses):
-            _v1.Session.reset(f"grpc://{address}", [b"nothing"], config=session_config(task))
 
 
 def rows(table: Array) -> list[Counters]:
@@ -152,9 +146,9 @@ class Connection:
                 stack.callback(_close_quietly, sessions[-1])
             is_empty = [len(session.run(self._built.missing)) > 0 for session in sessions]
             if any(is_empty):
-                by_task = feeds()
+                by_task, options = feeds(), _v1.RunOptions(timeout_in_ms=1000 * WHOLE_STATE_SECONDS)
                 for task in sorted(range(len(sessions)), key=is_empty.__getitem__):
-                    sessions[task].run(self.chief.restore, by_task[task], _v1.RunOptions(timeout_in_ms=60_000))
+                    sessions[task].run(self.chief.restore, by_task[task], options)
             return any(is_empty)
 
     def open(self, hooks: Sequence[Any] = ()) -> None:
@@ -197,6 +191,12 @@ class Connection:
 
         others = self._threads.map(run, range(1, len(self._sessions)))
         return [run(0), *others]
+
+    def sweep_sessions(self) -> None:
+        """Frees what killed clients left on the ps. Variables stay, and live clients connect again."""
+        with _as_lost():
+            for task, target in enumerate(self._targets):
+                _v1.Session.reset(target, [b"nothing"], config=session_config(task))
 
     def close(self) -> None:
         for session in self._sessions:

@@ -54,8 +54,8 @@ class ChiefOps:
         return [self._shared.orders.assign(self.orders), self._shared.limit.assign(self.limit)]
 
     def _tick(self) -> Any:
-        """Gives orders, and collects counters and heartbeats."""
-        return after(self._control(), lambda: (self._shared.counters.read_value(), _drain(self._shared.heartbeats)))
+        """Gives orders, and collects heartbeats."""
+        return after(self._control(), lambda: _drain(self._shared.heartbeats))
 
     def _read_all(self) -> Any:
         slots = [{slot: network.slots[slot].read_value() for slot in SLOTS} for network in self._shared.networks]

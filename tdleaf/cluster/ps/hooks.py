@@ -16,35 +16,18 @@ _v1 = tf.compat.v1
 _HISTOGRAM_BINS = 30
 
 
-class Timer:
-    """Outlives the sessions whose hooks use it."""
-
-    def __init__(self, seconds: Callable[[], float]) -> None:
-        self._seconds = seconds
-        self._last = time.monotonic()
-
-    def is_due(self) -> bool:
-        return time.monotonic() - self._last >= self._seconds()
-
-    def reset(self) -> None:
-        self._last = time.monotonic()
-
-
 class PeriodicHook(_v1.train.SessionRunHook):  # type: ignore[name-defined]
-    """Fetches values from the ps for `action`. The stock hooks would have the ps write the files."""
+    """Calls `action` after a step, every so many `seconds`. The stock hooks would have the ps write the files."""
 
-    def __init__(self, timer: Timer, fetches: Any, action: Callable[[Any], None]) -> None:
-        self._timer = timer
-        self._fetches = fetches
+    def __init__(self, seconds: Callable[[], float], action: Callable[[], None]) -> None:
+        self._seconds = seconds
         self._action = action
-
-    def before_run(self, run_context: Any) -> Any:
-        return _v1.train.SessionRunArgs(self._fetches) if self._timer.is_due() else None
+        self._called_at = time.monotonic()
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        if run_values.results is not None:
-            self._timer.reset()
-            self._action(run_values.results)
+        if time.monotonic() - self._called_at >= self._seconds():
+            self._called_at = time.monotonic()
+            self._action()
 
 
 def _histogram(values: Array) -> Any:

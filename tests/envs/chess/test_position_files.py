@@ -16,10 +16,10 @@ from tdleaf.config.settings_file import read_settings
 from tdleaf.envs.chess import position_files
 from tdleaf.envs.chess.codec import check_board, unpack
 from tdleaf.envs.chess.pgn import split_games
-from tdleaf.envs.chess.pgn_writer import pgn_text
 from tdleaf.envs.chess.position_files import PositionFile, read_start_positions
 from tdleaf.errors import InputError
 from tdleaf.matches.openings import read_book
+from tdleaf.matches.pgn_writer import pgn_text
 from tdleaf.matches.players import baseline
 from tdleaf.matches.suites import Suite, score_suite
 from tdleaf.search.searcher import Limit
