@@ -3,6 +3,10 @@
 Every process, the ps tasks and the gate too, gets the same small CPU quota. All clocks, the timeouts and the link are
 slowed down by the same factor. The processes therefore wait for each other as they would on large machines. The script
 needs root and cgroups. Flags that it does not know are passed to `tdleaf chief`.
+
+With --volunteers, all workers are a volunteer's, and the chief has 16 cores: 4 for the reception, 10 for trainers, and
+one each for the ps and the gate. `reception_python` is the reception's time outside the engine. Python's global lock
+limits that time to one core, which the model cannot imitate.
 """
 
 import asyncio
@@ -21,13 +25,14 @@ from typing import Any
 
 import numpy as np
 import psutil
-from common import parser
+from common import parser, tdleaf_json
 
 from tdleaf.cluster.gate.sockets import free_ports
 
 QUOTA_MICROSECONDS = 6000  # with shorter turns, the processes would spend most of their time refilling caches
 LINK_BYTES_PER_SECOND = 117e6  # each way: 1 GbE, less its headers
 MEASURED_SHARE = 0.95  # of the run's positions; at the end of a run, the workers wait for the chief to stop them
+CHIEF_CORES, RECEPTION_CORES, TRAINERS = 16, 4, 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Model:
     factor: float
     began: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawValue("d", 0))
     positions: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawValue("q", 0))
+    engine_seconds: Any = dataclasses.field(default_factory=lambda: multiprocessing.Value("d", 0))  # the reception's
     ready: Any = dataclasses.field(default_factory=lambda: multiprocessing.Semaphore(0))
 
     def slow_down_clocks(self) -> None:
@@ -60,15 +66,48 @@ class Model:
         layout, shards = network.session.plan.layout, network.shards
         shards.push([new_header()] * layout.shards, Counters(), np.zeros(layout.size), Rates(0, 0, 0))  # is refused
         shards.pull(), shards.pull_average(), shards.count(new_header(), Counters())
-        while network.session.orders.shares.get("worker", 1) > 1.001 / self.workers:
+        session = network.session
+        while session.role == "worker" and session.orders.shares.get("worker", 1) > 1.001 / self.workers:
             time.sleep(0.1)
+        self.report_ready()
+
+    def report_ready(self) -> None:
         self.ready.release()
         while not self.began.value:
             time.sleep(0.1)
 
-    def host(self, workers: int, *words: object) -> None:
+    def hold_volunteers(self) -> None:
+        from tdleaf.rollout_worker import _Session
+
+        play = _Session._play
+
+        def play_when_begun(*arguments: Any) -> Any:
+            if not self.began.value:
+                self.report_ready()
+            return play(*arguments)
+
+        _Session._play = play_when_begun
+
+    def time_the_receptions_engine(self) -> None:
+        """Only the reception calls the engine from other threads than the main one."""
+        from tdleaf.agents import transcripts
+        from tdleaf.engine.facade import Engine
+
+        def timed(function: Any) -> Any:
+            def call(*arguments: Any) -> Any:
+                began, result = time.thread_time(), function(*arguments)
+                if threading.current_thread() is not threading.main_thread():
+                    with self.engine_seconds.get_lock():
+                        self.engine_seconds.value += time.thread_time() - began
+                return result
+
+            return call
+
+        Engine.play, transcripts.follow_games = timed(Engine.play), timed(transcripts.follow_games)
+
+    def host(self, workers: int, token: str, *words: object) -> None:
         """Runs a command of tdleaf."""
-        os.environ |= {"OPENBLAS_NUM_THREADS": "1", "NUMPY_MADVISE_HUGEPAGE": "0"}
+        os.environ |= {"OPENBLAS_NUM_THREADS": "1", "NUMPY_MADVISE_HUGEPAGE": "0", "TDLEAF_TOKEN": token}
         os.dup2(2, 1)
         from tdleaf.cluster.ps.environment import load_tensorflow
 
@@ -89,12 +128,15 @@ class Model:
                 self.wait_for_the_others(network)
 
         GlobalNetwork.refresh = refresh_and_report
+        self.hold_volunteers()
+        if not workers:
+            self.time_the_receptions_engine()
         self.slow_down_clocks()
         connection._TIMEOUT_SECONDS *= self.factor
         host_copy._LOCK_SECONDS *= self.factor
         sockets._DEAD_PEER_SECONDS *= round(self.factor)
         processes._NICENESS = 0
-        os.sched_getaffinity = lambda _: set(range(workers))
+        os.sched_getaffinity = lambda _: set(range(workers or CHIEF_CORES))
         sys.argv = ["tdleaf", *map(str, words), "--workers", str(workers)]
         cli.main()
 
@@ -123,7 +165,7 @@ class Model:
 
 @contextlib.contextmanager
 def quota(process: psutil.Process, factor: float) -> Iterator[None]:
-    """Limits a process to the share 1 / `factor` of a core."""
+    """Limits a process to the share 1 / `factor` of a real core."""
     root, period = Path("/sys/fs/cgroup"), round(QUOTA_MICROSECONDS * factor)
     if (root / "cgroup.controllers").exists():
         limits = {"cpu.max": f"{QUOTA_MICROSECONDS} {period}"}
@@ -142,21 +184,27 @@ def quota(process: psutil.Process, factor: float) -> Iterator[None]:
 def measured(model: Model, hosts: list[multiprocessing.Process], positions: int) -> dict[str, float]:
     """Begins the model, and returns its figures when the run has ended."""
     roles = [child for host in hosts for child in psutil.Process(host.pid).children()]
-    groups = [[each for each in roles if name in " ".join(each.cmdline())] for name in (": worker", ": ps", ": gate")]
+    titles = {role: " ".join(role.cmdline()) for role in roles}
+    names = ("worker", "ps", "gate", "trainer", "reception")
+    groups = {name: group for name in names if (group := [role for role in roles if f": {name}" in titles[role]])}
     samples = []
     with contextlib.ExitStack() as stack:
         for role in roles:
-            stack.enter_context(quota(role, model.factor))
+            stack.enter_context(quota(role, model.factor / (RECEPTION_CORES if "reception" in titles[role] else 1)))
         model.began.value = time.monotonic()
         while model.positions.value < MEASURED_SHARE * positions and hosts[0].is_alive():
-            cpu_seconds = [np.mean([sum(each.cpu_times()[:2]) for each in group]) for group in groups]
-            samples.append(np.array([time.monotonic() / model.factor, model.positions.value, *cpu_seconds]))
+            cpu_seconds = [np.mean([sum(each.cpu_times()[:2]) for each in group]) for group in groups.values()]
+            so_far = time.monotonic() / model.factor, model.positions.value, model.engine_seconds.value
+            samples.append(np.array([*so_far, *cpu_seconds]))
             time.sleep(1)
         for host in hosts:
             host.join()
-    seconds, _, worker, ps, gate = samples[-1] - samples[0]
+    seconds, _, engine_seconds, *cpu_seconds = samples[-1] - samples[0]
     late_seconds, late_positions, *_ = samples[-1] - samples[2 * len(samples) // 3]
-    loads = {"idle": 1 - worker / seconds, "ps_busy": ps / seconds, "gate_busy": gate / seconds}
+    loads = {f"{name}_busy": own / seconds for name, own in zip(groups, cpu_seconds, strict=True)}
+    loads["idle"] = 1 - loads.pop("worker_busy")
+    if "reception" in groups:
+        loads["reception_python"] = loads["reception_busy"] - engine_seconds / seconds
     return loads | {"seconds": seconds, "positions_per_second": late_positions / late_seconds}
 
 
@@ -164,21 +212,29 @@ def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("run")
     flags.add_argument("--workers", type=int, default=70, help="of both hosts together")
-    flags.add_argument("--ps", type=int, default=5)
+    flags.add_argument("--volunteers", action="store_true")
+    flags.add_argument("--ps", type=int, help="without it, 5, or 1 for volunteers")
     flags.add_argument("--positions", type=int, default=10_000_000)
     flags.add_argument("--cores", type=float, default=0.85 * len(os.sched_getaffinity(0)), help="real ones")
     options, rest = flags.parse_known_args()
-    model = Model(options.workers, factor=(options.workers + options.ps + 2) / options.cores)
-    os.environ["TDLEAF_TOKEN"] = secrets.token_hex()
-    (link_port, gate_port), remote = free_ports(2), options.workers // 2
+    ps, remote, trainers = (1, options.workers, TRAINERS) if options.volunteers else (5, options.workers // 2, 0)
+    ps, token, (link_port, gate_port) = options.ps or ps, secrets.token_hex(), free_ports(2)
+    model = Model(options.workers, (options.workers + (CHIEF_CORES if trainers else ps + 2)) / options.cores)
     chief = ["chief", options.run, "--runs_dir", options.runs_dir, "--listen", f"127.0.0.1:{gate_port}", "--testers", 0]
-    chief += ["--ps", options.ps, "--positions", options.positions, *rest]
-    commands = [(options.workers - remote, *chief), (remote, "worker", f"127.0.0.1:{link_port}")]
-    hosts = [multiprocessing.Process(target=model.host, args=command) for command in commands]
-    for process in [multiprocessing.Process(target=model.link, args=(link_port, gate_port), daemon=True), *hosts]:
-        process.start()
+    chief += ["--ps", ps, "--trainers", trainers, "--positions", options.positions, *rest]
+
+    multiprocessing.Process(target=model.link, args=(link_port, gate_port), daemon=True).start()
+    hosts = [multiprocessing.Process(target=model.host, args=(options.workers - remote, token, *chief))]
+    hosts[0].start()
     try:
-        if not all(model.ready.acquire(timeout=300) for _ in range(options.workers)):
+        while not Path(options.runs_dir, options.run, "live.json").exists() and hosts[0].is_alive():
+            time.sleep(0.1)
+        if options.volunteers:
+            token = tdleaf_json("invite", options.run, "Ada", "--runs_dir", options.runs_dir)["token"]
+        joining = remote, token, "worker", f"127.0.0.1:{link_port}"
+        hosts.append(multiprocessing.Process(target=model.host, args=joining))
+        hosts[1].start()
+        if not all(model.ready.acquire(timeout=300) for _ in range(options.workers + trainers)):
             raise SystemExit("The workers did not all join.")
         print(json.dumps(measured(model, hosts, options.positions)))
     finally:

@@ -7,8 +7,8 @@ from multiprocessing.connection import Connection
 from common import parser
 
 from tdleaf.agents import schedule
+from tdleaf.agents.experience import TRANSCRIPT_POSITIONS
 from tdleaf.agents.game_kinds import kind_of
-from tdleaf.agents.transcripts import TRANSCRIPT_POSITIONS
 from tdleaf.config.settings import Config
 from tdleaf.runs.players import find_player
 

@@ -25,8 +25,8 @@ import psutil
 from common import TDLEAF, parser, report_match, tdleaf_json, trained
 
 from tdleaf.agents import schedule
+from tdleaf.agents.experience import TRANSCRIPT_POSITIONS
 from tdleaf.agents.game_kinds import kind_of
-from tdleaf.agents.transcripts import TRANSCRIPT_POSITIONS
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Address, free_ports
 from tdleaf.cluster.rollouts import calls, referee

@@ -9,6 +9,7 @@ import zlib
 import numpy as np
 
 from tdleaf.agents.networks import parameters_of
+from tdleaf.agents.schedule import LAG_SHARE
 from tdleaf.cluster.client.session import Session, monitored_session
 from tdleaf.cluster.client.shards import Shards, new_header
 from tdleaf.cluster.protocol import ChiefState, Outcome, ProcessConfig, Queued, encode
@@ -23,7 +24,6 @@ from tdleaf.system.processes import leave
 from tdleaf.system.shared_state import SharedState
 
 _CHECK_SECONDS = 0.1
-_MAX_LAG_SHARE = 1 / 32  # of the positions so far
 _MAX_LAG_UPDATES = 500
 _REPORT_SECONDS = 0.25
 
@@ -41,7 +41,7 @@ class QueueClient:
             self._checked_at = time.monotonic()
             (now,), then = self._shards.call_first("read_counters"), self._published.counters
             lag = now.since(then)
-            has_moved = lag.updates > _MAX_LAG_UPDATES or lag.positions >= _MAX_LAG_SHARE * now.experience
+            has_moved = lag.updates > _MAX_LAG_UPDATES or lag.positions >= LAG_SHARE * now.experience
             if (lag.updates and has_moved) or now.generation != then.generation:
                 self._published = self._publish(self._published.edition.number + 1)
         return self._published

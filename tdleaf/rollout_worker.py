@@ -13,7 +13,6 @@ import zlib
 from typing import Any
 
 from tdleaf.agents.game_kinds import kind_of
-from tdleaf.agents.transcripts import TRANSCRIPT_POSITIONS
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.sockets import Stream
@@ -27,9 +26,7 @@ from tdleaf.nn.weights_file import MAX_FILE_BYTES
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
-_LOCAL_POSITIONS = 1024  # on the chief's own host, a message has no round trip to hide
-
-
+_FIRST_POSITIONS = 1024  # each receipt says how many to send from then on
 _SLOWEST_BYTES_PER_SECOND = 5000
 
 
@@ -42,6 +39,7 @@ class _Session:
         self._source = f"The run at {process.shown_address}"
         self._editions: dict[int, tuple[int, Weights, Config]] = {}  # by network
         self._cpu_seconds = time.process_time()
+        self._positions = _FIRST_POSITIONS
 
     async def work(self) -> None:
         """Plays each network in turn. The last games travel while the next ones are played."""
@@ -65,9 +63,8 @@ class _Session:
 
     def _play(self, players: dict[int, tuple[int, Weights, Config]]) -> calls.SendGames:
         (_, weights, config), *rivals = players.values()
-        positions = _LOCAL_POSITIONS if self._process.is_local else TRANSCRIPT_POSITIONS
         first_game = self._self_play.next_game
-        games = self._self_play.play(weights, config, positions, rivals[0][1] if rivals else None)
+        games = self._self_play.play(weights, config, self._positions, rivals[0][1] if rivals else None)
         before, self._cpu_seconds = self._cpu_seconds, time.process_time()
         return calls.SendGames(
             players=[(network, edition) for network, (edition, _, _) in players.items()],
@@ -77,8 +74,11 @@ class _Session:
         )
 
     async def _deliver(self, played: calls.SendGames | None) -> None:
-        if played and (await self._call(played, calls.Receipt, "a trainer to take episodes")).has_new_weights:
-            await self._fetch_weights(played.players[0][0])
+        if played:
+            receipt = await self._call(played, calls.Receipt, "a trainer to take episodes")
+            self._positions = receipt.positions
+            if receipt.has_new_weights:
+                await self._fetch_weights(played.players[0][0])
 
     async def _fetch_weights(self, network: int) -> None:
         edition = await self._call(calls.AskWeights(network), calls.Edition, "the weights")

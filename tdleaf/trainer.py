@@ -1,7 +1,7 @@
 """A trainer is a worker that does not play. It learns from other processes' games, which it takes from the ps's queue.
 
-It takes games only when it has trained enough on the earlier ones, and so holds the replay ratio. A slow trainer lets
-the queue fill, which stops the workers.
+It takes games only when it has trained enough on the earlier ones, and so holds the replay ratio. As the queue fills,
+the trainer lowers that ratio. A full queue stops the workers.
 """
 
 import time
@@ -28,9 +28,11 @@ def run_trainer(process: ProcessConfig) -> None:
         while not session.should_stop():
             had_work = False
             for network, queue, learner in zip(networks, queues, learners, strict=True):
-                learner.follow(network.stage())
-                had_work |= queue.feed(learner, learner.wanted_positions) > 0 or learner.is_due
-                if learner.is_due:
+                learner.follow(network.stage(queue.replay_share))
+                reads_ahead = network.is_busy() and not learner.is_far_behind
+                positions = queue.feed(learner, max(learner.wanted_positions, reads_ahead))
+                had_work |= positions > 0 or learner.is_due
+                if learner.is_due and network.join_round(waits=not positions):
                     network.push(learner.gradient(network.pull()))
                 network.refresh(learner.buffer_fill)
 

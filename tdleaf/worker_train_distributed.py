@@ -29,11 +29,12 @@ def run_worker(process: ProcessConfig) -> None:
                 learner.follow(stage)
                 rival = _rival_of(network, networks) if config.opponents == "peers" else None
 
-                games = self_play.play(network.weights, stage.config, learner.wanted_positions, rival)
+                # While the host waits for an update, the worker plays on. A stale game does no harm.
+                games = self_play.play(network.weights, stage.config, learner.wanted_positions, rival, network.is_busy)
                 learner.add(games)
                 network.count(games)
 
-                if learner.is_due:  # the pull comes last, because a stale gradient does harm and a stale game does not
+                if learner.is_due and network.join_round(waits=learner.is_far_behind):
                     network.push(learner.gradient(network.pull()))
                 network.refresh(learner.buffer_fill)
 

@@ -60,6 +60,7 @@ class Cluster:
         gradients=1,
         update=0,
         generation=0,
+        hosts=1,
         rates=(1, 0, 1),
         client=None,
         **counts,
@@ -69,7 +70,7 @@ class Cluster:
         with np.errstate(all="ignore"):
             feeds = {
                 steps.header: [
-                    *Header(id or next(self._ids), gradients, update, generation),
+                    *Header(id or next(self._ids), gradients, update, generation, hosts),
                     *Counters(**counts).row(),
                 ],
                 steps.rates: Rates(*rates, squared_norm=np.dot(vector, vector)),

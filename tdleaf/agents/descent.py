@@ -20,32 +20,37 @@ class CpuDescent:
     def __init__(self, config: Config, seed: int) -> None:
         self.buffer = ReplayBuffer(1)
         self._model = _value_model(parameters_of(config), config.loss)
+        self._replays = config.replay
         self._generator = np.random.default_rng(seed)
         self._optimiser = LocalOptimiser(config.optimizer)
 
     def _batch_gradient(self, trained: Trained, batch_size: int) -> tuple[np.ndarray, float]:
         samples = self.buffer.draw(self._generator, batch_size)
         batch = Batch(trained.parameters.inputs(samples.positions), samples.targets, samples.bounds)
-        return self._model.gradient(trained.flat, batch)
+        gradient, loss = self._model.gradient(trained.flat, batch)
+        return gradient if self._replays else gradient * batch_size, loss  # without replay, a game's errors add up
 
     def gradient(self, trained: Trained, stage: Stage, steps: int, batch_size: int) -> Gradient:
-        """With local steps, the local copy descends each gradient, and the change is pushed."""
-        started, pushes_steps = time.thread_time(), stage.config.pushes_steps
-        (flat, parameters), summed_loss = trained, 0.0
+        """With local steps, the local copy descends each batch's gradient, and the change is pushed."""
+        started, config, (flat, parameters) = time.thread_time(), stage.config, trained
         with np.errstate(all="ignore"):  # the ps refuses and counts what is not finite
-            for _ in range(steps):
-                gradient, loss = self._batch_gradient(Trained(flat, parameters), batch_size)
-                summed_loss += loss * batch_size
-                if not stage.config.replay:  # a game's errors add up
-                    gradient *= batch_size
-                if pushes_steps:
+            if config.pushes_steps:
+                losses = []
+                for _ in range(steps):
+                    gradient, loss = self._batch_gradient(Trained(flat, parameters), batch_size)
                     rates = stage.learning_rate, stage.weight_decay
                     flat = self._optimiser.step(flat, gradient, parameters.decayed, *rates)
+                    losses.append(loss)
+                vector, loss = flat - trained.flat, sum(losses) / steps
+            else:
+                gradient, loss = self._batch_gradient(trained, steps * batch_size)
+                vector = steps * gradient
             norm = float(np.linalg.norm(gradient))
         return Gradient(
-            vector=flat - trained.flat if pushes_steps else gradient,
+            vector=vector,
+            count=1 if config.pushes_steps else steps,
             samples=steps * batch_size,
-            summed_loss=summed_loss,
+            summed_loss=loss * steps * batch_size,
             seconds=time.thread_time() - started,
             norm=norm,
         )

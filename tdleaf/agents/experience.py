@@ -11,6 +11,8 @@ import numpy as np
 from tdleaf.engine.constants import EXACT
 from tdleaf.engine.memory import Array
 
+TRANSCRIPT_POSITIONS, MOST_TRANSCRIPT_POSITIONS = 4096, 16_384  # that are sent at once; the last game may go past these
+
 
 @dataclass(frozen=True)
 class Samples:

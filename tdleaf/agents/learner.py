@@ -9,13 +9,15 @@ import numpy as np
 
 from tdleaf.agents.experience import Games, Samples
 from tdleaf.agents.rules import td_errors
-from tdleaf.agents.schedule import Stage
+from tdleaf.agents.schedule import LAG_SHARE, Stage
 from tdleaf.agents.user_rules import load_rule
 from tdleaf.engine.memory import Array
 from tdleaf.nn.parameters import Parameters
 
 _SLACK = 1.2  # the buffer is copied to a new size only when that size differs by this factor
 _LEAST_RATIO_SHARE = 1 / 4  # at this share of the replay ratio, even a nearly empty buffer is not learned by heart
+_CATCH_UP_SHARE = 1 / 4  # of the batches that are due; taking all at once would make the other learners wait
+_LEAST_LAG_PUSHES, _MOST_LAG_PUSHES = 8, 64
 
 
 class Trained(NamedTuple):
@@ -40,9 +42,10 @@ class Tally(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Gradient:
-    """What a learner pushes. `vector` is one gradient, or the sum of several local steps."""
+    """What a learner pushes. `vector` is the sum of `count` batches' gradients, or one sum of local steps."""
 
     vector: Array
+    count: int = 1
     samples: int
     summed_loss: float
     seconds: float
@@ -137,7 +140,16 @@ class Learner:
     def is_due(self) -> bool:
         return len(self._buffer) > 0 and self._allowed_samples >= self._batch_size
 
+    @property
+    def is_far_behind(self) -> bool:
+        """Whether learning lags so far behind the games that no more should be played."""
+        stage = self._stage
+        samples_per_push = stage.steps_per_push * self._batch_size
+        lag = LAG_SHARE * stage.share * stage.positions * self._replay_ratio / samples_per_push
+        return self._allowed_samples >= samples_per_push * min(max(lag, _LEAST_LAG_PUSHES), _MOST_LAG_PUSHES)
+
     def gradient(self, trained: Trained) -> Gradient:
-        steps = min(int(self._allowed_samples // self._batch_size), self._stage.steps_per_push)
+        stage, due = self._stage, int(self._allowed_samples // self._batch_size)
+        steps = min(due, stage.steps_per_push) if stage.config.pushes_steps else math.ceil(_CATCH_UP_SHARE * due)
         self._allowed_samples -= steps * self._batch_size
         return self._descent.gradient(trained, self._stage, steps, self._batch_size)

@@ -9,8 +9,9 @@ from typing import Any
 from tdleaf.config.settings import Config
 from tdleaf.envs.defaults import defaults_of
 
+LAG_SHARE = 1 / 32  # of the run so far: the most by which a learner or a volunteer may be out of step with the ps
 _WARM_UP_STEPS = 50
-_MAX_BATCH_BOOST = 3
+_MAX_BATCH_BOOST = 6
 _MIN_BUFFERED_BATCHES = 1.25  # more would keep a large fleet's targets far longer than the window does
 
 
@@ -69,12 +70,12 @@ def for_new_run(config: Config, planned_positions: float = 0) -> Config:
     return _filled(config, chosen)
 
 
-def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Config:
-    """Fills in the rest, for a network that has learned from `positions`."""
+def scheduled(config: Config, positions: int, tuned: Tuned | None = None, replay_share: float = 1) -> Config:
+    """Fills in the rest, for a network that has learned from `positions`. A hurried trainer has a `replay_share`."""
     defaults, tuned = defaults_of(config.game, config.mode), tuned or Tuned()
     config = config.changed(tuned.settings())
     chosen: dict[str, Any] = {
-        "samples_per_position": round(defaults.samples_per_position.at(positions), 2),
+        "samples_per_position": round(replay_share * defaults.samples_per_position.at(positions), 2),
         "batch_size": round(defaults.batch_size.at(positions)),
         "weight_decay": defaults.weight_decay.at(positions),
         "local_steps": defaults.local_steps and round(defaults.local_steps.at(positions)),
@@ -125,7 +126,9 @@ class Stage:
 
     @property
     def _boost(self) -> float:
-        return min(math.sqrt(self.gradients_per_update), _MAX_BATCH_BOOST) if self.config.rate_schedule else 1
+        """A local step follows a single batch, however many learners' steps the ps then averages."""
+        is_boosted = self.config.rate_schedule and not self.config.pushes_steps
+        return min(math.sqrt(self.gradients_per_update), _MAX_BATCH_BOOST) if is_boosted else 1
 
     @property
     def weight_decay(self) -> float:

@@ -8,7 +8,7 @@ import abc
 import math
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +34,7 @@ LONG_GAME_PLIES = 120
 TREE_NODES_PER_MOVE = 8  # TreeStrap keeps a random choice of inner nodes, so that a buffer holds many games
 HARD_NODES_FACTOR = 50
 MAX_BATCH_SECONDS = 3  # so that the run hears of slow games in good time
+_SPARE_POSITIONS = 2048
 _START_ATTEMPTS = 1000
 _TABLE_MEGABYTES = 0.25
 
@@ -58,12 +59,22 @@ class SelfPlay(abc.ABC):
         self.next_game = 0
         self._networks: list[Weights] = []
 
-    def play(self, weights: Weights, config: Config, positions: int, rival: Weights | None = None) -> Games:
-        """Whole games with about so many positions: at least one game, and fewer positions if games are slow."""
+    def play(
+        self,
+        weights: Weights,
+        config: Config,
+        positions: int,
+        rival: Weights | None = None,
+        has_time: Callable[[], bool] = lambda: False,
+    ) -> Games:
+        """Whole games with about so many positions: at least one game, and fewer positions if games are slow.
+
+        While the caller `has_time`, some more games follow.
+        """
         self.set_networks([weights, rival] if rival else [weights])
         played: list[Played] = []
         deadline = time.monotonic() + MAX_BATCH_SECONDS
-        while not played or (positions > 0 and time.monotonic() < deadline):
+        while not played or (positions + _SPARE_POSITIONS * has_time() > 0 and time.monotonic() < deadline):
             played.append(self._play_one(config, random.Random(self.seed << 64 | self.next_game)))
             positions -= len(played[-1].plies) // len(self._networks)
             self.next_game += 1

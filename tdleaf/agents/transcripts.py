@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tdleaf.agents.experience import Games, Samples
+from tdleaf.agents.experience import MOST_TRANSCRIPT_POSITIONS, Games, Samples
 from tdleaf.agents.self_play import TREE_NODES_PER_MOVE, chess_result, complete_chess_plies, plain_ply_type
 from tdleaf.config.settings import Config
 from tdleaf.engine import constants as c
@@ -20,7 +20,6 @@ from tdleaf.engine.memory import Array
 from tdleaf.engine.state import PLY, RECORDED_PV
 from tdleaf.envs.game import load_game
 
-TRANSCRIPT_POSITIONS = 4096  # the last game of a transcript may go past this
 _ROUNDING = 1e-5  # CPUs differ in the last bit of tanh
 
 
@@ -49,7 +48,7 @@ class Transcripts:
         self._config = config
         self._game = load_game(config.game)
         self._has_rival = config.opponents == "peers"
-        self._most_plies = (3 if self._has_rival else 1) * TRANSCRIPT_POSITIONS + config.max_plies
+        self._most_plies = (3 if self._has_rival else 1) * MOST_TRANSCRIPT_POSITIONS + config.max_plies
         rules = [config.member(index).rule for index in range(config.population)]
         self._tree_nodes_per_move = TREE_NODES_PER_MOVE if "tree_strap" in rules else 0
         self._position, own_types = self._own_types()

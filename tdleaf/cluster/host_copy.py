@@ -1,7 +1,10 @@
 """A host's copy of one global network, in memory that the host's learners share.
 
-Learners read the parameters here, and add their gradients to one sum. Whichever learner finds the *line* to the ps
-free pushes that sum for all, and stores the reply. So the ps and the link serve hosts, not workers.
+Learners read the parameters here, and add their gradients to one sum. One learner then takes the *line* to the ps,
+pushes that sum for all, and stores the reply. So the ps and the link serve hosts, not workers.
+
+A *round* keeps gradients fresh. Its members all start from the same parameters, the last of them pushes, and the next
+round opens only with the reply.
 """
 
 import contextlib
@@ -24,6 +27,8 @@ from tdleaf.system.processes import CONTEXT
 _STRIPE_SIZE = 1 << 18  # each stripe of the sum has its own lock, so that many learners can add at once
 _LOCK_SECONDS = 1
 _LINE_SECONDS = 1  # after so long, a learner looks whether the line's holder is still running
+_JOINING_SHARE = 1 / 2  # of a gradient's time: for so long after its first member, a round takes others
+_OVERDUE_SECONDS, _OVERDUE_GRADIENTS = 1, 4  # after both, a round goes on without its missing members
 
 
 @dataclass(frozen=True)
@@ -32,6 +37,11 @@ class Version:
 
     updates: Array
     generations: Array
+
+
+def new_message_id() -> int:
+    """Never 0, which stands for no message."""
+    return secrets.randbits(62) + 1
 
 
 @contextlib.contextmanager
@@ -63,6 +73,10 @@ def _record_type(size: int, shards: int) -> np.dtype[Any]:
     fields = [
         ("sender", np.int64),  # the process that holds the line, or 0
         ("taken_at", np.float64),  # when it took the line
+        ("members", np.int64),  # of the round, whose gradients are still under way
+        ("round_began_at", np.float64),
+        ("gradient_seconds", np.float64),  # from the beginning of a round to its first gradient
+        ("awaits_reply", np.int64),
         ("pulled_at", np.float64),
         ("pull_seconds", np.float64),
         ("is_closed", np.int64),
@@ -122,17 +136,46 @@ class HostCopy:
     def average(self) -> Array:
         return self._shared["average"].copy()
 
-    def add_gradient(self, vector: Array, version: Version) -> None:
-        """A sum that mixes two generations gets the generation -1, so the ps refuses it."""
+    @property
+    def round_seconds(self) -> float:
+        """Since the latest round began."""
+        return time.monotonic() - self._shared["round_began_at"]
+
+    @property
+    def round_is_open(self) -> bool:
+        shared = self._shared
+        is_young = not shared["members"] or self.round_seconds < _JOINING_SHARE * shared["gradient_seconds"]
+        return is_young and not shared["awaits_reply"]
+
+    @property
+    def needs_sender(self) -> bool:
+        """Whether a round's last member found the line busy, which has since become free."""
+        return self.waiting_gradients > 0 and not (self._shared["members"] or self._shared["sender"])
+
+    def join_round(self) -> bool:
+        """Never waits. A member owes the round a gradient."""
+        with _held(self._lock):
+            if not self.round_is_open:
+                return False
+            if not self._shared["members"]:
+                self._shared["round_began_at"] = time.monotonic()
+            self._shared["members"] += 1
+            return True
+
+    def add_gradient(self, vector: Array, version: Version, count: int = 1) -> None:
+        """`vector` sums `count` gradients. A sum of two generations gets the generation -1, so the ps refuses it."""
         for stripe, lock in self._stripes:
             with _held(lock), np.errstate(all="ignore"):
                 self._shared["waiting_sum"][stripe] += vector[stripe]
         with _held(self._lock):
-            waiting = self._shared["waiting"]
+            shared, waiting = self._shared, self._shared["waiting"]
+            if shared["members"] and not shared["awaits_reply"]:
+                shared["gradient_seconds"] = self.round_seconds
+            shared["members"], shared["awaits_reply"] = max(shared["members"] - 1, 0), True
             is_mixed = waiting["gradients"] and (waiting["generations"] != version.generations).any()
             waiting["generations"] = -1 if is_mixed else version.generations
-            waiting["summed_updates"] += version.updates
-            waiting["gradients"] += 1
+            waiting["summed_updates"] += count * version.updates
+            waiting["gradients"] += count
 
     def add_counts(self, counts: Counters) -> None:
         with _held(self._lock):
@@ -144,12 +187,15 @@ class HostCopy:
         return time.monotonic() - self._shared["taken_at"]
 
     def take_line(self) -> bool:
-        """Never waits. The line of a learner that has died, or has been suspended, is free."""
+        """Fails while a round's gradients are under way. A learner that is dead or suspended holds nothing for long."""
         with _held(self._lock):
-            sender = int(self._shared["sender"])
-            if sender and (self.busy_seconds < _LINE_SECONDS or _is_running(sender)):
+            shared = self._shared
+            if self.round_seconds > _OVERDUE_SECONDS + _OVERDUE_GRADIENTS * shared["gradient_seconds"]:
+                shared["members"] = 0
+            sender = int(shared["sender"])
+            if shared["members"] or (sender and (self.busy_seconds < _LINE_SECONDS or _is_running(sender))):
                 return False
-            self._shared["sender"], self._shared["taken_at"] = os.getpid(), time.monotonic()
+            shared["sender"], shared["taken_at"] = os.getpid(), time.monotonic()
             return True
 
     # For the learner that holds the line.
@@ -168,14 +214,15 @@ class HostCopy:
                 with _held(lock):
                     shared["sent_sum"][stripe] = shared["waiting_sum"][stripe]
                     shared["waiting_sum"][stripe] = 0
-            header["id"] = secrets.randbits(62) + 1
+            header["id"] = new_message_id()
             shared["sent"] = header
         return shared["sent"].copy(), shared["sent_sum"]
 
     def store_receipt(self, message_id: int, counters: Counters, is_closed: bool) -> None:
         self._shared["counters"], self._shared["is_closed"] = counters.row(), is_closed
-        if self._shared["sent"]["id"] == message_id:
-            self._shared["sent"]["id"] = 0
+        with _held(self._lock):
+            if self._shared["sent"]["id"] == message_id:
+                self._shared["sent"]["id"], self._shared["awaits_reply"] = 0, self.waiting_gradients > 0
 
     def store_parameters(self, shards: Sequence[Array], by_shard: Sequence[Counters], seconds: float) -> None:
         shared = self._shared

@@ -51,6 +51,7 @@ class Header(NamedTuple):
     gradients: Any = 0  # that the push sums
     update: Any = 0  # the mean of the shard's updates, when those gradients' parameters were pulled
     generation: Any = 0
+    hosts: Any = 1  # whose fresh pushes make a round's update
 
 
 class Rates(NamedTuple):
@@ -106,7 +107,7 @@ class Layout:
     optimizer: str
     max_staleness: int
     gradient_delay: int = 0
-    gradients_per_update: int | None = None
+    gradients_per_update: int | None = None  # None: the hosts learn in synchronous rounds
     pushes_steps: bool = False
 
     @classmethod
@@ -120,7 +121,7 @@ class Layout:
             optimizer=config.optimizer,
             max_staleness=config.max_staleness,
             gradient_delay=config.gradient_delay,
-            gradients_per_update=config.gradients_per_update or (None if config.replay else 1),
+            gradients_per_update=config.gradients_per_update or (1 if config.learners_take_turns else None),
             pushes_steps=config.pushes_steps,
         )
 

@@ -59,7 +59,7 @@ class EpisodeService:
             arguments = self._process, start, self._listener, shared
             yield Child("reception", partial(roles.run_role, "reception", *arguments), prepare, vital=vital)
         rollout_cores = (shared.read() or ChiefState()).rollout_cores
-        needed = max(min(math.ceil(rollout_cores / _CORES_PER_TRAINER), usable_cores() // 2), 1)
+        needed = max(min(math.ceil(rollout_cores / _CORES_PER_TRAINER), usable_cores() * 2 // 3), 1)
         if self._expects_cards:  # they learn from the episodes, and a CPU's gradients would only be stale
             needed = 0
         while self._trainers < (needed if start.launch.trainers is None else start.launch.trainers):

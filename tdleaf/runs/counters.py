@@ -70,7 +70,7 @@ class Counters:
     def stage(self, config: Config, **details: Any) -> Stage:
         """How far the network's training has come. `config` is scheduled, and `details` are fields of `Stage`."""
         assert config.batch_size
-        steps = self.inherited_updates + max(self.updates, self.samples // config.batch_size)
+        steps = self.inherited_updates + (self.samples // config.batch_size if config.pushes_steps else self.updates)
         return Stage(
             config=config,
             positions=self.experience,

@@ -55,7 +55,7 @@ def test_a_cold_optimiser_starts_gently_and_a_mean_of_gradients_steps_further():
         stage(optimiser_steps=99, gradients_per_update=growth).learning_rate / CONFIG.learning_rate
         for growth in (4, 100)
     ]
-    assert boosts == pytest.approx([2, 3])
+    assert boosts == pytest.approx([2, 6])
 
 
 @pytest.mark.parametrize(

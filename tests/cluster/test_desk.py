@@ -81,7 +81,7 @@ def test_honest_games_are_queued_and_credited(rule):
     (reception, queue), first = desk_and_queue(config), played(config=config)
     second = played(config=config, first_game=len(first))
     heard = replies(reception, ADA, *GREETING, sent(first, config=config), sent(second, len(first), config=config))
-    assert heard[2:] == [calls.Receipt(False)] * 2
+    assert heard[2:] == [calls.Receipt(False, 4096)] * 2
     assert [entry[:2] for entry in queue] == [("hash", len(first)), ("hash", len(second))]
     assert reception.credits == {"Ada": first.positions + second.positions}
     assert queue[0][2] < 10**7  # no more CPU time is believed than has passed
@@ -106,7 +106,7 @@ def test_a_newcomers_forged_games_never_reach_the_queue_and_it_is_set_aside_alon
     assert (queue, list(reception.set_aside), caplog.text.count("Set Ada aside")) == ([], ["hash"], 1)
     assert replies(reception, ADA, calls.AskSettings()) == [refusal]
     other = calls.Guest("other", "Bob", is_volunteer=True)
-    assert replies(reception, other, *GREETING, sent(played(FIRST_SEED + 1)))[-1] == calls.Receipt(False)
+    assert replies(reception, other, *GREETING, sent(played(FIRST_SEED + 1)))[-1] == calls.Receipt(False, 4096)
 
 
 @pytest.mark.parametrize("reconnects", [False, True])

@@ -77,3 +77,25 @@ def test_a_sum_of_two_generations_belongs_to_neither():
     for generation in (7, 8, 8):
         host.add_gradient(np.ones(1), version(0, generation))
     assert host.message()[0]["generations"].tolist() == [-1, -1]
+
+
+def test_a_round_is_pushed_after_its_last_gradient_and_the_next_opens_with_the_reply():
+    host = HostCopy(1, 2)
+    host._shared["gradient_seconds"] = 1000
+    assert host.join_round() and host.join_round()
+    host.add_gradient(np.ones(1), version(0))
+    assert (host.join_round(), host.take_line()) == (False, False)
+    host.add_gradient(np.ones(1), version(0), count=2)
+    assert host.take_line()
+    header = host.message()[0]
+    assert (header["gradients"], host.join_round()) == (3, False)
+    host.store_receipt(header["id"], Counters(), is_closed=False)
+    assert host.join_round()
+
+
+def test_a_round_goes_on_without_a_member_that_has_died():
+    host = HostCopy(1, 2)
+    in_child(host.join_round).join()
+    assert not host.round_is_open
+    eventually(host.take_line)
+    assert host.join_round()

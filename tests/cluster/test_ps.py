@@ -1,6 +1,5 @@
 """The ps's steps, on real ps processes."""
 
-import collections
 import contextlib
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -119,18 +118,12 @@ def test_pushes_wait_until_their_gradients_make_an_update_of_their_mean(addresse
     assert (counters.updates, counters.last_gradients, counters.pending) == (1, 4, 2)
 
 
-def test_updates_grow_until_gradients_are_fresh_and_shrink_again_with_the_fleet(addresses):
-    cluster = Cluster(addresses, gradients_per_update=None)
-
-    def settled(under_way):
-        """Each gradient began when `under_way` others had not yet arrived."""
-        seen = collections.deque([cluster.state()[1].updates], maxlen=under_way + 1)
-        for _ in range(600):
-            cluster.send(update=seen[0])
-            seen.append(rows(cluster.worker.run(cluster.worker.networks[0].read_counters)[0])[0].updates)
-        return cluster.state()[1].last_gradients
-
-    assert (settled(2), settled(0)) == (pytest.approx(2 / ops.WANTED_STALENESS, abs=1), 1)
+def test_a_round_ends_with_the_last_hosts_fresh_push_and_a_stale_one_counts_for_less(addresses):
+    cluster, seen = Cluster(addresses, gradients_per_update=None), []
+    for gradient, update in ((-2, 0), (-4, 0), (-12, 0), (-2, 1), (-1, 1)):
+        cluster.send(gradient=gradient, update=update, hosts=2)
+        seen.append(set(cluster.pulled))
+    assert seen == [set(), {3}, {3}, set(), {3 + (12 / 2 + 2 + 1) / 3}]
 
 
 def test_a_sum_of_local_steps_bypasses_the_optimiser(addresses):
@@ -161,11 +154,12 @@ def test_the_episode_queue_is_bounded_and_counted(addresses):
     cluster = Cluster(addresses)
     outcomes = [cluster.send("send_episodes", episodes_queued=2) for _ in range(ops.MAX_QUEUED_MESSAGES + 1)]
     assert outcomes == [Outcome.ACCEPTED] * ops.MAX_QUEUED_MESSAGES + [Outcome.FULL]
-    messages, table = cluster.worker.run_on_all(cluster.worker.networks[0].take_episodes)[0]
+    messages, fill, table = cluster.worker.run_on_all(cluster.worker.networks[0].take_episodes)[0]
     assert [getattr(rows(table)[0], name) for name in ("episodes_queued", "episodes_taken")] == [
         2 * ops.MAX_QUEUED_MESSAGES,
         2 * len(messages),
     ]
+    assert fill == 1
     assert cluster.send("send_episodes") == Outcome.ACCEPTED
 
 

@@ -17,6 +17,14 @@ def test_replay_holds_its_ratio_and_counts_every_episode(run):
     assert 1.9 < status["samples"] / status["positions"] < 2.05
 
 
+@pytest.mark.parametrize(("given", "least", "most"), [((), 0.9, 2), (("--samples_per_position", 3), 2.7, 3.05)])
+def test_a_slow_trainer_lowers_the_replay_ratio_unless_that_is_given(run, given, least, most):
+    slow = ["--mode", "replay", "--hidden", 32, "--batch_size", 64, "--depth", 1, "--workers", 2, "--testers", 0]
+    run("train", "r", *slow, *given, "--positions", 40_000)
+    status = run("status", "r", "--json").json
+    assert least < status["samples"] / status["positions"] < most
+
+
 def test_replay_accounts_for_episodes_and_outlives_a_trainer(start, run, tmp_path):
     process = start(
         "train", "r", *SMALL, "--mode", "replay", "--trainers", 2, "--samples_per_position", 2, "--testers", 0

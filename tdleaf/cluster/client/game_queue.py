@@ -3,6 +3,8 @@
 import collections
 import dataclasses
 
+import numpy as np
+
 from tdleaf.agents.experience import Games
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.learner import Learner
@@ -10,10 +12,17 @@ from tdleaf.cluster.client.global_network import GlobalNetwork
 from tdleaf.cluster.protocol import Queued, decode
 
 _MAX_AGE_UPDATES, _MAX_AGE_SHARE = 2000, 1 / 8  # a game is dropped if it is older than both
+_FILLS, _REPLAY_SHARES = (1 / 4, 5 / 8), (1, 1 / 3)
 
 
 class GameQueue:
+    """`replay_share` is the part of the usual replay ratio at which the learners should keep up with the queue.
+
+    A new game teaches more than a second look at an old one, so trainers hurry before they make a worker wait.
+    """
+
     def __init__(self, network: GlobalNetwork) -> None:
+        self.replay_share = 1.0
         self._network = network
         self._config = network.session.config
         self._transcripts = kind_of(self._config.game).transcripts(self._config)
@@ -43,7 +52,8 @@ class GameQueue:
         return is_fresh and is_trusted and queued.generation == now.generation
 
     def _take(self) -> bool:
-        messages, self._counters = self._network.shards.call_first("take_episodes")
+        messages, fill, self._counters = self._network.shards.call_first("take_episodes")
+        self.replay_share = float(np.interp(fill, _FILLS, _REPLAY_SHARES))
         for queued in (decode(message, Queued) for message in messages):
             games = self._transcripts.read(queued.transcript)
             parts = [games] if self._config.replay else [games[index] for index in range(len(games))]

@@ -1,6 +1,5 @@
 """One network's shards on the ps tasks. Every call may block through an outage."""
 
-import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 
 from tdleaf.agents import schedule
 from tdleaf.cluster.client.session import Session
+from tdleaf.cluster.host_copy import new_message_id
 from tdleaf.cluster.protocol import Header, Outcome, Rates
 from tdleaf.cluster.ps.connection import Connection, rows
 from tdleaf.cluster.ps.variables import ON_THE_WIRE
@@ -17,7 +17,7 @@ from tdleaf.runs.counters import Counters
 
 
 def new_header() -> Header:
-    return Header(id=secrets.randbits(62) + 1)
+    return Header(id=new_message_id())
 
 
 class Shards:
@@ -29,9 +29,10 @@ class Shards:
         self._index = index
         self._config = session.config.member(index)
 
-    def config_at(self, counters: Counters) -> Config:
+    def config_at(self, counters: Counters, replay_share: float = 1) -> Config:
         """The settings are the run's, then this network's own, and then what tuning and the schedules choose."""
-        return schedule.scheduled(self._config, counters.experience, self.session.orders.tuned.get(self.name))
+        tuned = self.session.orders.tuned.get(self.name)
+        return schedule.scheduled(self._config, counters.experience, tuned, replay_share)
 
     def _call(self, step: str, feeds: Callable[[int], dict[str, Any]], on_all: bool = True) -> list[list[Any]]:
         """Runs a step of `LearningOps`. Returns a list for each of its results, with an entry for each task."""
@@ -51,6 +52,9 @@ class Shards:
     def pull(self) -> tuple[list[Array], list[Counters]]:
         shards, counters = self._call("pull", lambda task: {})
         return shards, counters
+
+    def counters(self) -> list[Counters]:
+        return self._call("read_counters", lambda task: {})[0]
 
     def pull_average(self) -> tuple[Array, Counters]:
         shards, counters = self._call("pull_average", lambda task: {})

@@ -69,7 +69,7 @@ class ChiefOps:
         values = [
             *((network.slots[slot], fed[slot]) for slot in SLOTS),
             (network.pending_sum, tf.zeros_like(fed["parameters"])),
-            (network.wanted_gradients, 1.0),
+            (network.fresh_pushes, 0),
             (network.history, tf.tile(fed["parameters"][None], [delay + 1 if delay else 0, 1])),
         ]
         return [variable.assign(value, read_value=False) for variable, value in values]

@@ -12,9 +12,7 @@ from tdleaf.runs.counters import COUNTER_NAMES
 
 _v1 = tf.compat.v1
 MAX_QUEUED_MESSAGES = 32
-WANTED_STALENESS = 0.5
 _MESSAGES_PER_TAKE = 4
-_GROWTH_PER_STALE_UPDATE = 0.03
 
 
 def after(steps: list[Any], result: Callable[[], Any]) -> Any:
@@ -80,9 +78,12 @@ class LearningOps:
         return self._with_counters(self._network.history.sparse_read((updates + 1) % (delay + 1)))
 
     def _push(self) -> tuple[Any, ...]:
-        """The reply to a push is also a pull."""
+        """The reply to a push is also a pull. Its vector is empty while the push's round waits for other hosts."""
         outcome, table = self._once(self._judge)
-        return outcome, *after([table], self._pull)
+        is_unchanged = tf.equal(table[self._network.index, COLUMN["updates"]], self._sent.update)
+        waits = is_unchanged & (self._layout.gradients_per_update is None)
+        vector, table = after([table], self._pull)
+        return outcome, vector[: tf.where(waits, 0, tf.size(vector))], table
 
     def _once(self, act: Callable[[Any], tuple[Any, Any, list[Any]]]) -> Any:
         """Does `act(row)`, which gives an outcome, counts and steps, unless this message has been seen before.
@@ -110,7 +111,7 @@ class LearningOps:
         return after([self._add(amounts)], lambda: (outcome, shared.counters.read_value()))
 
     def _judge(self, row: Any) -> tuple[Any, Any, list[Any]]:
-        """An accepted push waits in a sum, until the sum has enough gradients for an update."""
+        """An accepted push waits in a sum, until all hosts' fresh pushes, or enough gradients, make an update."""
         sent, layout = self._sent, self._layout
         staleness = row[COLUMN["updates"]] - sent.update
         is_current = tf.equal(row[COLUMN["generation"]], sent.generation)
@@ -119,9 +120,11 @@ class LearningOps:
         outcome = tf.where(tf.math.is_finite(tf.reduce_sum(self.rates)), outcome, Outcome.NOT_FINITE)
         accepted = tf.equal(outcome, Outcome.ACCEPTED)
 
-        wanted = layout.gradients_per_update or self._wanted_gradients(staleness, is_current)
         pending = row[COLUMN["pending"]]
-        completes = accepted & (_real(pending + sent.gradients) >= wanted)
+        if layout.gradients_per_update:
+            completes = accepted & (pending + sent.gradients >= layout.gradients_per_update)
+        else:
+            completes = self._ends_round(accepted & tf.equal(staleness, 0))
         applied = only_if(accepted, lambda: [self._apply(row, completes, staleness)])
 
         pushes = tf.cast(accepted, tf.int64)
@@ -137,21 +140,17 @@ class LearningOps:
         )
         return outcome, self._amounts + amounts, [applied]
 
-    def _wanted_gradients(self, staleness: Any, is_current: Any) -> Any:
-        """Stale pushes make updates larger, and so rarer, until the mean staleness is the wanted one.
-
-        A push counts by its share of an update. Its staleness counts only up to a limit, so that one very slow host
-        cannot hold all others back.
-        """
-        variable = self._network.wanted_gradients
-        wanted = variable.read_value()
-        share = tf.minimum(_real(self._sent.gradients) / wanted, 1) * _real(is_current)
-        excess = _real(tf.clip_by_value(staleness, 0, 2 * self._layout.max_staleness + 2)) - WANTED_STALENESS
-        return tf.round(variable.assign(tf.maximum(wanted * tf.exp(_GROWTH_PER_STALE_UPDATE * share * excess), 1)))
+    def _ends_round(self, is_fresh: Any) -> Any:
+        """A stale push does not count, so a host that has fallen out of step falls in again with its next push."""
+        variable = self._network.fresh_pushes
+        fresh_pushes = variable.read_value() + tf.cast(is_fresh, tf.int64)
+        ends = is_fresh & (fresh_pushes >= self._sent.hosts)
+        return after([variable.assign(fresh_pushes * tf.cast(~ends, tf.int64), read_value=False)], lambda: ends)
 
     def _apply(self, row: Any, completes: Any, staleness: Any) -> Any:
         pending, pending_sum, vector = row[COLUMN["pending"]], self._network.pending_sum, _real(self.vector)
-        if self._layout.pushes_steps:  # other learners have gone the same way meanwhile, so the whole would overshoot
+        if self._layout.pushes_steps or not self._layout.gradients_per_update:
+            # Other learners have gone the same way meanwhile, so the whole of a stale push would overshoot.
             vector /= 1 + _real(tf.maximum(staleness, 0))
         total = _v1.cond(pending > 0, lambda: pending_sum.read_value() + vector, lambda: vector)
         return _v1.cond(
@@ -212,8 +211,9 @@ class LearningOps:
         return _v1.cond(queue.size() < MAX_QUEUED_MESSAGES, lambda: self._once(enqueue), refuse)
 
     def _take_episodes(self) -> Any:
-        """Never blocks: a blocked `dequeue_many` loses its partial batch when its client dies."""
+        """Also says how full the queue was. It never blocks: a blocked dequeue loses its batch if its client dies."""
         queue = self._network.episodes
-        messages, episodes = queue.dequeue_many(tf.minimum(queue.size(), _MESSAGES_PER_TAKE))
+        waiting = queue.size()
+        messages, episodes = queue.dequeue_many(tf.minimum(waiting, _MESSAGES_PER_TAKE))
         counted = self._add(counts(episodes_taken=tf.reduce_sum(episodes)))
-        return after([counted], lambda: (messages, self._shared.counters.read_value()))
+        return after([counted], lambda: (messages, waiting / MAX_QUEUED_MESSAGES, self._shared.counters.read_value()))

@@ -40,7 +40,7 @@ class NetworkVariables:
         self.index = index
         self.slots = {slot: _variable(f"net{index}/{slot}", [None], tf.float32) for slot in SLOTS}
         self.pending_sum = _variable(f"net{index}/pending_sum", [None], tf.float32)  # toward the next update
-        self.wanted_gradients = _variable(f"net{index}/wanted_gradients", [], tf.float32)  # for each update
+        self.fresh_pushes = _variable(f"net{index}/fresh_pushes", [], tf.int64)  # in that sum
         # With `gradient_delay`, this ring holds the parameters after each of the latest updates.
         self.history = _variable(f"net{index}/history", [None, None], tf.float32)
         self.episodes = _queue(f"net{index}_episodes", tf.string, tf.int64)  # a message, and how many it holds

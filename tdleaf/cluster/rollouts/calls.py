@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from tdleaf.agents.experience import MOST_TRANSCRIPT_POSITIONS
 from tdleaf.cluster.gate.sockets import BUFFER_BYTES, Stream
 from tdleaf.cluster.protocol import RunInfo, decode, encode
 from tdleaf.config.settings import MAX_POPULATION, Config
@@ -64,7 +65,10 @@ class SendGames(_Message, frozen=True):
 
 
 class Receipt(_Message, frozen=True):
+    """`positions` is the wanted size of the next transcripts."""
+
     has_new_weights: bool
+    positions: Annotated[int, msgspec.Meta(ge=1, le=MOST_TRANSCRIPT_POSITIONS)]
 
 
 class Busy(_Message, frozen=True):

@@ -15,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+from tdleaf.agents.experience import MOST_TRANSCRIPT_POSITIONS, TRANSCRIPT_POSITIONS
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.transcripts import BadTranscript
 from tdleaf.cluster.gate.sockets import Stream
@@ -32,6 +33,8 @@ Result = TypeVar("Result")
 _EDITIONS_KEPT = 2  # a worker plays its next games while its last ones are on their way
 _WEIGHT_BYTES_PER_SECOND = 50_000  # for each process on another host
 _BUSY_SECONDS = 5
+_LOCAL_POSITIONS = 1024  # on the chief's own host, a transcript has no round trip to hide
+_POSITIONS_PER_VISIT = 256  # more workers send longer transcripts, so that the desk gets no more of them
 _SLOWEST_CORE = 4  # a volunteer's games count for at most so many times the CPU time that they take here
 _SETTLING_SECONDS = 3  # a worker's share of a core is measured over at least this long
 
@@ -221,7 +224,7 @@ class Desk:
         while (outcome := await self._on_the_ps(queue.enqueue, queued, games, cpu_us)) == Outcome.FULL:
             if visit.stream[0].at_eof():
                 raise EOFError
-            await asyncio.sleep(max(len(self._visits) / 50, 0.1))
+            await asyncio.sleep(max(len(self._visits) / 500, 0.1))
             visit.worked_at = time.monotonic()
         if outcome != Outcome.CLOSED and guest.id not in self.set_aside:
             visit.positions += positions
@@ -229,7 +232,10 @@ class Desk:
                 self.credits[guest.host] += positions
 
         is_due = time.monotonic() >= visit.weights_due[network]
-        return calls.Receipt(is_due and await self._on_the_ps(queue.latest) is not visit.editions[network][-1])
+        has_new_weights = is_due and await self._on_the_ps(queue.latest) is not visit.editions[network][-1]
+        least = _LOCAL_POSITIONS if guest.is_local else TRANSCRIPT_POSITIONS
+        wanted = max(_POSITIONS_PER_VISIT * len(self._visits), least)
+        return calls.Receipt(has_new_weights, min(wanted, MOST_TRANSCRIPT_POSITIONS))
 
     async def _limit_rate(self, guest: calls.Guest, seconds: float) -> None:
         """All of a volunteer's calls share one clock, on which each takes at least so many `seconds`."""
