@@ -11,7 +11,7 @@ from tdleaf.envs.defaults import defaults_of
 
 LAG_SHARE = 1 / 32  # of the run so far: the most by which a learner or a volunteer may be out of step with the ps
 _WARM_UP_STEPS = 50
-_MAX_BATCH_BOOST = 6
+_MAX_BATCH_BOOST, _MAX_DECAY_BOOST = 6, 2
 _MIN_BUFFERED_BATCHES = 1.25  # more would keep a large fleet's targets far longer than the window does
 
 
@@ -54,7 +54,7 @@ def for_new_run(config: Config, planned_positions: float = 0) -> Config:
     A larger network learns more in the end, but plays fewer games, and learns a few games by heart. So the network's
     size goes by the positions that the first launch plans to play. Only a fork can change that size later.
     """
-    defaults = defaults_of(config.game, config.mode)
+    defaults = defaults_of(config)
     architecture, hidden = defaults.sizes[max(start for start in defaults.sizes if planned_positions >= start)]
     if config.king_buckets or config.king_layout or not config.mirror:
         architecture = "nnue"
@@ -72,7 +72,7 @@ def for_new_run(config: Config, planned_positions: float = 0) -> Config:
 
 def scheduled(config: Config, positions: int, tuned: Tuned | None = None, replay_share: float = 1) -> Config:
     """Fills in the rest, for a network that has learned from `positions`. A hurried trainer has a `replay_share`."""
-    defaults, tuned = defaults_of(config.game, config.mode), tuned or Tuned()
+    defaults, tuned = defaults_of(config), tuned or Tuned()
     config = config.changed(tuned.settings())
     chosen: dict[str, Any] = {
         "samples_per_position": round(replay_share * defaults.samples_per_position.at(positions), 2),
@@ -109,7 +109,7 @@ class Stage:
         """One learner's share of the replay window. Old samples go, because a weaker network made their targets."""
         config = self.config
         assert config.buffer_size and config.batch_size
-        window = round(defaults_of(config.game, config.mode).window.at(self.positions))
+        window = round(defaults_of(config).window.at(self.positions))
         wanted = max(window * self.share, _MIN_BUFFERED_BATCHES * config.batch_size)
         return max(round(min(wanted, config.buffer_size * self.share / config.population)), 1)
 
@@ -121,7 +121,7 @@ class Stage:
         if not config.rate_schedule:
             return config.learning_rate
         warm_up = min((self.optimiser_steps + 1) / _WARM_UP_STEPS, 1)
-        for_age = defaults_of(config.game, config.mode).rate_factor.at(self.positions)
+        for_age = defaults_of(config).rate_factor.at(self.positions)
         return config.learning_rate * for_age * warm_up * self._boost
 
     @property
@@ -132,8 +132,11 @@ class Stage:
 
     @property
     def weight_decay(self) -> float:
-        """Adam follows a mean of several gradients faster, so the decay must keep up."""
-        return (self.config.weight_decay or 0) * self._boost
+        """Adam follows a mean of several gradients faster, so the decay must keep up.
+
+        The decay is there to remove noise. A very large update has little noise, and needs its weights to grow.
+        """
+        return (self.config.weight_decay or 0) * min(self._boost, _MAX_DECAY_BOOST)
 
     @property
     def ema_step(self) -> float:
@@ -145,4 +148,4 @@ class Stage:
         assert config.samples_per_position and config.batch_size
         samples_per_update = config.batch_size * self.steps_per_push * self.gradients_per_update
         updates = self.positions * config.samples_per_position / samples_per_update
-        return 1 / min(1 + updates * defaults_of(config.game, config.mode).average_share, config.average_updates)
+        return 1 / min(1 + updates * defaults_of(config).average_share, config.average_updates)

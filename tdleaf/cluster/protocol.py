@@ -107,7 +107,7 @@ class Layout:
     optimizer: str
     max_staleness: int
     gradient_delay: int = 0
-    gradients_per_update: int | None = None  # None: the hosts learn in synchronous rounds
+    gradients_per_update: int | None = None  # None: an update takes a fresh push from each host
     pushes_steps: bool = False
 
     @classmethod

@@ -164,7 +164,7 @@ class Config:
         1_000_000, "The network that plays is an EMA over at most this many updates.", 1, unstored=500
     )
     gradients_per_update: int | None = _setting(
-        None, "Update asynchronously, from at least this many gradients, in place of rounds.", 1, 256, kind=int
+        None, "The fewest gradients that the ps averages into one update; 1 is asynchronous.", 1, 256, kind=int
     )
     gradient_delay: int = _setting(0, "For experiments: compute gradients on weights this many updates old.", high=256)
     local_steps: int | None = _setting(None, "Optimiser steps that a learner makes for each push.", 1, 4096, kind=int)

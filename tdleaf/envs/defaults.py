@@ -1,11 +1,12 @@
 """What each game chooses where the user has not. `docs/td-leaf.md` has the reasons."""
 
+import dataclasses
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from tdleaf.config.settings import DEFAULT_GAME
+from tdleaf.config.settings import DEFAULT_GAME, Config
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class GameDefaults:
     window: Curve  # samples kept for replay, if `buffer_size` allows
     average_share: float  # of the updates so far, over which the playing network is averaged
     king_buckets: int | None = None
-    local_steps: Curve | None = None  # None: as many as keep the learner busy
+    local_steps: Curve | None = None  # None: a learner pushes gradients
 
 
 CHESS = GameDefaults(
@@ -54,25 +55,30 @@ CHESS = GameDefaults(
     average_share=1 / 16,
 )
 
-# No card has tested these values. They follow the CPU's, and what other engines report for billions of positions.
-CHESS_ON_CARDS = GameDefaults(
+# The recipe of the bundled network. A plain NNUE needs many positions, so its games stay cheap for longer.
+PLAIN_NNUE = dataclasses.replace(
+    CHESS,
+    rate_factor=Curve({1e6: 1, 3e7: 0.41, 2.4e8: 0.39, 1e10: 0.15}),
+    nodes=Curve({1.5e9: 70, 1.5e11: 700}),
+    batch_size=Curve({3e7: 4096, 2.4e8: 16384}),
+)
+
+# No card has tested these values. A card begins with the recipe's largest batches, and later has the recipe's rate.
+CHESS_ON_CARDS = dataclasses.replace(
+    PLAIN_NNUE,
     sizes={0: ("nnue", 512)},
-    buckets=8,
     king_buckets=4,
     buffer_size=2_000_000_000,
     learning_rate=1.6e-3,
-    rate_factor=Curve({1e7: 1, 1e9: 0.2, 1e10: 0.08}),
-    nodes=Curve({5e8: 50, 1e11: 500}),
-    samples_per_position=Curve.level(3),
+    rate_factor=Curve({1e7: 1, 2.4e8: 0.195, 1e10: 0.075}),
     batch_size=Curve.level(16384),
     weight_decay=Curve({5e6: 1.5, 1.5e8: 0.06, 1e10: 0.02}),
     window=Curve({8e6: 1e6, 8e10: 1e10}),
-    average_share=1 / 16,
     local_steps=Curve({1e6: 6, 9e7: 512}),  # a push for each 3% by which a young run grows
 )
 
 # In plain Python a position costs far more than a sample, so other games train harder on each.
-PLAIN = GameDefaults(
+OTHER_GAMES = GameDefaults(
     sizes={0: ("two-view-screlu", 64)},
     buckets=1,
     buffer_size=100_000,
@@ -87,8 +93,10 @@ PLAIN = GameDefaults(
 )
 
 
-def defaults_of(game: str, mode: str = "") -> GameDefaults:
-    """By name, so that no user's game is imported for it."""
-    if game != DEFAULT_GAME:
-        return PLAIN
-    return CHESS_ON_CARDS if mode == "gpu" else CHESS
+def defaults_of(config: Config) -> GameDefaults:
+    """By the game's name, so that no user's game is imported for it."""
+    if config.game != DEFAULT_GAME:
+        return OTHER_GAMES
+    if config.mode == "gpu":
+        return CHESS_ON_CARDS
+    return PLAIN_NNUE if config.architecture == "nnue" else CHESS

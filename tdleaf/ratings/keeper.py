@@ -10,14 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from tdleaf.errors import InputError
-from tdleaf.matches.elo import Elo
 from tdleaf.matches.players import bundled
 from tdleaf.nn.weights import Weights
 from tdleaf.nn.weights_file import decode_weights, encode_weights
 from tdleaf.ratings.bradley_terry import Estimate, Result
 from tdleaf.ratings.health import symptoms
 from tdleaf.ratings.jobs import RatingJob, RatingResult
-from tdleaf.ratings.ratings import RATINGS_FILE, Ratings, landmarks
+from tdleaf.ratings.ratings import RATINGS_FILE, Ratings, as_default, landmarks
 from tdleaf.ratings.snapshots import Rated, Snapshot, player_name, snapshot_path
 from tdleaf.system.files import json_bytes, kept_updates, set_aside, write_whole
 
@@ -100,7 +99,7 @@ class RatingKeeper:
         snapshots = {snapshot.name: snapshot} | old.snapshots
         estimates = old.estimates
         if old.anchor == "reference" and snapshot.name not in old.snapshots and _is_the_bundled_network(weights):
-            estimates = [*estimates, Estimate(snapshot.name, "default", Elo(0, 0, 0))]
+            estimates = [*estimates, as_default(snapshot.name)]
         resumed_from = old.resumed_from | resumed
         self._store(dataclasses.replace(old, snapshots=snapshots, resumed_from=resumed_from, estimates=estimates))
 

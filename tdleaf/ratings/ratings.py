@@ -41,6 +41,11 @@ def calibration(anchor: str) -> list[Estimate]:
     return [Estimate(name, anchor, Elo(elo, elo - margin, elo + margin)) for name, (elo, margin) in measured.items()]
 
 
+def as_default(snapshot: str) -> Estimate:
+    """For a copy of the bundled network. It counts from the anchor, because a later release bundles another network."""
+    return next(dataclasses.replace(own, first=snapshot) for own in calibration("reference") if own.first == "default")
+
+
 def landmark_to_meet(anchor: str, rating: float) -> str:
     """The landmark that is a match for a network of about this rating."""
     if abs(rating) <= _EVEN_REACH_ELO:

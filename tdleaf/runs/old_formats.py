@@ -7,12 +7,12 @@ from typing import Any
 
 from tdleaf.engine.constants import CASTLING_SHIFT
 from tdleaf.engine.memory import Array
-from tdleaf.matches.elo import Pairs
+from tdleaf.matches.elo import Elo, Pairs
 from tdleaf.nn.architecture import Block, Sharing
 from tdleaf.nn.parameters import block_size
 from tdleaf.nn.training_state import POWERS, NamedSlots, Slots
 from tdleaf.nn.weights import Weights
-from tdleaf.ratings.bradley_terry import Result
+from tdleaf.ratings.bradley_terry import Estimate, Result
 
 # optimizer.state held flat vectors. These were their blocks in order, each with its rate factor.
 _OTHER_GAMES = (
@@ -56,6 +56,11 @@ def settings(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Without the choices that are gone. The run keeps its size, and plays itself from all its start positions."""
     gone = ["endings_first", "widen", *(["opponents"] if stored.get("opponents") == "snapshots" else [])]
     return {name: value for name, value in stored.items() if name not in gone}
+
+
+def estimate(stored: Estimate) -> Estimate:
+    """A fork of the bundled network was stored as level with `default`. This is the rating of that time's network."""
+    return Estimate(stored.first, "reference", Elo(95, 76, 114)) if stored.second == "default" else stored
 
 
 @dataclass(frozen=True)

@@ -10,13 +10,13 @@ import msgspec
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.ratings.ratings import RATINGS_FILE, Ratings
 from tdleaf.ratings.snapshots import Snapshot, snapshot_path
+from tdleaf.runs import old_formats
 from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import Damaged, RunFolder
 from tdleaf.runs.live import is_live
 from tdleaf.runs.metrics import last_progress, read_metrics, typed
-from tdleaf.runs.old_formats import ReferenceGames
 from tdleaf.runs.status import Status, describe
 
 _log = logging.getLogger(__name__)
@@ -41,8 +41,9 @@ def read_ratings(run: RunFolder) -> Ratings:
     anchor = kind_of(read_description(run).config.game).anchor
     try:
         ratings = run.read_json(RATINGS_FILE, Ratings) or Ratings()
-        old_games = run.read_json(RATINGS_FILE, ReferenceGames) or ReferenceGames()
-        ratings = dataclasses.replace(ratings, results=ratings.results + old_games.results())
+        old_games = run.read_json(RATINGS_FILE, old_formats.ReferenceGames) or old_formats.ReferenceGames()
+        estimates = list(map(old_formats.estimate, ratings.estimates))
+        ratings = dataclasses.replace(ratings, results=ratings.results + old_games.results(), estimates=estimates)
     except Damaged as damage:
         _log.warning("%s Rebuilding it from the metrics.", damage)
         ratings = _rebuilt(run)

@@ -20,9 +20,11 @@ def test_a_curve_is_straight_on_log_scales_and_level_beyond_its_ends():
     assert [curve.at(positions) for positions in (0, 100, 1000, 10**9)] == pytest.approx([1, 1, 10, 100])
 
 
-def test_an_older_run_searches_deeper_and_learns_more_slowly():
-    nodes = [schedule.scheduled(CONFIG, age).nodes for age in AGES]
-    rates = [stage(positions=age, optimiser_steps=1000).learning_rate for age in AGES]
+@pytest.mark.parametrize("given", [{}, {"architecture": "nnue"}, {"mode": "gpu"}], ids=str)
+def test_an_older_run_searches_deeper_and_learns_more_slowly(given):
+    config = schedule.for_new_run(Config(**given))
+    nodes = [schedule.scheduled(config, age).nodes for age in AGES]
+    rates = [stage(config, positions=age, optimiser_steps=1000).learning_rate for age in AGES]
     for rising in (nodes, rates[::-1]):
         assert rising == sorted(rising)
         assert 0 < rising[0] < rising[-1]
@@ -84,6 +86,6 @@ def test_a_copy_is_perturbed_and_still_follows_the_node_schedule():
 
 def test_adams_memory_and_the_weight_decay_follow_the_data_and_not_the_updates():
     assert [1 / (1 - beta_2(steps)) for steps in (1, 4, 100, 3200, 10**6)] == pytest.approx([1, 4, 10, 100, 1000])
-    stages = [stage(optimiser_steps=99, gradients_per_update=count) for count in (1, 4, 9)]
+    stages = [stage(optimiser_steps=99, gradients_per_update=count) for count in (1, 2, 4)]
     per_gradient = [each.learning_rate * each.weight_decay / each.gradients_per_update for each in stages]
     assert per_gradient == pytest.approx([per_gradient[0]] * 3)

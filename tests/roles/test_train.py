@@ -269,3 +269,9 @@ def test_the_progress_line_fits_80_columns():
     status = dataclasses.replace(describe({"main": Counters()}, {}), positions_per_second=10**8, **figures)
     line = progress_line(status, 10**6, "reference")
     assert len(line) < 80 and "buffer: 50%" in line
+
+
+def test_several_workers_push_no_stale_gradient(run):
+    run("train", "r", *SMALL, "--workers", 4, "--positions", 60_000, "--testers", 0)
+    status = run("status", "r", "--json").json
+    assert status["updates"] > 50 and status["staleness"] < 0.05

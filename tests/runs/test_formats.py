@@ -123,6 +123,13 @@ def test_old_games_against_reference_count_for_a_snapshot_that_had_no_rating(old
     assert stored_status(RunFolder(old)).status.rating == pytest.approx(0, abs=30)
 
 
+def test_an_old_fork_of_the_bundled_network_keeps_its_rating_when_another_is_bundled(old):
+    ratings = json.loads((old / "ratings.json").read_text())
+    level = {"first": "main@22", "second": "default", "lead": {"elo": 0, "elo_low": 0, "elo_high": 0}}
+    (old / "ratings.json").write_text(json.dumps(ratings | {"results": [], "estimates": [level]}))
+    assert stored_status(RunFolder(old)).status.rating == pytest.approx(95, abs=5)
+
+
 def test_start_positions_of_format_1_keep_their_castling_rights():
     packed = pack_pieces(piece_codes(chess.Board()), 0)
     packed[-1] |= 0b1001 << 8

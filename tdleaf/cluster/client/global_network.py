@@ -39,7 +39,7 @@ class GlobalNetwork:
         self._unsent = Counters()
         self._counters_of_weights: Counters | None = None
         self._takes_turns = session.config.learners_take_turns
-        self._has_rounds = session.plan.layout.gradients_per_update is None
+        self._has_rounds = session.config.gradients_per_update != 1 and not self._takes_turns
         if self._wait_for_line(unless=lambda: self._host.counters_of_average != Counters()):
             self._fetch_parameters()
             self._host.store_average(*self.shards.pull_average())
