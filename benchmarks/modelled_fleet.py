@@ -182,7 +182,7 @@ def quota(process: psutil.Process, factor: float) -> Iterator[None]:
 
 
 def measured(model: Model, hosts: list[multiprocessing.Process], positions: int) -> dict[str, float]:
-    """Begins the model, and returns its figures when the run has ended."""
+    """Begins the model, and returns its figures when the run has ended. The late ones are of its last third."""
     roles = [child for host in hosts for child in psutil.Process(host.pid).children()]
     titles = {role: " ".join(role.cmdline()) for role in roles}
     names = ("worker", "ps", "gate", "trainer", "reception")
@@ -200,9 +200,9 @@ def measured(model: Model, hosts: list[multiprocessing.Process], positions: int)
         for host in hosts:
             host.join()
     seconds, _, engine_seconds, *cpu_seconds = samples[-1] - samples[0]
-    late_seconds, late_positions, *_ = samples[-1] - samples[2 * len(samples) // 3]
+    late_seconds, late_positions, _, late_worker_seconds, *_ = samples[-1] - samples[2 * len(samples) // 3]
     loads = {f"{name}_busy": own / seconds for name, own in zip(groups, cpu_seconds, strict=True)}
-    loads["idle"] = 1 - loads.pop("worker_busy")
+    loads |= {"idle": 1 - loads.pop("worker_busy"), "late_idle": 1 - late_worker_seconds / late_seconds}
     if "reception" in groups:
         loads["reception_python"] = loads["reception_busy"] - engine_seconds / seconds
     return loads | {"seconds": seconds, "positions_per_second": late_positions / late_seconds}

@@ -15,8 +15,7 @@ from tdleaf.host.join import join_here
 from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import DESCRIPTION_FILE, RunFolder
-from tdleaf.runs.live import is_live
-from tdleaf.runs.lock import has_writer
+from tdleaf.runs.lock import has_writer, is_live
 from tdleaf.runs.standing import stored_status
 from tdleaf.system.console import print_lines
 from tdleaf.system.user_code import remembered, trusted

@@ -22,7 +22,7 @@ from tdleaf.host import isolation, roles
 from tdleaf.host.supervisor import Child, Supervisor
 from tdleaf.ratings.jobs import RatingRunner
 from tdleaf.runs.folder import RunFolder
-from tdleaf.runs.live import is_live, live_mark
+from tdleaf.runs.lock import is_live, live_mark
 from tdleaf.runs.s3.staging import working_folder
 from tdleaf.system.console import counted
 from tdleaf.system.processes import REJOIN

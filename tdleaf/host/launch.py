@@ -18,7 +18,7 @@ from tdleaf.cluster.start import Start
 from tdleaf.host import roles
 from tdleaf.host.isolation import Isolation, isolate
 from tdleaf.host.supervisor import Child, Supervisor
-from tdleaf.runs.live import LIVE_FILE, LiveMark
+from tdleaf.runs.lock import LIVE_FILE, LiveMark
 from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.system.processes import usable_cores
 from tdleaf.system.shared_state import SharedState

@@ -1,4 +1,4 @@
-"""A run has one writer, who notices when it no longer is."""
+"""A run has one writer, who notices when it no longer is. Others can tell whether the run is being trained."""
 
 import contextlib
 import errno
@@ -10,9 +10,10 @@ from pathlib import Path
 import filelock
 
 from tdleaf.errors import InputError
-from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.folder import Damaged, RunFolder
+from tdleaf.runs.s3.lease import has_fresh_lease
 
-LOCK_FILE = "lock"
+LOCK_FILE, LIVE_FILE = "lock", "live.json"
 _LOCK_SECONDS = 3  # a trainer that was just killed takes a moment to let go
 _LEASE_SECONDS = 30
 
@@ -84,3 +85,22 @@ def has_writer(folder: Path) -> bool:
         return True
     except OSError:
         return False
+
+
+@dataclass(frozen=True, kw_only=True)
+class LiveMark:
+    """How a tester on the same host finds the ps. `namespaces` are paths by which its user can enter them."""
+
+    ps: str
+    host: str
+    namespaces: tuple[str, ...] = ()
+
+
+def is_live(run: RunFolder) -> bool:
+    return has_fresh_lease(run) if run.is_remote else run.exists(LIVE_FILE) and has_writer(Path(run.root))
+
+
+def live_mark(run: RunFolder) -> LiveMark | None:
+    with contextlib.suppress(Damaged):
+        return run.read_json(LIVE_FILE, LiveMark)
+    return None

@@ -15,7 +15,7 @@ from tdleaf.runs.checkpoints import newest_checkpoint
 from tdleaf.runs.counters import Counters
 from tdleaf.runs.description import read_description
 from tdleaf.runs.folder import Damaged, RunFolder
-from tdleaf.runs.live import is_live
+from tdleaf.runs.lock import is_live
 from tdleaf.runs.metrics import last_progress, read_metrics, typed
 from tdleaf.runs.status import Status, describe
 

@@ -10,8 +10,7 @@ from tdleaf.errors import InputError
 from tdleaf.runs.checkpoints import MANIFEST, newest_checkpoint, stored_updates
 from tdleaf.runs.description import Description, read_description
 from tdleaf.runs.folder import DESCRIPTION_FILE, INVITATIONS_FILE, Damaged, RunFolder
-from tdleaf.runs.live import LIVE_FILE
-from tdleaf.runs.lock import LOCK_FILE, HeldFolder
+from tdleaf.runs.lock import LIVE_FILE, LOCK_FILE, HeldFolder
 from tdleaf.runs.s3.lease import LEASE_FILE
 from tdleaf.runs.s3.store import Store
 from tdleaf.system.files import PARTIAL, unused_path, write_whole
