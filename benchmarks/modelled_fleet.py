@@ -42,7 +42,7 @@ class Model:
     workers: int
     factor: float
     began: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawValue("d", 0))
-    positions: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawValue("q", 0))
+    positions: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawArray("q", 1 << 16))  # by process
     engine_seconds: Any = dataclasses.field(default_factory=lambda: multiprocessing.Value("d", 0))  # the reception's
     ready: Any = dataclasses.field(default_factory=lambda: multiprocessing.Semaphore(0))
 
@@ -123,7 +123,7 @@ class Model:
 
         def refresh_and_report(network: GlobalNetwork, buffer_fill: float) -> None:
             refresh(network, buffer_fill)
-            self.positions.value = max(self.positions.value, network.stage().positions)
+            self.positions[os.getpid() % len(self.positions)] = network.session.totals.positions
             if not self.began.value:
                 self.wait_for_the_others(network)
 
@@ -187,15 +187,15 @@ def measured(model: Model, hosts: list[multiprocessing.Process], positions: int)
     titles = {role: " ".join(role.cmdline()) for role in roles}
     names = ("worker", "ps", "gate", "trainer", "reception")
     groups = {name: group for name in names if (group := [role for role in roles if f": {name}" in titles[role]])}
-    samples = []
+    samples, by_process = [], np.frombuffer(model.positions, np.int64)
     with contextlib.ExitStack() as stack:
         for role in roles:
             stack.enter_context(quota(role, model.factor / (RECEPTION_CORES if "reception" in titles[role] else 1)))
         model.began.value = time.monotonic()
-        while model.positions.value < MEASURED_SHARE * positions and hosts[0].is_alive():
+        while (so_far := by_process.sum()) < MEASURED_SHARE * positions and hosts[0].is_alive():
             cpu_seconds = [np.mean([sum(each.cpu_times()[:2]) for each in group]) for group in groups.values()]
-            so_far = time.monotonic() / model.factor, model.positions.value, model.engine_seconds.value
-            samples.append(np.array([*so_far, *cpu_seconds]))
+            now = time.monotonic() / model.factor
+            samples.append(np.array([now, so_far, model.engine_seconds.value, *cpu_seconds]))
             time.sleep(1)
         for host in hosts:
             host.join()

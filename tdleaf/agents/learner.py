@@ -16,8 +16,7 @@ from tdleaf.nn.parameters import Parameters
 
 _SLACK = 1.2  # the buffer is copied to a new size only when that size differs by this factor
 _LEAST_RATIO_SHARE = 1 / 4  # at this share of the replay ratio, even a nearly empty buffer is not learned by heart
-_CATCH_UP_SHARE = 1 / 4  # of the batches that are due; taking all at once would make the other learners wait
-_LEAST_LAG_PUSHES, _MOST_LAG_PUSHES = 8, 64
+_LEAST_LAG_PUSHES, _MOST_LAG_PUSHES = 16, 64
 
 
 class Trained(NamedTuple):
@@ -150,6 +149,7 @@ class Learner:
 
     def gradient(self, trained: Trained) -> Gradient:
         stage, due = self._stage, int(self._allowed_samples // self._batch_size)
-        steps = min(due, stage.steps_per_push) if stage.config.pushes_steps else math.ceil(_CATCH_UP_SHARE * due)
+        # A learner that is behind catches up by halves, because the other members of its round must wait for it.
+        steps = min(due, stage.steps_per_push) if stage.config.pushes_steps else max((due - 1) // 2, 1)
         self._allowed_samples -= steps * self._batch_size
         return self._descent.gradient(trained, self._stage, steps, self._batch_size)

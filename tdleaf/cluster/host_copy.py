@@ -27,7 +27,7 @@ from tdleaf.system.processes import CONTEXT
 _STRIPE_SIZE = 1 << 18  # each stripe of the sum has its own lock, so that many learners can add at once
 _LOCK_SECONDS = 1
 _LINE_SECONDS = 1  # after so long, a learner looks whether the line's holder is still running
-_JOINING_SHARE = 1 / 2  # of a gradient's time: for so long after its first member, a round takes others
+_JOINING_SHARE = 1 / 2  # of one batch's time: for so long after its first member, a round takes others
 _OVERDUE_SECONDS, _OVERDUE_GRADIENTS = 1, 4  # after both, a round goes on without its missing members
 
 
@@ -76,6 +76,7 @@ def _record_type(size: int, shards: int) -> np.dtype[Any]:
         ("members", np.int64),  # of the round, whose gradients are still under way
         ("round_began_at", np.float64),
         ("gradient_seconds", np.float64),  # from the beginning of a round to its first gradient
+        ("batch_seconds", np.float64),  # that time, for each batch of the gradient
         ("awaits_reply", np.int64),
         ("pulled_at", np.float64),
         ("pull_seconds", np.float64),
@@ -144,7 +145,7 @@ class HostCopy:
     @property
     def round_is_open(self) -> bool:
         shared = self._shared
-        is_young = not shared["members"] or self.round_seconds < _JOINING_SHARE * shared["gradient_seconds"]
+        is_young = not shared["members"] or self.round_seconds < _JOINING_SHARE * shared["batch_seconds"]
         return is_young and not shared["awaits_reply"]
 
     @property
@@ -170,7 +171,7 @@ class HostCopy:
         with _held(self._lock):
             shared, waiting = self._shared, self._shared["waiting"]
             if shared["members"] and not shared["awaits_reply"]:
-                shared["gradient_seconds"] = self.round_seconds
+                shared["gradient_seconds"], shared["batch_seconds"] = self.round_seconds, self.round_seconds / count
             shared["members"], shared["awaits_reply"] = max(shared["members"] - 1, 0), True
             is_mixed = waiting["gradients"] and (waiting["generations"] != version.generations).any()
             waiting["generations"] = -1 if is_mixed else version.generations

@@ -82,6 +82,17 @@ def test_the_replay_ratio_holds(tensorflow, steps):
     assert 0 <= 3 * sum(each.positions for each in games) - 10 * 1024 * steps < 3 * 200  # at most a game is left over
 
 
+@pytest.mark.parametrize(("batches", "count", "is_far_behind"), [(4, 1, False), (7, 3, False), (17, 8, True)])
+def test_a_learner_that_has_missed_rounds_catches_up(tensorflow, batches, count, is_far_behind):
+    learner = learner_for(stage := stage_of(batch_size=3000))
+    rounds(stage, 1, learner)
+    learner.allow(1000 * batches)
+    assert learner.is_far_behind == is_far_behind
+    gradient = learner.gradient(Trained(initial_parameters(stage.config, 0), parameters_of(stage.config)))
+    assert (gradient.count, gradient.samples) == (count, 3000 * count)
+    assert np.linalg.norm(gradient.vector) == pytest.approx(count * gradient.norm, rel=1e-4)
+
+
 def test_a_gradient_points_uphill_and_a_sum_of_steps_downhill(tensorflow):
     one, four = (stage_of(steps, batch_size=4096 // steps, optimizer="sgd", weight_decay=0) for steps in (1, 4))
     gradient, steps = (rounds(each, 1)[0][1] for each in (one, four))

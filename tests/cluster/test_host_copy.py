@@ -81,7 +81,7 @@ def test_a_sum_of_two_generations_belongs_to_neither():
 
 def test_a_round_is_pushed_after_its_last_gradient_and_the_next_opens_with_the_reply():
     host = HostCopy(1, 2)
-    host._shared["gradient_seconds"] = 1000
+    host._shared["gradient_seconds"] = host._shared["batch_seconds"] = 1000
     assert host.join_round() and host.join_round()
     host.add_gradient(np.ones(1), version(0))
     assert (host.join_round(), host.take_line()) == (False, False)
