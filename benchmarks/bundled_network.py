@@ -1,4 +1,4 @@
-"""Trains the bundled network from nothing, in three stages, and writes it in 16 bits. A finished stage is not repeated.
+"""Trains a network to bundle, from nothing, and writes it in 16 bits. A finished stage is not repeated.
 
 1. A network with patterns learns by self-play, because it needs far fewer games than a plain one while it is young.
 2. A plain NNUE is distilled from that network.
@@ -16,7 +16,7 @@ from tdleaf.nn.weights_file import encode_weights
 from tdleaf.runs.players import find_player
 from tdleaf.system.processes import usable_cores
 
-PATTERN_POSITIONS, DISTIL_CORE_MINUTES, PLAIN_POSITIONS = 241_000_000, 10, 150_000_000
+PATTERN_POSITIONS, DISTIL_CORE_MINUTES, PLAIN_POSITIONS = 241_000_000, 10, 115_000_000
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """Fits the win-rate model of tdleaf/search/score_scale.py to a network's games against itself, or checks it on them."""
 
 import functools
+import random
 
 import chess
 import numpy as np
@@ -33,7 +34,7 @@ class Games:
         """For each move: its score in pawns, the material, the mover's result, and the predicted win, draw and loss."""
         searcher = self._searchers[0]
         assert isinstance(searcher, ChessSearcher)
-        board, pawn, rows = random_state(Chess(), OPENING_PLIES, np.random.default_rng(seed)), searcher.pawn, []
+        board, pawn, rows = random_state(Chess(), OPENING_PLIES, random.Random(seed).randrange), searcher.pawn, []
         for searcher in self._searchers:
             searcher.new_game(seed)
         outcome = play_game(Chess(), board, self._searchers, self._limits)

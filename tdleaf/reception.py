@@ -1,6 +1,7 @@
 """The reception stands between rollout workers and the ps. It hands out weights, and queues checked games."""
 
 import asyncio
+import contextlib
 import dataclasses
 import socket
 import time
@@ -10,7 +11,7 @@ import numpy as np
 
 from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.schedule import LAG_SHARE
-from tdleaf.cluster.client.session import Session, monitored_session
+from tdleaf.cluster.client.session import RunEnded, Session, monitored_session
 from tdleaf.cluster.client.shards import Shards, new_header
 from tdleaf.cluster.protocol import ChiefState, Outcome, ProcessConfig, Queued, encode
 from tdleaf.cluster.rollouts.calls import Edition, Settings
@@ -80,7 +81,12 @@ def run_reception(
 
 async def _serve(session: Session, desk: Desk, listener: socket.socket, chief: SharedState[ChiefState]) -> None:
     """The chief's state says who is set aside. Its orders say so later, and a new reception must know at once."""
-    server = await asyncio.start_unix_server(desk.serve, sock=listener, backlog=1024, start_serving=False)
+
+    async def serve_guest(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with contextlib.suppress(RunEnded):
+            await desk.serve(reader, writer)
+
+    server = await asyncio.start_unix_server(serve_guest, sock=listener, backlog=1024, start_serving=False)
     while not session.should_stop():
         desk.keep_out((chief.read() or ChiefState()).set_aside)
         await server.start_serving()

@@ -42,6 +42,7 @@ def test_every_script_uses_only_names_that_the_package_has(run):
         ("strength.py chess960 --games 2 --concurrency 1", "forfeits: none"),
         ("search_tuning.py razor_margin=100 --games 4 --nodes 200", "'games': 4"),
         ("time_management.py --games 2 --tc 0.2+0.002", "forfeits: "),
+        ("win_rate.py --games 20 --nodes 200", "own fit"),
         ("landmarks.py --games 2", '"default": ('),
         ("volunteers.py replays --positions 10000", "of the time that playing them took"),
     ],

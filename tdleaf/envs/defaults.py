@@ -55,7 +55,7 @@ CHESS = GameDefaults(
     average_share=1 / 16,
 )
 
-# The recipe of the bundled network. A plain NNUE needs many positions, so its games stay cheap for longer.
+# A plain NNUE needs many positions, so its games stay cheap for longer.
 PLAIN_NNUE = dataclasses.replace(
     CHESS,
     rate_factor=Curve({1e6: 1, 3e7: 0.41, 2.4e8: 0.39, 1e10: 0.15}),
@@ -63,7 +63,7 @@ PLAIN_NNUE = dataclasses.replace(
     batch_size=Curve({3e7: 4096, 2.4e8: 16384}),
 )
 
-# No card has tested these values. A card begins with the recipe's largest batches, and later has the recipe's rate.
+# No card has tested these values. A card begins with a plain NNUE's largest batches, and later has its rate.
 CHESS_ON_CARDS = dataclasses.replace(
     PLAIN_NNUE,
     sizes={0: ("nnue", 512)},

@@ -79,7 +79,7 @@ def test_chess_takes_under_a_tenth_of_the_bytes_of_its_positions():
         ("chess", "starts", with_first(-1), "an illegal position"),
         ("chess", "line_lengths", with_first(0), "a line with no move"),
         ("chess", "lengths", with_first(201), "with too many"),
-        ("chess", "lengths", lambda _: [200] * 30, "too many at once"),
+        ("chess", "lengths", lambda _: [200] * 90, "too many at once"),
         ("chess", "tree_lengths", with_first(1), "too many inner nodes"),
         ("connect4", "value", with_first(np.nan), "not from -1 to 1"),
         ("connect4", "results", with_first(np.inf), "not from -1 to 1"),

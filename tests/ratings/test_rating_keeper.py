@@ -164,5 +164,5 @@ def test_only_a_clearly_weaker_network_with_a_current_rating_copies_a_healthy_on
 
 def test_a_fork_of_the_bundled_network_begins_at_its_rating(chess_keeper):
     chess_keeper.add_baseline(Snapshot(network="main", update=0), bundled("default").weights)
-    rate(chess_keeper, "main", 10, {"main@0": WINS, "reference": EVEN})
-    assert chess_keeper.ratings.scale.lead("main@0", "default").elo == pytest.approx(0, abs=1)
+    assert chess_keeper.ratings.scale.rating("main@0").elo == pytest.approx(landmarks("reference")["default"], abs=1)
+    assert [each.second for each in chess_keeper.ratings.estimates] == ["reference"]  # which no release changes

@@ -10,6 +10,7 @@ import pytest
 import safetensors.numpy
 from support import FIXTURES, newest
 
+import tdleaf.ratings.ratings
 from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.schedule import Tuned
 from tdleaf.envs.chess.codec import pack_pieces, piece_codes, unpack
@@ -123,7 +124,8 @@ def test_old_games_against_reference_count_for_a_snapshot_that_had_no_rating(old
     assert stored_status(RunFolder(old)).status.rating == pytest.approx(0, abs=30)
 
 
-def test_an_old_fork_of_the_bundled_network_keeps_its_rating_when_another_is_bundled(old):
+def test_an_old_fork_of_the_bundled_network_keeps_its_rating_when_another_is_bundled(old, monkeypatch):
+    monkeypatch.setitem(tdleaf.ratings.ratings._CHESS, "default", (300, 20))
     ratings = json.loads((old / "ratings.json").read_text())
     level = {"first": "main@22", "second": "default", "lead": {"elo": 0, "elo_low": 0, "elo_high": 0}}
     (old / "ratings.json").write_text(json.dumps(ratings | {"results": [], "estimates": [level]}))

@@ -198,7 +198,10 @@ class Coordinator:
         self._log.record_progress(dataclasses.replace(summary, volunteers=self.state.volunteers), rates)
 
     def save(self) -> None:
+        """The status takes the checkpoint's counters, so that it is not behind them even if the ps dies now."""
         self._saver.save(self._connection, self.state)
+        self.progress.note(self._saver.saved.state.counters, self.progress.now)
+        self._share_state([], self.progress.now)
 
     def save_for_the_last_time(self) -> None:
         self._progress_line.clear()
