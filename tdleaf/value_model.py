@@ -4,7 +4,8 @@
 """
 
 import functools
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -14,21 +15,11 @@ from tensorflow.core.protobuf.config_pb2 import CallableOptions
 from tdleaf.engine.constants import LOWER, UPPER
 from tdleaf.engine.embedding import EmbeddingLayer
 from tdleaf.engine.memory import Array
-from tdleaf.nn.architecture import Architecture, HeadInputs, Shape
+from tdleaf.nn.architecture import Architecture, Embedding, HeadInputs, Shape
 from tdleaf.nn.parameters import Parameters
-from tdleaf.nn.weights import Weights
 
 _v1 = tf.compat.v1
 _CHUNK_FLOATS = 1 << 17  # samples × hidden units in one pass: few enough to stay in the CPU's cache
-
-
-@dataclass(frozen=True)
-class Batch:
-    """`inputs` are as the architecture makes them. Targets are values for the side to move, exact or one-sided."""
-
-    inputs: Array
-    targets: Array
-    bounds: Array
 
 
 class _TensorFlowOps:
@@ -56,7 +47,7 @@ def _floats(*size: int | None) -> Any:
 
 
 class LossGraph:
-    """From the embeddings' outputs to logits, loss and gradients."""
+    """From the embeddings' outputs to the loss and its gradients, for samples that all have the same output bucket."""
 
     def __init__(self, architecture: Architecture, shape: Shape, loss_kind: str) -> None:
         sizes, embeddings = architecture.tensors(shape), architecture.embeddings(shape)
@@ -65,18 +56,15 @@ class LossGraph:
         with tf.Graph().as_default() as self.graph:
             linear = _floats(None)
             hidden = [_floats(None, 2 * sizes[embedding.bias][0]) for embedding in embeddings]
-            head_weights = {name: _floats(*sizes[name]) for name in self.head_names}
+            head_weights = {name: _floats(1, *sizes[name][1:]) for name in self.head_names}
             own_counts, other_counts = _floats(None, shape.counts), _floats(None, shape.counts)
-            bucket = _v1.placeholder(tf.int32, [None])
             targets, bounds = _floats(None), _v1.placeholder(tf.int8, [None])
 
             outputs = architecture.head(_TensorFlowOps(), head_weights, HeadInputs(hidden, own_counts, other_counts))
-            self.logits = tf.reduce_sum(outputs * tf.one_hot(bucket, shape.buckets), axis=1) + linear
-            loss = _loss(self.logits, targets, bounds, loss_kind)
+            loss = _loss(tf.squeeze(outputs, axis=1) + linear, targets, bounds, loss_kind)
 
             differentiable = [linear, *hidden, *head_weights.values()]
-            self.inputs = [*differentiable, own_counts, other_counts, bucket]
-            self.targets = [targets, bounds]
+            self.feeds = [*differentiable, own_counts, other_counts, targets, bounds]
             self.loss_and_gradients = [loss, *_v1.gradients(loss, differentiable)]
 
 
@@ -95,49 +83,50 @@ class ValueModel:
         # There is a worker for each core, so ops run in the caller's thread.
         one_thread = _v1.ConfigProto(intra_op_parallelism_threads=1, inter_op_parallelism_threads=-1)
         self._session = _v1.Session(graph=graph.graph, config=one_thread)
-        self._logits = _callable(self._session, [graph.logits], graph.inputs)
-        self._gradients = _callable(self._session, graph.loss_and_gradients, graph.inputs + graph.targets)
+        # `Session.run` and `make_callable` spend a millisecond in Python on each call, as long as the work takes.
+        feeds, fetches = ([each.name for each in tensors] for tensors in (graph.feeds, graph.loss_and_gradients))
+        self._run = self._session._make_callable_from_options(CallableOptions(feed=feeds, fetch=fetches))
 
-    def _feeds(self, weights: Weights, layers: list[EmbeddingLayer], inputs: Array) -> list[Array]:
-        outputs = [layer.forward(each.lists(inputs)) for each, layer in zip(weights.embeddings, layers, strict=True)]
-        hidden, linear = zip(*outputs, strict=True)
-        head_weights = [weights.tensors[name] for name in self._graph.head_names]
-        counts, buckets = weights.shape.counts_of(inputs), weights.shape.buckets_of(inputs).astype(np.int32)
-        return [np.sum(linear, axis=0), *hidden, *head_weights, counts[:, 0], counts[:, 1], buckets]
+    def gradient(self, flat: Array, positions: Array, targets: Array, bounds: Array) -> tuple[Array, float]:
+        """The gradient of the mean loss, as a flat vector, and that loss.
 
-    def logits(self, flat: Array, inputs: Array) -> Array:
-        weights = self.parameters.weights(flat)
-        return self._logits(*self._feeds(weights, _layers(weights), inputs))[0]
+        The targets are values for the side to move. Their `bounds` say whether they are exact or one-sided.
+        """
+        weights, inputs = self.parameters.weights(flat), self.parameters.inputs(positions)
+        tensors, embeddings, head_names = weights.tensors, weights.embeddings, self._graph.head_names
+        layers = [_layer(tensors, embedding) for embedding in embeddings]
+        gradients, loss = {name: np.zeros_like(tensors[name]) for name in head_names}, 0.0
 
-    def gradient(self, flat: Array, batch: Batch) -> tuple[Array, float]:
-        """The gradient of the mean loss, as a flat vector, and that loss."""
-        weights, count = self.parameters.weights(flat), len(batch.targets)
-        layers, loss = _layers(weights), 0.0
-        gradients = {name: np.zeros_like(weights.tensors[name]) for name in self._graph.head_names}
-        step = max(_CHUNK_FLOATS // weights.shape.hidden, 1)
-        for start in range(0, count, step):
-            part = slice(start, start + step)
-            feeds = self._feeds(weights, layers, batch.inputs[part])
-            part_loss, by_linear, *rest = self._gradients(*feeds, batch.targets[part], batch.bounds[part])
-            loss += float(part_loss)
+        for bucket, chunk in _chunks(weights.shape, inputs):
+            own_inputs = inputs[chunk]
+            outputs = [layer.forward(each.lists(own_inputs)) for each, layer in zip(embeddings, layers, strict=True)]
+            hidden, linear = zip(*outputs, strict=True)
+            head_weights = [tensors[name][bucket, None] for name in head_names]
+            counts = weights.shape.counts_of(own_inputs)
+            chunk_loss, by_linear, *rest = self._run(
+                sum(linear), *hidden, *head_weights, counts[:, 0], counts[:, 1], targets[chunk], bounds[chunk]
+            )
+            loss += float(chunk_loss)
             for layer, by_hidden in zip(layers, rest[: len(layers)], strict=True):
                 layer.backward(by_hidden, by_linear)
-            for name, by_weights in zip(self._graph.head_names, rest[len(layers) :], strict=True):
-                gradients[name] += by_weights
-        for embedding, layer in zip(weights.embeddings, layers, strict=True):
+            for name, by_weights in zip(head_names, rest[len(layers) :], strict=True):
+                gradients[name][bucket] += by_weights[0]
+
+        for embedding, layer in zip(embeddings, layers, strict=True):
             gradients[embedding.rows], gradients[embedding.bias], gradients[embedding.linear or ""] = layer.gradients()
-        return self.parameters.flat_gradient(gradients, 1 / count), loss / count
+        return self.parameters.flat_gradient(gradients, 1 / len(inputs)), loss / len(inputs)
 
 
-def _layers(weights: Weights) -> list[EmbeddingLayer]:
-    tensors = weights.tensors
-    return [
-        EmbeddingLayer(tensors[each.rows], tensors[each.bias], tensors.get(each.linear or ""))
-        for each in weights.embeddings
-    ]
+def _layer(tensors: dict[str, Array], embedding: Embedding) -> EmbeddingLayer:
+    return EmbeddingLayer(tensors[embedding.rows], tensors[embedding.bias], tensors.get(embedding.linear or ""))
 
 
-def _callable(session: Any, fetches: list[Any], feeds: list[Any]) -> Any:
-    """`Session.run` and `make_callable` spend a millisecond in Python on each call, as long as the work takes."""
-    options = CallableOptions(feed=[feed.name for feed in feeds], fetch=[fetch.name for fetch in fetches])
-    return session._make_callable_from_options(options)
+def _chunks(shape: Shape, inputs: Array) -> Iterator[tuple[int, Array]]:
+    """Each chunk's output bucket, and its samples' indices. Sorting by length makes the sparse loops predictable."""
+    active = shape.active_features(inputs)
+    order = np.argsort(active)
+    buckets = shape.bucket(active[order])
+    for bucket in np.unique(buckets):
+        samples = order[buckets == bucket]
+        for chunk in np.array_split(samples, math.ceil(len(samples) * shape.hidden / _CHUNK_FLOATS)):
+            yield bucket, chunk

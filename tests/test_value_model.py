@@ -9,7 +9,7 @@ from tdleaf.engine.constants import EXACT, LOWER, UPPER
 from tdleaf.envs.chess.codec import pack_all
 from tdleaf.envs.game import sign
 
-CONFIG = Config(hidden=24, buckets=4, nodes=100, td_lambda=0.7, root_targets=False, max_plies=12, varied_starts=0)
+CONFIG = Config(hidden=72, buckets=4, nodes=100, td_lambda=0.7, root_targets=False, max_plies=12, varied_starts=0)
 
 
 @pytest.fixture(params=ARCHITECTURES)
@@ -24,15 +24,15 @@ def model(request, tensorflow):
 
 
 def gradient_of(model, *batch):
-    from tdleaf.value_model import Batch
-
-    return model.gradient(model.flat, Batch(*batch))[0]
+    return model.gradient(model.flat, *batch)[0]
 
 
 def test_tensorflow_agrees_with_numpy(model):
-    inputs = model.parameters.inputs(pack_all(random_boards(30)))
-    expected = model.parameters.weights(model.flat).logits(inputs)
-    assert model.logits(model.flat, inputs) == pytest.approx(expected, abs=1e-4)
+    positions = pack_all(random_boards(30))
+    targets, bounds = np.linspace(-1, 1, len(positions), dtype=np.float32), np.full(len(positions), EXACT, np.int8)
+    logits = model.parameters.weights(model.flat).logits(model.parameters.inputs(positions))
+    expected = np.mean(np.logaddexp(0, logits) - logits * (targets + 1) / 2)
+    assert model.gradient(model.flat, positions, targets, bounds)[1] == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_gradient_equals_literal_eligibility_traces(model):
@@ -43,7 +43,7 @@ def test_the_gradient_equals_literal_eligibility_traces(model):
     assert episode.leaf_is_static.all()
     episode.values[:] = sides * model.parameters.weights(model.flat).values(leaves)  # without the engine's rounding
     samples = td_leaf(episode, CONFIG)
-    gradient = gradient_of(model, leaves, samples.targets, samples.bounds)
+    gradient = gradient_of(model, episode.leaves, samples.targets, samples.bounds)
     for seed in range(5):
         direction = np.random.default_rng(seed).normal(0, 1, model.parameters.size)
         above, below = (
@@ -58,15 +58,14 @@ def test_the_gradient_equals_literal_eligibility_traces(model):
 
 @pytest.mark.parametrize(("bound", "target", "moves"), [(LOWER, -1, 0), (LOWER, 1, 1), (UPPER, 1, 0), (EXACT, 1, 1)])
 def test_a_bound_that_holds_gives_no_gradient(model, bound, target, moves):
-    inputs = model.parameters.inputs(pack_all(random_boards(1)))
-    assert gradient_of(model, inputs, np.float32([target]), np.int8([bound])).any() == moves
+    assert gradient_of(model, pack_all(random_boards(1)), np.float32([target]), np.int8([bound])).any() == moves
 
 
 def test_the_squared_error_has_the_slope_of_tanh(model):
-    from tdleaf.value_model import Batch, ValueModel
+    from tdleaf.value_model import ValueModel
 
-    batch = Batch(model.parameters.inputs(pack_all(random_boards(1))), np.float32([0.9]), np.int8([EXACT]))
-    (value,) = model.parameters.weights(model.flat).values(batch.inputs)
-    squared, loss = ValueModel(model.parameters, "squared").gradient(model.flat, batch)
+    batch = pack_all(random_boards(1)), np.float32([0.9]), np.int8([EXACT])
+    (value,) = model.parameters.weights(model.flat).values(model.parameters.inputs(batch[0]))
+    squared, loss = ValueModel(model.parameters, "squared").gradient(model.flat, *batch)
     assert loss == pytest.approx((value - 0.9) ** 2 / 2, abs=1e-5)
-    assert squared == pytest.approx(model.gradient(model.flat, batch)[0] * (1 - value**2), abs=1e-5)
+    assert squared == pytest.approx(gradient_of(model, *batch) * (1 - value**2), abs=1e-5)

@@ -11,7 +11,7 @@ from tdleaf.agents.optimiser import LocalOptimiser
 from tdleaf.agents.replay import ReplayBuffer
 from tdleaf.agents.schedule import Stage
 from tdleaf.config.settings import Config
-from tdleaf.value_model import Batch, ValueModel
+from tdleaf.value_model import ValueModel
 
 _value_model = functools.lru_cache(maxsize=1)(ValueModel)  # one model serves all networks of a population
 
@@ -24,10 +24,8 @@ class CpuDescent:
         self._generator = np.random.default_rng(seed)
         self._optimiser = LocalOptimiser(config.optimizer)
 
-    def _batch_gradient(self, trained: Trained, batch_size: int) -> tuple[np.ndarray, float]:
-        samples = self.buffer.draw(self._generator, batch_size)
-        batch = Batch(trained.parameters.inputs(samples.positions), samples.targets, samples.bounds)
-        gradient, loss = self._model.gradient(trained.flat, batch)
+    def _batch_gradient(self, flat: np.ndarray, batch_size: int) -> tuple[np.ndarray, float]:
+        gradient, loss = self._model.gradient(flat, *self.buffer.draw(self._generator, batch_size).columns())
         return gradient if self._replays else gradient * batch_size, loss  # without replay, a game's errors add up
 
     def gradient(self, trained: Trained, stage: Stage, steps: int, batch_size: int) -> Gradient:
@@ -37,13 +35,13 @@ class CpuDescent:
             if config.pushes_steps:
                 losses = []
                 for _ in range(steps):
-                    gradient, loss = self._batch_gradient(Trained(flat, parameters), batch_size)
+                    gradient, loss = self._batch_gradient(flat, batch_size)
                     rates = stage.learning_rate, stage.weight_decay
                     flat = self._optimiser.step(flat, gradient, parameters.decayed, *rates)
                     losses.append(loss)
                 vector, loss = flat - trained.flat, sum(losses) / steps
             else:
-                gradient, loss = self._batch_gradient(trained, steps * batch_size)
+                gradient, loss = self._batch_gradient(flat, steps * batch_size)
                 vector = steps * gradient
             norm = float(np.linalg.norm(gradient))
         return Gradient(

@@ -20,7 +20,7 @@ from tdleaf.nn.architecture import value_of
 from tdleaf.nn.parameters import Parameters
 from tdleaf.nn.weights import Weights
 from tdleaf.search.score_scale import params_for
-from tdleaf.value_model import Batch, ValueModel
+from tdleaf.value_model import ValueModel
 
 _GAMES = Config(depth=2)
 _WALK_STEPS = 10
@@ -57,9 +57,7 @@ class _Helper:
         while self._allowed_samples < self._batch_size:
             self._add_games()
         self._allowed_samples -= self._batch_size
-        samples = self._buffer.draw(self._generator, self._batch_size)
-        batch = Batch(self._model.parameters.inputs(samples.positions), samples.targets, samples.bounds)
-        return self._model.gradient(flat, batch)[0]
+        return self._model.gradient(flat, *self._buffer.draw(self._generator, self._batch_size).columns())[0]
 
 
 def distil(teacher: Weights, student: Config, cores: int, share_done: Callable[[int], float]) -> Weights:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tdleaf.agents.experience import Episodes
+from tdleaf.agents.experience import Episodes, Samples
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.rules import lambda_returns, td_errors, td_leaf
 from tdleaf.config.settings import Config
@@ -13,7 +13,7 @@ from tdleaf.engine.memory import Array
 from tdleaf.envs.game import sign
 from tdleaf.nn.parameters import Parameters
 from tdleaf.nn.weights import Weights
-from tdleaf.value_model import Batch, ValueModel
+from tdleaf.value_model import ValueModel
 
 _STEP_SHARE = 0.5  # of the step that would be best if the network were linear
 _PROBE_LENGTH = 1e-2
@@ -41,7 +41,7 @@ def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     episode = game.episodes
     parameters = Parameters(weights.game, weights.architecture, weights.shape)
     samples = td_leaf(episode, config.changed({"root_targets": False}))
-    updated = _fit(parameters, weights, Batch(parameters.inputs(samples.positions), samples.targets, samples.bounds))
+    updated = _fit(parameters, weights, samples)
     before, after = (_leaf_values(each, parameters.inputs(episode.leaves), episode) for each in (weights, updated))
     errors = td_errors(episode.values, episode)
     returns = lambda_returns(episode.values, episode, config.td_lambda)
@@ -63,18 +63,18 @@ def _leaf_values(weights: Weights, inputs: Array, episode: Episodes) -> list[flo
     return [value if static else None for value, static in zip(values, episode.leaf_is_static, strict=True)]
 
 
-def _fit(parameters: Parameters, weights: Weights, batch: Batch) -> Weights:
+def _fit(parameters: Parameters, weights: Weights, samples: Samples) -> Weights:
     """In training, a game is a small part of a batch, and moves the values too little to be seen.
 
     So this takes many long steps of gradient descent on the one game. Each step's length comes from the curvature.
     """
-    if not len(batch.targets):
+    if not len(samples):
         return weights
     model, flat = ValueModel(parameters), parameters.fitted_to(weights.tensors)
     for _ in range(_STEPS):
-        gradient, _ = model.gradient(flat, batch)
+        gradient, _ = model.gradient(flat, *samples.columns())
         probe = _PROBE_LENGTH / max(float(np.linalg.norm(gradient)), 1e-9)
-        probed_gradient, _ = model.gradient(flat - np.float32(probe) * gradient, batch)
+        probed_gradient, _ = model.gradient(flat - np.float32(probe) * gradient, *samples.columns())
         curvature = float(gradient @ (gradient - probed_gradient)) / probe
         rate = _STEP_SHARE * float(gradient @ gradient) / curvature if curvature > 0 else probe
         flat = flat - np.float32(min(rate, _MAX_PROBES * probe)) * gradient

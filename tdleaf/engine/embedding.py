@@ -132,26 +132,27 @@ class EmbeddingLayer:
         self._by_linear = np.zeros_like(self._linear)
         self._outputs = self._slopes = _matrix(0, self._width)
 
+    def _fill_outputs(self, lists: Array) -> Array:
+        """Returns each view's sum of linear weights."""
+        views = 2 * len(lists)
+        if len(self._outputs) < views:
+            self._outputs, self._slopes = _matrix(views, self._width), _matrix(views, self._width)
+        self._lists, terms = np.ascontiguousarray(lists).reshape(views, -1), np.empty(views, np.float32)
+        _gather(self._rows, self._linear, self._lists, self._outputs, self._slopes, terms)
+        return terms
+
     def forward(self, lists: Array) -> tuple[Array, Array]:
         """From [samples, 2, max_active] to the hidden units [samples, 2 × units] and the linear term [samples].
 
         The units are valid until the next call.
         """
-        views = 2 * len(lists)
-        if len(self._outputs) != views:
-            self._outputs, self._slopes = _matrix(views, self._width), _matrix(views, self._width)
-        self._lists, terms = np.ascontiguousarray(lists).reshape(views, -1), np.empty(views, np.float32)
-        _gather(self._rows, self._linear, self._lists, self._outputs, self._slopes, terms)
-        return self._outputs[:, : self._units].reshape(len(lists), -1), (terms[0::2] - terms[1::2]) / 2
+        terms = self._fill_outputs(lists)
+        return self._outputs[: len(terms), : self._units].reshape(len(lists), -1), (terms[0::2] - terms[1::2]) / 2
 
     def logits(self, lists: Array, buckets: Array, outputs: Array, biases: Array) -> Array:
         """The layer and an output layer together, for a search. `buckets` are by the number of active features."""
-        views = 2 * len(lists)
-        if len(self._outputs) < views:
-            self._outputs, self._slopes = _matrix(views, self._width), _matrix(views, self._width)
-        lists, terms, logits = lists.reshape(views, -1), np.empty(views, np.float32), np.empty(len(lists), np.float32)
-        _gather(self._rows, self._linear, lists, self._outputs, self._slopes, terms)
-        _weigh(self._outputs, terms, lists, buckets, outputs.reshape(-1, self._units), biases, logits)
+        terms, logits = self._fill_outputs(lists), np.empty(len(lists), np.float32)
+        _weigh(self._outputs, terms, self._lists, buckets, outputs.reshape(-1, self._units), biases, logits)
         return logits
 
     def backward(self, by_units: Array, by_linear_term: Array) -> None:

@@ -51,8 +51,9 @@ class Shape:
         """The output layer for positions in which `active` of the game's features hold."""
         return np.clip((active - 1) * self.buckets // self.max_active, 0, self.buckets - 1)
 
-    def buckets_of(self, inputs: Array) -> Array:
-        return self.bucket(np.count_nonzero(inputs[:, 0, : self.max_active] != NO_FEATURE, axis=1))
+    def active_features(self, inputs: Array) -> Array:
+        """How many of the game's features hold in each position."""
+        return np.count_nonzero(inputs[:, 0, : self.max_active] != NO_FEATURE, axis=1)
 
     def counts_of(self, inputs: Array) -> Array:
         """[positions, 2, counts]"""
@@ -130,7 +131,7 @@ class HeadInputs:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Architecture:
-    """The functions take a shape of the type `shape_type`."""
+    """The functions take a shape of the type `shape_type`. Each tensor of the head has a row for each output bucket."""
 
     name: str
     shape_type: type[Shape]

@@ -73,7 +73,7 @@ class Weights:
         hidden = [units.reshape(len(inputs), 2 * units.shape[2]) for units in views]
         counts = self.shape.counts_of(inputs)
         every_bucket = self.architecture.head(NumpyOps(), self.tensors, HeadInputs(hidden, counts[:, 0], counts[:, 1]))
-        logits = every_bucket[np.arange(len(inputs)), self.shape.buckets_of(inputs)]
+        logits = every_bucket[np.arange(len(inputs)), self.shape.bucket(self.shape.active_features(inputs))]
         for embedding in self.embeddings:
             if embedding.linear:
                 linear = _summed_rows(self.tensors[embedding.linear], embedding.lists(inputs))

@@ -202,16 +202,14 @@ def drawn(descent, samples, batch_size):
 
 
 def test_steps_agree_with_tensorflow_and_the_cpus_optimiser(card):
-    from tdleaf.value_model import Batch, ValueModel
+    from tdleaf.value_model import ValueModel
 
     (descent, samples), optimiser, flat, loss = descent_with(card, 50), LocalOptimiser(), TRAINED.flat, 0
     stage = schedule.Stage(config=CONFIG, optimiser_steps=99)
     for _ in range(3):
         descent._step(stage, 96)
         batch = samples[drawn(descent, samples, 96)]
-        gradient, mean = ValueModel(PARAMETERS).gradient(
-            flat, Batch(PARAMETERS.inputs(batch.positions), *batch.columns()[1:])
-        )
+        gradient, mean = ValueModel(PARAMETERS).gradient(flat, *batch.columns())
         for block, expected in PARAMETERS.split(gradient).items():
             found = PARAMETERS.split(descent._gradient)[block]
             assert np.linalg.norm(found - expected) < 1e-3 * np.linalg.norm(expected), block.name

@@ -77,7 +77,7 @@ def head(ops: Ops, weights: Mapping[str, Any], inputs: HeadInputs) -> Any:
 
 
 def blocks(shape: Shape, game: str) -> list[Block]:
-    """The linear and pattern weights have much data each, so in chess they learn faster."""
+    """In chess, parameters that have much data each learn faster."""
     if game != DEFAULT_GAME:
         return [
             Block("input", decays=True, spread=0.05),
@@ -89,18 +89,18 @@ def blocks(shape: Shape, game: str) -> list[Block]:
             Block("output", Sharing.BUCKETS, spread=0.02, outputs=True),
         ]
     return [
-        Block("input", rate_factor=0.5, decays=True, spread=0.05),
-        Block("input", Sharing.REGION, decays=True),
+        Block("input", rate_factor=0.75, decays=True, spread=0.05),
+        Block("input", Sharing.REGION, rate_factor=1.5, decays=True),
         Block("hidden_bias", mean=0.3),
-        Block("output", outputs=True),
+        Block("output", rate_factor=2, outputs=True),
         Block("output_bias"),
-        Block("pattern", rate_factor=3),
+        Block("pattern", rate_factor=1.5),
         Block("linear", rate_factor=2.5),
         Block("linear", Sharing.REGION, rate_factor=5),
-        Block("input", Sharing.PLANE),
+        Block("input", Sharing.PLANE, rate_factor=3),
         Block("linear", Sharing.PLANE, rate_factor=5),
-        Block("output", Sharing.BUCKETS, spread=0.02, outputs=True),
-        Block("pattern", Sharing.BUCKETS, rate_factor=3),
+        Block("output", Sharing.BUCKETS, rate_factor=2, spread=0.02, outputs=True),
+        Block("pattern", Sharing.BUCKETS, rate_factor=1.5),
     ]
 
 
