@@ -11,7 +11,6 @@ import chess
 from common import elo_text, parser
 
 from tdleaf.engine.memory import new_table
-from tdleaf.matches.games import TimeControl
 from tdleaf.matches.match import Match
 from tdleaf.matches.match_result import MatchResult
 from tdleaf.matches.players import PlayerSpec
@@ -19,7 +18,7 @@ from tdleaf.nn.weights import Weights
 from tdleaf.runs.players import find_player
 from tdleaf.search.analysis import Analysis
 from tdleaf.search.chess_search import ChessSearcher
-from tdleaf.search.clock import Budget
+from tdleaf.search.clock import Budget, TimeControl
 from tdleaf.search.searcher import Limit, Searcher, SearchResult
 from tdleaf.system.processes import usable_cores
 

@@ -28,6 +28,7 @@ from tdleaf.agents import schedule
 from tdleaf.agents.experience import TRANSCRIPT_POSITIONS
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.messages import receive, send
 from tdleaf.cluster.gate.sockets import Address, free_ports
 from tdleaf.cluster.rollouts import calls, referee
 from tdleaf.config.settings import Config
@@ -134,8 +135,8 @@ async def cheat(gate: GateClient, kind: str) -> None:
     """It plays honestly at first, to get past the checks on newcomers."""
 
     async def ask(call: calls.Call) -> Any:
-        await calls.write(stream, call)
-        while isinstance(reply := await calls.read(stream, replies), calls.Busy):
+        await send(stream, call)
+        while isinstance(reply := await receive(stream, replies), calls.Busy):
             pass
         return reply
 

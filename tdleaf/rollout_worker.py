@@ -12,9 +12,11 @@ import time
 import zlib
 from typing import Any
 
+from tdleaf.agents.experience import LEAST_TRANSCRIPT_POSITIONS
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.client import GateClient
+from tdleaf.cluster.gate.messages import receive, send
 from tdleaf.cluster.gate.sockets import Stream
 from tdleaf.cluster.protocol import ProcessConfig
 from tdleaf.cluster.rollouts import calls
@@ -26,7 +28,6 @@ from tdleaf.nn.weights_file import MAX_FILE_BYTES
 from tdleaf.system.waiting import Wait
 
 _log = logging.getLogger(__name__)
-_FIRST_POSITIONS = 1024  # each receipt says how many to send from then on
 _SLOWEST_BYTES_PER_SECOND = 5000
 
 
@@ -39,7 +40,7 @@ class _Session:
         self._source = f"The run at {process.shown_address}"
         self._editions: dict[int, tuple[int, Weights, Config]] = {}  # by network
         self._cpu_seconds = time.process_time()
-        self._positions = _FIRST_POSITIONS
+        self._positions = LEAST_TRANSCRIPT_POSITIONS  # each receipt says how many to send from then on
 
     async def work(self) -> None:
         """Plays each network in turn. The last games travel while the next ones are played."""
@@ -92,13 +93,13 @@ class _Session:
             f"{what} from {process.shown_address}", process.wait_seconds, speaks=process.speaks, step_seconds=20
         )
         sending_seconds = len(getattr(call, "transcript", b"")) / _SLOWEST_BYTES_PER_SECOND
-        await asyncio.wait_for(calls.write(self._stream, call), silence_seconds + sending_seconds)
+        await asyncio.wait_for(send(self._stream, call), silence_seconds + sending_seconds)
         kinds = reply_kind | calls.Busy | calls.Refusal
-        reply = await calls.read(self._stream, kinds, silence_seconds=silence_seconds + sending_seconds)
+        reply = await receive(self._stream, kinds, silence_seconds=silence_seconds + sending_seconds)
         while isinstance(reply, calls.Busy):
             if wait.is_over():
                 raise Error(f"{wait.failure()} See the chief's log.")
-            reply = await calls.read(self._stream, kinds, silence_seconds=silence_seconds)
+            reply = await receive(self._stream, kinds, silence_seconds=silence_seconds)
         if isinstance(reply, calls.Refusal):
             raise Error(
                 f"The chief has set this host aside, because it sent {reply.reason[:200]}. Run `tdleaf doctor`, and "
@@ -114,8 +115,8 @@ async def _connect(process: ProcessConfig, way_in: GateClient | str) -> Stream:
         try:
             if isinstance(way_in, GateClient):
                 return (await way_in.dial("reception", host=process.host, launch_id=process.launch_id))[0]
-            stream = await asyncio.open_unix_connection(way_in)
-            await calls.write(stream, calls.Guest(process.launch_id, process.host, is_local=True))
+            stream = await asyncio.open_unix_connection(way_in, limit=sockets.BUFFER_BYTES)
+            await send(stream, calls.Guest(process.launch_id, process.host, is_local=True))
             return stream
         except (Error, OSError) as error:  # the host's watcher reports a refusal, once for all of its workers
             if wait.is_over():
@@ -134,7 +135,7 @@ def run_rollout_worker(process: ProcessConfig, way_in: GateClient | str) -> None
                     await _Session(process, stream).work()
                 except TimeoutError:
                     _log.log(logging.INFO if process.speaks else logging.DEBUG, "The chief is silent. Dialling again.")
-                except (EOFError, OSError) as error:
+                except OSError as error:
                     _log.debug("Lost the reception: %s", error)
                 except (ValueError, zlib.error) as error:
                     raise Error(f"{process.shown_address} has sent what no chief would. Check the address.") from error

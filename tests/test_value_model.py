@@ -47,10 +47,10 @@ def test_the_gradient_equals_literal_eligibility_traces(model):
     for seed in range(5):
         direction = np.random.default_rng(seed).normal(0, 1, model.parameters.size)
         above, below = (
-            model.parameters.weights(model.flat + step * direction).logits(leaves) for step in (1e-6, -1e-6)
+            model.parameters.weights(model.flat + step * direction).logits(leaves) for step in (1e-8, -1e-8)
         )
         trace = change = 0
-        for t, slope in enumerate(sides * (above - below) / 2e-6):
+        for t, slope in enumerate(sides * (above - below) / 2e-8):
             trace = 0.7 * trace + slope
             change += ([*episode.values[1:], *episode.finals][t] - episode.values[t]) * trace
         assert -2 * len(episode) * gradient @ direction == pytest.approx(change, rel=2e-3, abs=1e-4)

@@ -11,7 +11,8 @@ import numpy as np
 from tdleaf.engine.constants import EXACT
 from tdleaf.engine.memory import Array
 
-TRANSCRIPT_POSITIONS, MOST_TRANSCRIPT_POSITIONS = 4096, 16_384  # that are sent at once; the last game may go past these
+# How many positions are sent at once. The last game may go past these.
+LEAST_TRANSCRIPT_POSITIONS, TRANSCRIPT_POSITIONS, MOST_TRANSCRIPT_POSITIONS = 1024, 4096, 16_384
 
 
 @dataclass(frozen=True)

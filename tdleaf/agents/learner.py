@@ -97,7 +97,7 @@ class Learner:
         if stage.config.replay and not has_its_size:
             self._buffer.resize(stage.buffer_size)
         # A buffer that is refilling allows fewer samples. Otherwise the network would overfit its first few games.
-        self._replay_ratio = (stage.config.samples_per_position or 0) * max(self.buffer_fill, _LEAST_RATIO_SHARE)
+        self._replay_ratio = stage.replay_ratio * max(self.buffer_fill, _LEAST_RATIO_SHARE)
 
     @property
     def wanted_positions(self) -> int:

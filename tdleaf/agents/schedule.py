@@ -70,12 +70,12 @@ def for_new_run(config: Config, planned_positions: float = 0) -> Config:
     return _filled(config, chosen)
 
 
-def scheduled(config: Config, positions: int, tuned: Tuned | None = None, replay_share: float = 1) -> Config:
-    """Fills in the rest, for a network that has learned from `positions`. A hurried trainer has a `replay_share`."""
+def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Config:
+    """Fills in the rest, for a network that has learned from `positions`."""
     defaults, tuned = defaults_of(config), tuned or Tuned()
     config = config.changed(tuned.settings())
     chosen: dict[str, Any] = {
-        "samples_per_position": round(replay_share * defaults.samples_per_position.at(positions), 2),
+        "samples_per_position": round(defaults.samples_per_position.at(positions), 2),
         "batch_size": round(defaults.batch_size.at(positions)),
         "weight_decay": defaults.weight_decay.at(positions),
         "local_steps": defaults.local_steps and round(defaults.local_steps.at(positions)),
@@ -96,9 +96,14 @@ class Stage:
     positions: int = 0  # that the network has learned from
     optimiser_steps: int = 0
     share: float = 1  # of the run's games that this learner gets
+    replay_share: float = 1  # of the usual replay ratio; a trainer that is behind lowers it
     gradients_per_update: int = 1
     copies: int = 0  # how often population-based training has overwritten the network
     set_aside: Collection[str] = ()  # the volunteers whose samples must go
+
+    @property
+    def replay_ratio(self) -> float:
+        return self.replay_share * (self.config.samples_per_position or 0)
 
     @property
     def steps_per_push(self) -> int:
@@ -145,7 +150,7 @@ class Stage:
         The EMA reaches back over a fixed share of the run. It does what a falling learning rate would, at any moment.
         """
         config = self.config
-        assert config.samples_per_position and config.batch_size
+        assert config.batch_size
         samples_per_update = config.batch_size * self.steps_per_push * self.gradients_per_update
-        updates = self.positions * config.samples_per_position / samples_per_update
+        updates = self.positions * self.replay_ratio / samples_per_update
         return 1 / min(1 + updates * defaults_of(config).average_share, config.average_updates)

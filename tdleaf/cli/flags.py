@@ -11,6 +11,7 @@ from typing import Any
 
 from absl import flags as absl_flags
 
+from tdleaf.config.settings import NO_LIMIT, converted
 from tdleaf.errors import InputError, suggest
 
 _WIDTH, _INDENT = 100, 30
@@ -72,8 +73,8 @@ class Flag:
     kind: type
     help: str
     default: Any = None
-    low: float = -math.inf
-    high: float = math.inf
+    low: float = 0
+    high: float = NO_LIMIT
     takes_inf: bool = False
     takes_odds: bool = False
 
@@ -82,7 +83,8 @@ class Flag:
         about = field.metadata
         choices = f" One of: {', '.join(about['choices'])}." if about["choices"] else ""
         default = None if field.default is dataclasses.MISSING else field.default
-        return cls(field.name, about["kind"], about["help"] + choices, default, takes_inf=about["endless"])
+        text, low, high = about["help"] + choices, about["low"], about["high"]
+        return cls(field.name, about["kind"], text, default, low, high, takes_inf=about["endless"])
 
     @property
     def spelling(self) -> str:
@@ -118,18 +120,10 @@ class Flag:
     def _one_value(self, given: Any) -> Any:
         if self.kind not in (int, float):
             return self.kind(given)
-        try:
-            number = int(given) if re.fullmatch(r"[\d_]{1,30}", given) else float(given)
-        except ValueError:
-            number = math.nan
+        number = plain_value(given)
         if number == math.inf and self.takes_inf:
             return number
-        if not math.isfinite(number) or (self.kind is int and number % 1):
-            wanted = "a whole number" if self.kind is int else "a number"
-            raise InputError(f"--{self.name} takes {wanted}, not {given!r}.")
-        if not self.low <= number <= self.high:
-            raise InputError(f"--{self.name} must be from {self.low:,} to {self.high:,}, not {given}.")
-        return self.kind(number)
+        return converted(f"--{self.name}", number, self.kind, self.low, self.high)
 
 
 @dataclass(frozen=True)

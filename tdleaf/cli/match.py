@@ -9,10 +9,10 @@ from tdleaf.cli.common import pace_flag, print_json, processes_of
 from tdleaf.cli.flags import Call
 from tdleaf.errors import Error, InputError
 from tdleaf.matches.elo import Sprt
-from tdleaf.matches.games import Pace, TimeControl
 from tdleaf.matches.match_result import Conditions, MatchResult, plan_match
 from tdleaf.matches.score import Pair
 from tdleaf.runs.players import find_players
+from tdleaf.search.clock import Pace, TimeControl
 from tdleaf.search.searcher import Limit
 from tdleaf.system.console import ProgressLine, print_lines
 from tdleaf.system.files import appending

@@ -121,7 +121,7 @@ class Layout:
             optimizer=config.optimizer,
             max_staleness=config.max_staleness,
             gradient_delay=config.gradient_delay,
-            gradients_per_update=config.gradients_per_update or (1 if config.learners_take_turns else None),
+            gradients_per_update=config.gradients_per_update or (None if config.update_mode == "rounds" else 1),
             pushes_steps=config.pushes_steps,
         )
 

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from tdleaf.errors import InputError, suggest
 from tdleaf.system.processes import usable_cores
@@ -23,12 +23,12 @@ _KINDS = {
     tuple: "a list",
     dict: "a table",
 }
-_NO_LIMIT = 10**15
+NO_LIMIT = 10**15
 _POSITIONS_PER_WORKER_MINUTE = 600_000
 _MINUTES_WITHOUT_LIMIT = 720  # a launch that goes on until it is stopped counts as a night
 
 
-def _setting(default: Any, text: str, low: float = 0, high: float = _NO_LIMIT, **details: Any) -> Any:
+def _setting(default: Any, text: str, low: float = 0, high: float = NO_LIMIT, **details: Any) -> Any:
     """`details` may give the `kind` of a setting whose default is None, its `choices`, and these:
 
     - `scope`: "run" if it is fixed for a run's life, and "network" if a population's members may differ.
@@ -51,7 +51,7 @@ def _setting(default: Any, text: str, low: float = 0, high: float = _NO_LIMIT, *
     return dataclasses.field(default=default, metadata=about)
 
 
-def converted(name: str, value: Any, kind: type, low: float = 0, high: float = _NO_LIMIT) -> Any:
+def converted(name: str, value: Any, kind: type, low: float = 0, high: float = NO_LIMIT) -> Any:
     """The value as a `kind`. A NumPy scalar, a path, or 1e6 for a whole number is converted."""
     is_number = kind in (int, float)
     if type(value) is kind and (not is_number or low <= value <= high):  # type: ignore[operator]
@@ -64,7 +64,7 @@ def converted(name: str, value: Any, kind: type, low: float = 0, high: float = _
             plain, Annotated[kind, msgspec.Meta(ge=low, le=high)] if is_number else kind, strict=False
         )
     except msgspec.ValidationError as error:
-        span = f" of at least {low:,}" if high == _NO_LIMIT else f" from {low:,} to {high:,}"
+        span = f" of at least {low:,}" if high == NO_LIMIT else f" from {low:,} to {high:,}"
         raise InputError(f"{name} must be {_KINDS[kind]}{span if is_number else ''}, not {value!r}.") from error
 
 
@@ -239,9 +239,14 @@ class Config:
         return self.mode == "gpu" or (self.local_steps or 1) > 1
 
     @property
-    def learners_take_turns(self) -> bool:
-        """Cards do, because a mean of long sums of steps learns less than one sum. Experiments must be exact."""
-        return self.mode == "gpu" or self.gradient_delay > 0 or not self.replay
+    def update_mode(self) -> Literal["rounds", "turns", "asynchronous"]:
+        """How a host's learners share the ps. `docs/updates.md` explains the modes.
+
+        Cards take turns, because a mean of long sums of steps learns less than one sum. Experiments do, to be exact.
+        """
+        if self.mode == "gpu" or self.gradient_delay or not self.replay:
+            return "turns"
+        return "asynchronous" if self.gradients_per_update == 1 else "rounds"
 
     def network_names(self) -> list[str]:
         if self.population == 1 and not self.networks:

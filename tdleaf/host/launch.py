@@ -32,10 +32,18 @@ _GOODBYE_SECONDS = 1.0  # for the gate to tell other hosts that the run is over
 class EpisodeService:
     """The reception starts when the first rollout worker knocks at its socket. Trainers follow as workers join."""
 
-    def __init__(self, start: Start, process: ProcessConfig, prepare: Callable[[], None], listens: bool) -> None:
+    def __init__(
+        self,
+        start: Start,
+        process: ProcessConfig,
+        shared: SharedState[ChiefState],
+        prepare: Callable[[], None],
+        listens: bool,
+    ) -> None:
         self.address = ""
         self._start = start
         self._process = process
+        self._shared = shared
         self._prepare = prepare
         self._expects_cards = start.run.config.mode == "gpu" and (listens or start.launch.gpus > 0)
         self._has_reception = False
@@ -49,16 +57,15 @@ class EpisodeService:
             with socket.create_server(self.address, family=socket.AF_UNIX, backlog=1024) as self._listener:
                 yield
 
-    def new_children(self, shared: SharedState[ChiefState]) -> Iterator[Child]:
+    def new_children(self, rollout_cores: float) -> Iterator[Child]:
         start, prepare = self._start, self._prepare
         vital = start.run.config.workers_only_play  # otherwise the run can go on without its volunteers
         if not self._has_reception:
             if not (self.address and select.select([self._listener], [], [], 0)[0]):
                 return
             self._has_reception = True
-            arguments = self._process, start, self._listener, shared
+            arguments = self._process, start, self._listener, self._shared
             yield Child("reception", partial(roles.run_role, "reception", *arguments), prepare, vital=vital)
-        rollout_cores = (shared.read() or ChiefState()).rollout_cores
         needed = max(min(math.ceil(rollout_cores / _CORES_PER_TRAINER), usable_cores() * 2 // 3), 1)
         if self._expects_cards:  # they learn from the episodes, and a CPU's gradients would only be stale
             needed = 0
@@ -73,7 +80,7 @@ def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: 
     with isolate(start.launch.allow_unprotected_ps) as isolation, contextlib.ExitStack() as stack:
         ports, fronts, reachable_ports = isolation.ps_ports(start.launch.ps)
         process = roles.with_copies(_process_config(start, reachable_ports), start.run)
-        episodes = EpisodeService(start, process, isolation.enter, listens=gate is not None)
+        episodes = EpisodeService(start, process, shared, isolation.enter, listens=gate is not None)
         if gate or start.run.config.workers_only_play:
             stack.enter_context(episodes.listening())
         if gate:
@@ -140,7 +147,7 @@ def _oversee(supervisor: Supervisor, shared: SharedState[ChiefState], episodes: 
     hangs = 0
     while (status := supervisor.poll()) is None and not supervisor.signals:
         state = shared.read() or ChiefState()
-        for child in episodes.new_children(shared):
+        for child in episodes.new_children(state.rollout_cores):
             supervisor.start(child)
         if hangs < state.hangs:
             hangs = state.hangs

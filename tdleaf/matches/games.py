@@ -1,6 +1,5 @@
-"""One game between two searchers, with its clocks and its adjudication."""
+"""One game between two searchers, and its adjudication."""
 
-import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,50 +10,16 @@ import chess
 from tdleaf.engine import constants as c
 from tdleaf.envs.chess.codec import decode_move, pack_with_past
 from tdleaf.envs.game import Game, sign
-from tdleaf.errors import InputError
 from tdleaf.matches.score import Forfeit
 from tdleaf.search.chess_search import ChessSearcher
+from tdleaf.search.clock import Pace, PlayerClock, TimeControl
 from tdleaf.search.outside_engine import Fault
 from tdleaf.search.score_scale import shown_centipawns
-from tdleaf.search.searcher import Clock, Limit, Searcher
+from tdleaf.search.searcher import Limit, Searcher
 
-_NUMBER = r"(?:\d{1,7}(?:\.\d*)?|\.\d+)"
-_TIME_CONTROL = re.compile(  # as cutechess takes it: [MOVES/][MINUTES:]SECONDS[+INCREMENT]
-    rf"(?:(?P<moves>\d{{1,4}})/)?(?:(?P<minutes>{_NUMBER}):)?(?P<seconds>{_NUMBER})"
-    rf"(?:\+(?:(?P<extra_minutes>{_NUMBER}):)?(?P<increment>{_NUMBER}))?"
-)
 _WINNING_PLIES = 6
 _EARLIEST_DRAW_PLY, _LEVEL_PLIES, _LEVEL_CENTIPAWNS = 68, 16, 10
 _MAX_PLIES = 12_000  # more than the fifty-move rule allows
-
-
-@dataclass(frozen=True)
-class TimeControl:
-    """`seconds` for the game, or for every `moves` moves, and `increment` seconds more after each move."""
-
-    seconds: float
-    increment: float = 0
-    moves: int | None = None
-
-    @classmethod
-    def parse(cls, text: str) -> "TimeControl":
-        if text.strip() == "inf":
-            raise InputError("--tc inf sets no limit. Give --nodes or --depth in its place.")
-        found = _TIME_CONTROL.fullmatch(text.replace(" ", ""))
-        numbers = {name: float(digits) for name, digits in found.groupdict("0").items()} if found else {}
-        if not any(value for name, value in numbers.items() if name != "moves"):
-            raise InputError(f"--tc takes seconds and an increment, such as 10+0.1, 40/60 or 40/1:30+1; not {text!r}.")
-        increment = 60 * numbers["extra_minutes"] + numbers["increment"]
-        # With only an increment, the first move has that much.
-        return cls(60 * numbers["minutes"] + numbers["seconds"] or increment, increment, int(numbers["moves"]) or None)
-
-    def __str__(self) -> str:
-        moves = f"{self.moves}/" if self.moves else ""
-        increment = f"+{self.increment:g}" if self.increment else ""
-        return f"{moves}{self.seconds:g}{increment}"
-
-
-Pace = Limit | TimeControl
 
 
 def adjudicated_result(all_scores: Sequence[int | None], winning_margin: int) -> int | None:
@@ -91,35 +56,6 @@ class Outcome:
     is_adjudicated: bool = False
 
 
-class _PlayerClock:
-    def __init__(self, control: TimeControl) -> None:
-        self.control = control
-        self.seconds_left = control.seconds
-        self._moves_made = 0
-
-    def limit(self, other: "_PlayerClock") -> Limit:
-        period = self.control.moves
-        clock = Clock(
-            remaining_ms=1000 * self.seconds_left,
-            other_remaining_ms=1000 * other.seconds_left,
-            increment_ms=1000 * self.control.increment,
-            moves_to_go=period and period - self._moves_made % period,
-            other_increment_ms=1000 * other.control.increment,
-        )
-        return Limit(clock=clock)
-
-    def press(self, seconds_used: float) -> bool:
-        """False if the flag has fallen."""
-        self.seconds_left -= seconds_used
-        if self.seconds_left < 0:
-            return False
-        self._moves_made += 1
-        self.seconds_left += self.control.increment
-        if self.control.moves and self._moves_made % self.control.moves == 0:
-            self.seconds_left += self.control.seconds
-        return True
-
-
 def play_game(
     game: Game,
     start: Any,
@@ -137,7 +73,7 @@ def play_game(
     untimed = [pace for pace in paces if isinstance(pace, Limit) and not pace.is_timed]
     if len(compiled) == len(untimed) == 2 and winning_margin is None:
         return _compiled_game(start, compiled, untimed, decisive)
-    clocks = [_PlayerClock(pace) for pace in paces if isinstance(pace, TimeControl)]
+    clocks = [PlayerClock(pace) for pace in paces if isinstance(pace, TimeControl)]
     state, outcome = start, Outcome()
     shown_scores: list[int | None] = []
     while (result := game.result(state)) is None:

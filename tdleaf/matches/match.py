@@ -16,13 +16,14 @@ import numpy as np
 from tdleaf.engine.constants import INFINITE
 from tdleaf.envs.game import load_game, sign
 from tdleaf.errors import InputError
-from tdleaf.matches.games import Outcome, Pace, TimeControl, play_game
+from tdleaf.matches.games import Outcome, play_game
 from tdleaf.matches.openings import Opening, generated_opening, is_decided
 from tdleaf.matches.pgn_writer import pgn_text, play_with_comments
 from tdleaf.matches.players import PlayerSpec
 from tdleaf.matches.pool import in_order
 from tdleaf.matches.score import Pair
 from tdleaf.search.chess_search import table_megabytes
+from tdleaf.search.clock import Pace, TimeControl
 from tdleaf.search.outside_engine import OutsideSearcher
 from tdleaf.search.score_scale import pawn_centipawns
 from tdleaf.search.searcher import Limit

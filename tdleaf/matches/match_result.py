@@ -9,11 +9,11 @@ from typing import Any
 
 from tdleaf.errors import InputError
 from tdleaf.matches.elo import Elo, Sprt
-from tdleaf.matches.games import Pace
 from tdleaf.matches.match import Match, check_player, play_pairs
 from tdleaf.matches.openings import Book, read_book
 from tdleaf.matches.players import PlayerSpec
 from tdleaf.matches.score import Pair, Score
+from tdleaf.search.clock import Pace
 from tdleaf.system.console import counted
 
 _REPEATS_OF_A_DEAD_END = 20  # so many repeated pairs running, and an SPRT would learn no more

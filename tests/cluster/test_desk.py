@@ -12,6 +12,7 @@ from support import ROOT, random_weights, self_play_of
 
 from tdleaf.agents import schedule
 from tdleaf.agents.game_kinds import kind_of
+from tdleaf.cluster.gate.messages import framed, receive, send
 from tdleaf.cluster.protocol import Outcome, RunInfo
 from tdleaf.cluster.rollouts import calls, desk, referee
 from tdleaf.cluster.trust import trusted_start_positions, trusted_weights
@@ -49,11 +50,11 @@ def replies(reception, guest, *sent):
     async def visit():
         ours, theirs = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
         serving = asyncio.create_task(reception.serve(*theirs))
-        await calls.write(ours, guest)
+        await send(ours, guest)
         heard = []
         for call in sent:
-            await calls.write(ours, call)
-            heard.append(await calls.read(ours, calls.Settings | calls.Edition | calls.Receipt | calls.Refusal))
+            await send(ours, call)
+            heard.append(await receive(ours, calls.Settings | calls.Edition | calls.Receipt | calls.Refusal))
         serving.cancel()
         return heard
 
@@ -140,10 +141,10 @@ def test_only_a_connection_that_has_sent_games_counts():
     async def heartbeats_after(*said):
         ours, theirs = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
         serving = asyncio.create_task(reception.serve(*theirs))
-        await calls.write(ours, ADA)
+        await send(ours, ADA)
         for call in said:
-            await calls.write(ours, call)
-            await calls.read(ours, calls.Settings | calls.Edition | calls.Receipt)
+            await send(ours, call)
+            await receive(ours, calls.Settings | calls.Edition | calls.Receipt)
         heartbeats = reception.heartbeats()
         serving.cancel()
         return heartbeats
@@ -152,6 +153,20 @@ def test_only_a_connection_that_has_sent_games_counts():
     (heartbeat,) = asyncio.run(heartbeats_after(*GREETING, sent(games := played(FIRST_SEED + 1))))
     assert heartbeat.totals.positions == games.positions
     assert 0 < heartbeat.cores < 0.5
+
+
+@pytest.mark.parametrize("cut", [20, -20], ids=["in the line", "in the transcript"])
+def test_a_link_that_breaks_in_a_message_is_no_cheating(cut):
+    reception, _ = desk_and_queue()
+
+    async def visit():
+        ours, theirs = [await asyncio.open_connection(sock=end) for end in socket.socketpair()]
+        ours[1].write(framed(ADA) + framed(sent(played()))[:cut])
+        ours[1].write_eof()
+        await reception.serve(*theirs)
+        return await ours[0].read()
+
+    assert (asyncio.run(visit()), reception.set_aside) == (b"", {})
 
 
 def test_a_volunteer_is_slowed_to_what_a_large_host_could_play(monkeypatch):

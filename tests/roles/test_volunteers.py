@@ -17,8 +17,8 @@ from support import FIXTURES, ROOT, SMALL, TINY, WARM_PYTHON, eventually, free_p
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate.client import GateClient
 from tdleaf.cluster.gate.invitations import checked_name, invite
+from tdleaf.cluster.gate.messages import framed, receive, send
 from tdleaf.cluster.gate.sockets import Address
-from tdleaf.cluster.protocol import encode
 from tdleaf.cluster.rollouts import calls
 from tdleaf.errors import Error, InputError
 from tdleaf.nn.weights_file import decode_weights
@@ -124,8 +124,8 @@ async def honest_call(gate, positions=1):
 
 async def reply_to(stream, call, kind):
     if call:
-        await calls.write(stream, call)
-    while isinstance(reply := await calls.read(stream, kind | calls.Busy), calls.Busy):
+        await send(stream, call)
+    while isinstance(reply := await receive(stream, kind | calls.Busy), calls.Busy):
         pass
     return reply
 
@@ -206,10 +206,6 @@ def test_a_volunteer_dials_again_when_a_relay_has_lost_the_chiefs_end(start, tmp
         chief.says("joined from Ada", times=2)
 
 
-def framed(data):
-    return len(data).to_bytes(4, "little") + data
-
-
 def flipped(data, generator):
     data = bytearray(data)
     data[generator.integers(len(data))] ^= 1 << generator.integers(8)
@@ -218,21 +214,21 @@ def flipped(data, generator):
 
 def fuzzed(call, generator):
     def changed(**fields):
-        return framed(encode({"type": "SendGames"} | {name: getattr(call, name) for name in FIELDS} | fields))
+        return framed({"type": "SendGames"} | {name: getattr(call, name) for name in FIELDS} | fields)
 
-    whole, number = encode(call), [-1, 1, 63, 64, 2**63 - 1, 1e300, None, "0"][generator.integers(8)]
-    cut = generator.integers(1, len(whole))
+    whole, number = framed(call), [-1, 1, 63, 64, 2**63 - 1, 1e300, None, "0"][generator.integers(8)]
+    line, cut = whole.partition(b"\n")[0], generator.integers(1, len(whole))
     return [
-        framed(whole)[:cut],
-        framed(whole[:cut]),
-        framed(flipped(whole, generator)),
-        framed(generator.bytes(cut)),
-        framed(b"\x91" * 100_000),
-        (2**32 - 1).to_bytes(4, "little") + bytes(100_000),
+        whole[:cut],
+        line[: cut % len(line)] + b"\n",
+        flipped(whole, generator) + bytes(100_000),  # for a size that has grown
+        generator.bytes(cut) + b"\n",
+        b'{"a":' + b"[" * generator.choice([50_000, 100_000]) + b"\n",
+        b'{"sizes": {"transcript": 4000000000}}\n' + bytes(100_000),
         changed(transcript=zlib.compress(flipped(zlib.decompress(call.transcript), generator))),
         changed(transcript=zlib.compress(bytes(10**7))),
         changed(**{generator.choice(FIELDS): number}),
-        framed(encode(calls.Guest("local", "chief", is_local=True))),
+        framed(calls.Guest("local", "chief", is_local=True)),
     ]
 
 
@@ -273,7 +269,7 @@ def test_a_fuzzer_neither_crashes_nor_stalls_the_chief(start, run, tmp_path, add
     replies = asyncio.run(all_of_it())
     assert replies[::10] == [None] * 12  # the rest of a message that is cut short may yet come
     assert all(replies[kind::10] == [calls.Refusal] * 12 for kind in (1, 3, 4, 5, 7, 9))
-    assert "Set fuzzer 5 aside, because it sent a message of 4,294,967,295 bytes" in chief.err
+    assert "Set fuzzer 5 aside, because it sent a message of 4,000,000,038 bytes" in chief.err
 
     async def after():
         stream, call = await honest_call(GateClient(Address.parse(address), invite(folder, "Ada")))

@@ -1,7 +1,6 @@
 import pytest
 
-from tdleaf.matches.games import TimeControl
-from tdleaf.search.clock import Budget, time_budget
+from tdleaf.search.clock import Budget, TimeControl, time_budget
 from tdleaf.search.searcher import Clock, Limit
 
 

@@ -53,7 +53,8 @@ class GameQueue:
 
     def _take(self) -> bool:
         messages, fill, self._counters = self._network.shards.call_first("take_episodes")
-        self.replay_share = float(np.interp(fill, _FILLS, _REPLAY_SHARES))
+        if self._config.samples_per_position is None:  # a ratio that the user has set always holds
+            self.replay_share = float(np.interp(fill, _FILLS, _REPLAY_SHARES))
         for queued in (decode(message, Queued) for message in messages):
             games = self._transcripts.read(queued.transcript)
             parts = [games] if self._config.replay else [games[index] for index in range(len(games))]

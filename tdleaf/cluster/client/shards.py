@@ -29,10 +29,10 @@ class Shards:
         self._index = index
         self._config = session.config.member(index)
 
-    def config_at(self, counters: Counters, replay_share: float = 1) -> Config:
+    def config_at(self, counters: Counters) -> Config:
         """The settings are the run's, then this network's own, and then what tuning and the schedules choose."""
         tuned = self.session.orders.tuned.get(self.name)
-        return schedule.scheduled(self._config, counters.experience, tuned, replay_share)
+        return schedule.scheduled(self._config, counters.experience, tuned)
 
     def _call(self, step: str, feeds: Callable[[int], dict[str, Any]], on_all: bool = True) -> list[list[Any]]:
         """Runs a step of `LearningOps`. Returns a list for each of its results, with an entry for each task."""

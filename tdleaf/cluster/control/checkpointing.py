@@ -92,9 +92,9 @@ class Saver:
         self._description = dataclasses.replace(self._description, epoch=self._description.epoch + 1)
         with self._log.writing(DESCRIPTION_FILE):
             write_description(self._held.path, self._description)
-        ops, by_task = connection.chief, _checkpoint_feeds(connection, self.saved)
+        ops, plan, by_task = connection.chief, encode(self.plan), _checkpoint_feeds(connection, self.saved)
         for task, feeds in enumerate(by_task):
-            feeds |= {ops.plan: encode(self.plan), ops.start_positions: b"" if task else self._start.start_positions}
+            feeds |= {ops.plan: plan, ops.start_positions: b"" if task else self._start.start_positions}
         return by_task
 
     def _read(self, connection: Connection, chief: ChiefState) -> None:

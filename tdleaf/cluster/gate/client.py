@@ -13,7 +13,7 @@ from typing import Any
 
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.invitations import digest, split_invitation
-from tdleaf.cluster.gate.messages import VOLUNTEER_SERVER_NAME, Hello, Welcome, is_same_version
+from tdleaf.cluster.gate.messages import VOLUNTEER_SERVER_NAME, Hello, Welcome, is_same_version, receive, send
 from tdleaf.cluster.gate.tokens import INVITATION_PREFIX, tls_context, volunteer_tls_context
 from tdleaf.errors import Error, InputError
 from tdleaf.system.waiting import Wait
@@ -83,8 +83,8 @@ class GateClient:
                     if self.is_volunteer and digest(sockets.peer_certificate(stream)) != chief_hash:
                         raise InputError(f"The invitation is not for the run at {self.address}. Check the address.")
                     self._passed("the token is for this chief")
-                    await sockets.send(stream, Hello(wants=wants, invitation=secret, **details))
-                    reply = await sockets.receive(stream, Welcome)
+                    await send(stream, Hello(wants=wants, invitation=secret, **details))
+                    reply = await receive(stream, Welcome)
             except ssl.SSLCertVerificationError as error:
                 raise InputError(
                     f"The token is not that of {self.address}. Set TDLEAF_TOKEN to its chief's token."

@@ -15,7 +15,7 @@ from functools import partial
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.cluster.gate import guard, sockets
 from tdleaf.cluster.gate.client import GateClient
-from tdleaf.cluster.gate.messages import Welcome
+from tdleaf.cluster.gate.messages import Welcome, receive
 from tdleaf.errors import Error, InputError
 from tdleaf.runs.status import contribution_line
 from tdleaf.system.console import ProgressLine
@@ -51,9 +51,7 @@ def watch(gate: GateClient, launch_id: str, shows_progress: bool) -> None:
         stream, welcome = await gate.dial("end", launch_id=launch_id)
         anchor = kind_of(welcome.run.config.game).anchor
         with contextlib.closing(stream[1]):
-            while not (
-                news := await asyncio.wait_for(sockets.receive(stream, Welcome), sockets.SILENCE_SECONDS)
-            ).finished:
+            while not (news := await receive(stream, Welcome, silence_seconds=sockets.SILENCE_SECONDS)).finished:
                 if news.progress and shows_progress:
                     line.show(functools.partial(contribution_line, news.progress, news.own_positions, anchor))
 

@@ -13,10 +13,9 @@ from typing import Any
 
 from tdleaf.cluster.gate import sockets
 from tdleaf.cluster.gate.invitations import Invitations, digest, read_invitations
-from tdleaf.cluster.gate.messages import VOLUNTEER_SERVER_NAME, Hello, Welcome, is_same_version
+from tdleaf.cluster.gate.messages import VOLUNTEER_SERVER_NAME, Hello, Welcome, is_same_version, receive, send
 from tdleaf.cluster.gate.tokens import certificate_of, tls_context
 from tdleaf.cluster.protocol import ChiefState, RunInfo
-from tdleaf.cluster.rollouts import calls
 from tdleaf.cluster.rollouts.calls import Guest
 from tdleaf.errors import InputError
 from tdleaf.system.processes import raise_file_limit
@@ -139,7 +138,7 @@ class Gate:
                     transport, _ = await loop.connect_accepted_socket(lambda: protocol, connection, ssl=self._tls)
                     closing.callback(transport.abort)
                     stream = reader, asyncio.StreamWriter(transport, protocol, reader, loop)
-                    hello = await sockets.receive(stream, Hello, _HELLO_BYTES)
+                    hello = await receive(stream, Hello, _HELLO_BYTES)
                     if not (guest := await self._identify(stream, hello, host)):
                         return
             except TimeoutError:
@@ -178,7 +177,7 @@ class Gate:
 
     async def _last_word(self, stream: sockets.Stream, message: Welcome) -> None:
         """The client closes first, as closing here could lose the message."""
-        await sockets.send(stream, message)
+        await send(stream, message)
         async with asyncio.timeout(_GREETING_SECONDS):
             while await stream[0].read(4096):
                 pass
@@ -192,7 +191,7 @@ class Gate:
 
     async def _tell_until_the_end(self, stream: sockets.Stream, guest: Guest) -> None:
         while not self._finished.is_set():
-            await sockets.send(stream, self._progress_for(guest))
+            await send(stream, self._progress_for(guest))
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._finished.wait(), _PROGRESS_SECONDS)
         await self._last_word(stream, Welcome(finished=True))
@@ -211,16 +210,16 @@ class Gate:
         elif hello.wants == "ps" and 0 <= hello.task < len(self._ps_ports):
             ps = await asyncio.open_connection("127.0.0.1", self._ps_ports[hello.task], limit=sockets.BUFFER_BYTES)
             with contextlib.closing(ps[1]):
-                await sockets.send(stream, welcome)
+                await send(stream, welcome)
                 await sockets.splice(stream, ps)
         elif hello.wants == "reception":
             reception = await asyncio.open_unix_connection(self._reception)
             with contextlib.closing(reception[1]):
-                await calls.write(reception, guest)
-                await sockets.send(stream, welcome)
+                await send(reception, guest)
+                await send(stream, welcome)
                 await sockets.splice(stream, reception)
         elif hello.wants == "end":
-            await sockets.send(stream, welcome)
+            await send(stream, welcome)
             await self._tell_until_the_end(stream, guest)
         elif hello.wants == "nothing":
             self._refuse(caller, hello.because[:300].rstrip("."))

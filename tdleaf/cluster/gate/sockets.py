@@ -9,14 +9,12 @@ import re
 import socket
 import time
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
-import msgspec
 import psutil
 
 from tdleaf.errors import Error, InputError
 
-Message = TypeVar("Message")
 DEFAULT_PORT = 2222
 Stream = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 BUFFER_BYTES = 1 << 20
@@ -123,24 +121,6 @@ def notice_dead_peer(connection: Any) -> None:
 def peer_certificate(stream: Stream) -> bytes:
     """Empty if the other end has shown none."""
     return stream[1].get_extra_info("ssl_object").getpeercert(binary_form=True) or b""
-
-
-async def send(stream: Stream, message: Any) -> None:
-    stream[1].write(msgspec.json.encode(message) + b"\n")
-    await stream[1].drain()
-
-
-async def receive(stream: Stream, kind: type[Message], most_bytes: int = 0) -> Message:
-    """One line of JSON. Raises ValueError for anything but a message of this kind.
-
-    With `most_bytes`, the line must come in one piece, as a short line does over TLS.
-    """
-    try:
-        return msgspec.json.decode(
-            await (stream[0].read(most_bytes) if most_bytes else stream[0].readline()), type=kind
-        )
-    except (msgspec.MsgspecError, RecursionError) as error:
-        raise ValueError(str(error)) from error
 
 
 async def splice(one: Stream, other: Stream, silence_seconds: float | None = None) -> None:

@@ -2,17 +2,14 @@
 
 While a reply takes long, the reception says `Busy` now and then. So silence means that the link is dead.
 
-A message is its length in four bytes, and then MessagePack.
 """
 
-import asyncio
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
 from tdleaf.agents.experience import MOST_TRANSCRIPT_POSITIONS
-from tdleaf.cluster.gate.sockets import BUFFER_BYTES, Stream
-from tdleaf.cluster.protocol import RunInfo, decode, encode
+from tdleaf.cluster.protocol import RunInfo
 from tdleaf.config.settings import MAX_POPULATION, Config
 
 _NetworkIndex = Annotated[int, msgspec.Meta(ge=0, lt=MAX_POPULATION)]
@@ -80,32 +77,3 @@ class Refusal(_Message, frozen=True):
 
 
 Call = AskSettings | AskWeights | SendGames
-
-
-async def write(stream: Stream, message: _Message) -> int:
-    """Returns the message's size in bytes."""
-    data = encode(message)
-    stream[1].write(len(data).to_bytes(4, "little") + data)
-    await stream[1].drain()
-    return len(data)
-
-
-async def read(stream: Stream, kind: Any, most_bytes: int = 1 << 29, silence_seconds: float | None = None) -> Any:
-    """Raises ValueError for anything but a message of this kind, and EOFError or OSError if the link breaks."""
-
-    async def take(count: int) -> bytearray:
-        data = bytearray()
-        while len(data) < count:
-            async with asyncio.timeout(silence_seconds):
-                if not (part := await stream[0].read(min(count - len(data), BUFFER_BYTES))):
-                    raise EOFError
-            data += part
-        return data
-
-    size = int.from_bytes(await take(4), "little")
-    if size > most_bytes:
-        raise ValueError(f"a message of {size:,} bytes")
-    try:
-        return decode(bytes(await take(size)), kind)
-    except (msgspec.MsgspecError, ValueError, RecursionError) as error:
-        raise ValueError("a malformed message") from error

@@ -15,9 +15,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from tdleaf.agents.experience import MOST_TRANSCRIPT_POSITIONS, TRANSCRIPT_POSITIONS
+from tdleaf.agents.experience import LEAST_TRANSCRIPT_POSITIONS, MOST_TRANSCRIPT_POSITIONS, TRANSCRIPT_POSITIONS
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.transcripts import BadTranscript
+from tdleaf.cluster.gate.messages import receive, send
 from tdleaf.cluster.gate.sockets import Stream
 from tdleaf.cluster.protocol import Heartbeat, Outcome, Queued, Totals
 from tdleaf.cluster.rollouts import calls
@@ -33,7 +34,6 @@ Result = TypeVar("Result")
 _EDITIONS_KEPT = 2  # a worker plays its next games while its last ones are on their way
 _WEIGHT_BYTES_PER_SECOND = 50_000  # for each process on another host
 _BUSY_SECONDS = 5
-_LOCAL_POSITIONS = 1024  # on the chief's own host, a transcript has no round trip to hide
 _POSITIONS_PER_VISIT = 256  # more workers send longer transcripts, so that the desk gets no more of them
 _SLOWEST_CORE = 4  # a volunteer's games count for at most so many times the CPU time that they take here
 _SETTLING_SECONDS = 3  # a worker's share of a core is measured over at least this long
@@ -118,8 +118,8 @@ class Desk:
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         stream = reader, writer
-        with contextlib.closing(writer), contextlib.suppress(EOFError, OSError):
-            visit = _Visit(guest := await calls.read(stream, calls.Guest), stream)
+        with contextlib.closing(writer), contextlib.suppress(OSError):
+            visit = _Visit(guest := await receive(stream, calls.Guest), stream)
             try:
                 while guest.id not in self.set_aside:
                     await self._answer(visit, await self._next_call(visit))
@@ -132,12 +132,12 @@ class Desk:
                     _log.warning("Set %s aside, because it sent %s. Its samples are removed.", guest.host, fault)
             finally:
                 self._visits.discard(visit)
-            await calls.write(stream, calls.Refusal(self.set_aside[guest.id]))
+            await send(stream, calls.Refusal(self.set_aside[guest.id]))
             await asyncio.sleep(1)  # the gate drops what it has not yet forwarded when this end closes
 
     async def _next_call(self, visit: _Visit) -> calls.Call:
         try:
-            call = await calls.read(visit.stream, calls.Call, self._transcripts.most_bytes)
+            call = await receive(visit.stream, calls.Call, self._transcripts.most_bytes)
         except ValueError as error:
             raise BadTranscript(str(error)) from error
         if getattr(call, "network", 0) >= len(self._queues):
@@ -152,7 +152,7 @@ class Desk:
             while True:
                 await asyncio.sleep(_BUSY_SECONDS)
                 with contextlib.suppress(OSError):
-                    await calls.write(visit.stream, calls.Busy())
+                    await send(visit.stream, calls.Busy())
 
         reply: calls.Settings | calls.Edition | calls.Receipt
         saying_busy = asyncio.create_task(say_busy())
@@ -165,7 +165,7 @@ class Desk:
                 reply = await self._receive(visit, call)
         finally:
             saying_busy.cancel()
-        size_bytes = await calls.write(visit.stream, reply)
+        size_bytes = await send(visit.stream, reply)
         await self._limit_rate(visit.guest, 1 / _CALLS_PER_SECOND + size_bytes / _BYTES_PER_SECOND)
 
     async def _hand_out_settings(self, visit: _Visit) -> calls.Settings:
@@ -223,7 +223,7 @@ class Desk:
         )
         while (outcome := await self._on_the_ps(queue.enqueue, queued, games, cpu_us)) == Outcome.FULL:
             if visit.stream[0].at_eof():
-                raise EOFError
+                raise ConnectionResetError
             await asyncio.sleep(max(len(self._visits) / 500, 0.1))
             visit.worked_at = time.monotonic()
         if outcome != Outcome.CLOSED and guest.id not in self.set_aside:
@@ -233,7 +233,7 @@ class Desk:
 
         is_due = time.monotonic() >= visit.weights_due[network]
         has_new_weights = is_due and await self._on_the_ps(queue.latest) is not visit.editions[network][-1]
-        least = _LOCAL_POSITIONS if guest.is_local else TRANSCRIPT_POSITIONS
+        least = LEAST_TRANSCRIPT_POSITIONS if guest.is_local else TRANSCRIPT_POSITIONS  # which hide a round trip
         wanted = max(_POSITIONS_PER_VISIT * len(self._visits), least)
         return calls.Receipt(has_new_weights, min(wanted, MOST_TRANSCRIPT_POSITIONS))
 
