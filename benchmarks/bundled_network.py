@@ -2,7 +2,8 @@
 
 1. A network with patterns learns by self-play, because it needs far fewer games than a plain one while it is young.
 2. A plain NNUE is distilled from that network.
-3. The plain NNUE goes on by self-play.
+3. The plain NNUE goes on by self-play, with cheap searches.
+4. It ends with deeper searches and a longer horizon.
 """
 
 import dataclasses
@@ -16,7 +17,11 @@ from tdleaf.nn.weights_file import encode_weights
 from tdleaf.runs.players import find_player
 from tdleaf.system.processes import usable_cores
 
-PATTERN_POSITIONS, DISTIL_CORE_MINUTES, PLAIN_POSITIONS = 241_000_000, 10, 115_000_000
+PATTERN_POSITIONS, DISTIL_CORE_MINUTES = 241_000_000, 10
+PLAIN_STAGES = {
+    "cheap": ("--positions", 120_000_000, "--nodes", 70, "--td_lambda", 0.7, "--samples_per_position", 3),
+    "deep": ("--positions", 33_000_000, "--nodes", 300, "--td_lambda", 0.85, "--samples_per_position", 6),
+}
 
 
 def main() -> None:
@@ -31,7 +36,11 @@ def main() -> None:
         if not (student := Path(runs_dir, "student.safetensors")).exists():
             minutes = str(DISTIL_CORE_MINUTES / min(usable_cores(), 8))
             subprocess.run([*TDLEAF, "distil", teacher, student, "--hidden", "512", "--minutes", minutes], check=True)
-        player = trained(runs_dir, "plain", "--init_from", student, "--positions", PLAIN_POSITIONS, "--testers", 0)
+        player = str(student)
+        for name, settings in PLAIN_STAGES.items():
+            player = trained(
+                runs_dir, name, "--init_from", player, *settings, "--buffer_size", 30_000_000, "--testers", 0
+            )
 
     weights = find_player(player, runs_dir).network("bundle")
     halves = {name: tensor.astype(np.float16) for name, tensor in weights.tensors.items()}

@@ -13,7 +13,7 @@ from tdleaf.config.settings import Launch
 from tdleaf.uci.options import OPTIONS
 
 # CHANGELOG.md has the upgrade step for each of these.
-NOW_AUTOMATIC = {"trainers"}
+NOW_AUTOMATIC = {"trainers", "td_lambda"}
 WITHDRAWN = {"endings_first", "widen"}
 WITHDRAWN_FLAGS = WITHDRAWN | {"token"}
 

@@ -35,6 +35,7 @@ class Step:
 
 def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
     """Plays `config.max_plies` moves from `start`, and trains on them alone."""
+    assert config.td_lambda is not None
     self_play = kind_of(config.game).self_play(seed=0)
     self_play.set_networks([weights])
     game, lines = self_play.play_from(start, config)

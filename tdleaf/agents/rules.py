@@ -36,6 +36,7 @@ def lambda_returns(values: Array, episodes: Episodes, td_lambda: float) -> Array
 
 def td_leaf(episodes: Episodes, config: Config) -> Samples:
     """Each leaf learns its λ-return. A quiet root may learn too, from its own search and that return."""
+    assert config.td_lambda is not None
     returns = lambda_returns(episodes.values, episodes, config.td_lambda)
     leaves = Samples.from_values(episodes.leaves, episodes.leaf_players, returns)[episodes.leaf_is_static]
     if not config.root_targets:
@@ -46,6 +47,7 @@ def td_leaf(episodes: Episodes, config: Config) -> Samples:
 
 def td(episodes: Episodes, config: Config) -> Samples:
     """TD(λ) on the positions played: the search picks the moves, but its values are not used."""
+    assert config.td_lambda is not None
     returns = lambda_returns(episodes.static_values, episodes, config.td_lambda)
     return Samples.from_values(episodes.roots, episodes.root_players, returns)
 

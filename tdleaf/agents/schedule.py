@@ -75,6 +75,7 @@ def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Con
     defaults, tuned = defaults_of(config), tuned or Tuned()
     config = config.changed(tuned.settings())
     chosen: dict[str, Any] = {
+        "td_lambda": round(defaults.td_lambda.at(positions), 3),
         "samples_per_position": round(defaults.samples_per_position.at(positions), 2),
         "batch_size": round(defaults.batch_size.at(positions)),
         "weight_decay": defaults.weight_decay.at(positions),

@@ -133,7 +133,9 @@ class Config:
         scope="network",
     )
     rule_args: Mapping[str, Any] = _setting({}, "A keyword argument of your own rule. May be repeated.")
-    td_lambda: float = _setting(0.7, "λ: how far back a TD error reaches.", high=1, scope="network")
+    td_lambda: float | None = _setting(
+        None, "λ: how far back a TD error reaches.", high=1, kind=float, scope="network", unstored=0.7
+    )
     root_targets: bool = _setting(True, "With td_leaf, also train on quiet root positions.", scope="network")
     nodes: int | None = _setting(
         None, "Chess: nodes a move. The search finishes its iteration.", 1, 10**8, kind=int, scope="network"

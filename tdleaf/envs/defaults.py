@@ -24,6 +24,9 @@ class Curve:
         return math.exp(np.interp(math.log(max(positions, 1)), *logs))
 
 
+_SHORT_HORIZON = Curve.level(0.7)
+
+
 @dataclass(frozen=True, kw_only=True)
 class GameDefaults:
     sizes: dict[float, tuple[str, int]]  # the architecture and its hidden units, for a run of so many positions
@@ -37,6 +40,7 @@ class GameDefaults:
     weight_decay: Curve
     window: Curve  # samples kept for replay, if `buffer_size` allows
     average_share: float  # of the updates so far, over which the playing network is averaged
+    td_lambda: Curve = _SHORT_HORIZON
     king_buckets: int | None = None
     local_steps: Curve | None = None  # None: a learner pushes gradients
 
@@ -55,11 +59,14 @@ CHESS = GameDefaults(
     average_share=1 / 16,
 )
 
-# A plain NNUE needs many positions, so its games stay cheap for longer.
+# A plain NNUE needs many positions, so its games stay cheap for longer. When those games teach little more, deeper
+# searches and a longer horizon take over. Each position then costs more, and is worth more samples.
 PLAIN_NNUE = dataclasses.replace(
     CHESS,
     rate_factor=Curve({1e6: 1, 3e7: 0.41, 2.4e8: 0.39, 1e10: 0.15}),
-    nodes=Curve({1.5e9: 70, 1.5e11: 700}),
+    nodes=Curve({3e8: 70, 3.9e8: 300, 1.5e11: 5000}),
+    td_lambda=Curve({3e8: 0.7, 3.9e8: 0.85}),
+    samples_per_position=Curve({3e8: 3, 3.9e8: 6}),
     batch_size=Curve({3e7: 4096, 2.4e8: 16384}),
 )
 

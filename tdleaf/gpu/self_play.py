@@ -79,7 +79,7 @@ class CardSelfPlay:
 
     def replace_finished_games(self, config: Config) -> None:
         seed = int(self._generator.integers(1 << 62))
-        settings = config.adjudicate, float(config.td_lambda), config.root_targets
+        settings = config.adjudicate, config.td_lambda, config.root_targets
         games = self._count, self._games, self._queries
         self._card.launch(
             "replace_finished_games", self._count, *games, *self._setups, seed, *settings, *self._buffer.arguments

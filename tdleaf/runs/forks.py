@@ -88,6 +88,8 @@ def find_origin(player: str, runs_dir: str, game: str | None) -> Origin:
 
 def is_same_parent(parent: Parent | None, player: str, runs_dir: str, game: str | None) -> bool:
     """Whether `--init_from player` names what a fork began as. A parent run may have trained on since."""
+    if parent and player == parent.player == "default":  # an upgrade may have brought another bundled network
+        return True
     try:
         named = find_origin(player, runs_dir, game).parent
     except InputError:  # the parent has been deleted

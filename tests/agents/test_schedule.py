@@ -6,6 +6,7 @@ from tdleaf.agents.optimiser import beta_2
 from tdleaf.config.settings import Config
 from tdleaf.envs.defaults import Curve
 from tdleaf.ratings.population import perturbed
+from tdleaf.runs.forks import find_origin, fork_config
 
 CONFIG = schedule.for_new_run(Config())
 AGES = [0, 10**5, 10**6, 10**7, 10**8, 10**9, 10**12]
@@ -28,6 +29,12 @@ def test_an_older_run_searches_deeper_and_learns_more_slowly(given):
     for rising in (nodes, rates[::-1]):
         assert rising == sorted(rising)
         assert 0 < rising[0] < rising[-1]
+
+
+def test_a_fork_of_the_bundled_network_goes_on_with_its_last_stage():
+    origin = find_origin("default", "", None)
+    config = schedule.scheduled(fork_config(origin, {}), origin.parent.positions)
+    assert (config.nodes, config.td_lambda, config.samples_per_position) == pytest.approx((300, 0.85, 6), rel=0.05)
 
 
 def test_what_the_user_gives_holds_at_any_age():
@@ -76,7 +83,7 @@ def test_the_average_reaches_back_over_a_share_of_the_run():
 
 def test_a_copy_is_perturbed_and_still_follows_the_node_schedule():
     given = CONFIG.changed({"learning_rate": 1e-3, "td_lambda": 0.8})
-    tried = [perturbed(given, schedule.Tuned(), np.random.default_rng(seed)) for seed in range(20)]
+    tried = [perturbed(given, 0, schedule.Tuned(), np.random.default_rng(seed)) for seed in range(20)]
     assert {each.td_lambda for each in tried} == {0.74, 0.8462}
     assert {round(each.learning_rate, 5) for each in tried} == {0.00067, 0.0015}
     for age in (0, 10**9):

@@ -50,7 +50,7 @@ MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
         ("rate material random --anchor default=0", "not among the players"),
         ("rate material random --anchor material=high", "a player and its Elo"),
         ("compare s", "needs something to compare"),
-        ("compare s --vary td_lambda=0.5,2", "from 0 to 1, not 2.0"),
+        ("compare s --vary td_lambda=0.5,2", "from 0 to 1, not 2."),
         ("compare s --vary rule_args.step=1,2", "rule_args"),
         ("compare s --vary lambda=0,1", "Did you mean 'td_lambda'"),
         ("compare s --vary hidden=8,512 --init_from reference", "cannot be narrower"),
@@ -75,7 +75,7 @@ MATE = "k7/8/1K6/8/8/8/8/7R w - - 0 1"
         ("worker 127.0.0.1:1 --token secret", "no flag --token"),
         ("train r --architecture nnue --king_layout 0,1", "32 for files a to d"),
         ("train r --gradient_delay 4 --local_steps 2", "Leave local_steps out"),
-        ("export default x.nnue", "tdleaf distil default"),
+        ("export reference x.nnue", "tdleaf distil reference"),
         ("deploy kubernetes --runs_dir runs", "a full path"),
         ("status r", "no run at"),
         ("match material random --nodes 1 --depth 1", "Keep one"),
@@ -179,6 +179,15 @@ def test_a_person_plays_takes_back_and_wins(run, tmp_path):
         first, second = chess.pgn.read_game(file), chess.pgn.read_game(file)
     assert (str(first.mainline_moves()), first.headers["Result"]) == ("1. Rh8#", "1-0")
     assert (second.headers["Black"], second.headers["Result"]) == ("You", "1-0")
+
+
+def test_the_bundled_network_exports_for_other_engines(run, tmp_path):
+    assert "--hidden 512 --buckets 8" in run("export", "default", "default.nnue").err
+    run("import", "default.nnue", "back.safetensors", "--hidden", 512, "--buckets", 8)
+    boards = random_boards(50)
+    players = tdleaf.load(), tdleaf.load(str(tmp_path / "back.safetensors"))
+    before, after = (np.array(player.evaluate_many(boards)) for player in players)
+    assert np.std(after - before) < 0.05 * np.std(before)
 
 
 def test_exports_agree_with_the_engine(run, tmp_path):

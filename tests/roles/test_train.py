@@ -62,7 +62,7 @@ def test_a_short_run_on_three_ps_tasks_learns_and_is_rated(run, tmp_path):
         assert 0.9 * status["positions"] < events.Scalars(f"learning/{name}")[-1].step <= status["positions"]
         assert events.Scalars(f"learning/{name}")[-1].value > 0
     assert events.Histograms("weights/input")[-1].histogram_value.num > 768
-    assert b"td_lambda" in events.Tensors("settings")[0].tensor_proto.string_val[0]
+    assert b"hidden = 128" in events.Tensors("settings")[0].tensor_proto.string_val[0]
 
 
 def test_tensorboards_steps_only_rise_after_a_kill(start, run, tmp_path):

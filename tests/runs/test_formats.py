@@ -57,11 +57,25 @@ def test_each_format_resumes_with_the_same_values(name, caplog):
     assert caplog.text == ""
 
 
+def train_with_blocks(monkeypatch, config, change):
+    usual = parameters_of(config)
+    architecture = dataclasses.replace(usual.architecture, blocks=lambda *of: change(usual.architecture.blocks(*of)))
+    monkeypatch.setattr(checkpoints, "parameters_of", lambda _: dataclasses.replace(usual, architecture=architecture))
+
+
+def at_the_rates_of_format_2(blocks):
+    rates = {"input.own": 0.5, "input.region": 1, "input.plane": 1, "output.own": 1, "output.buckets": 1}
+    rates |= {"pattern.own": 3, "pattern.buckets": 3}
+    return [dataclasses.replace(block, rate_factor=rates.get(block.name, block.rate_factor)) for block in blocks]
+
+
 @pytest.mark.parametrize("name", RUNS[:4])
-def test_the_ps_gets_the_very_vectors_of_an_old_checkpoint(name):
+def test_at_its_own_rates_the_ps_gets_the_very_vectors_of_an_old_checkpoint(name, monkeypatch):
     run = RunFolder(FIXTURES / name)
+    if (config := read_description(run).config).game == "chess":
+        train_with_blocks(monkeypatch, config, at_the_rates_of_format_2)
     stored = safetensors.numpy.load(run.read(f"checkpoints/{stored_updates(run)[-1]}/optimizer.state"))
-    for slot, flat in slots_of(newest_checkpoint(run), read_description(run).config)["main"].items():
+    for slot, flat in slots_of(newest_checkpoint(run), config)["main"].items():
         np.testing.assert_allclose(flat, stored[f"main/{slot}"], rtol=1e-6, atol=1e-30)
 
 
@@ -69,14 +83,11 @@ def test_the_ps_gets_the_very_vectors_of_an_old_checkpoint(name):
 def test_a_checkpoint_keeps_its_meaning_when_the_blocks_change_their_order_and_rates(name, monkeypatch):
     run = RunFolder(FIXTURES / name)
     description = read_description(run)
-    usual = parameters_of(description.config)
 
-    def blocks(shape, game):
-        own = usual.architecture.blocks(shape, game)
-        return [dataclasses.replace(block, rate_factor=2 * block.rate_factor) for block in reversed(own)]
+    def reversed_and_doubled(blocks):
+        return [dataclasses.replace(block, rate_factor=2 * block.rate_factor) for block in reversed(blocks)]
 
-    changed = dataclasses.replace(usual, architecture=dataclasses.replace(usual.architecture, blocks=blocks))
-    monkeypatch.setattr(checkpoints, "parameters_of", lambda _: changed)
+    train_with_blocks(monkeypatch, description.config, reversed_and_doubled)
     assert_stands_for_its_weights(newest_checkpoint(run), resumed_checkpoint(run, description))
 
 

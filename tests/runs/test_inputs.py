@@ -105,6 +105,15 @@ def test_a_fork_resumes_only_under_a_name_of_its_own_parent(tmp_path):
             launch(tmp_path / "f", init_from=other)
 
 
+def test_a_fork_of_the_bundled_network_resumes_after_another_is_bundled(tmp_path):
+    assert launch(tmp_path / "f", init_from="default").is_new
+    stored = tmp_path / "f" / "run.json"
+    digest = find_origin("default", "", None).parent.digest
+    assert digest in stored.read_text()
+    stored.write_text(stored.read_text().replace(digest, "0" * len(digest)))
+    assert not launch(tmp_path / "f", init_from="default").is_new
+
+
 def test_without_flock_a_live_writer_is_named_and_a_dead_ones_marker_lapses(tmp_path, monkeypatch):
     def unsupported(*_):
         raise OSError(errno.ENOSYS, "Function not implemented")

@@ -33,7 +33,9 @@ def copy_one_network(
         return
     index, model_index = names.index(network), names.index(model)
     generator = np.random.default_rng([config.seed, index, counters[network].updates])
-    trial = perturbed(config.member(model_index), tuned.get(model, schedule.Tuned()), generator)
+    trial = perturbed(
+        config.member(model_index), counters[model].experience, tuned.get(model, schedule.Tuned()), generator
+    )
     slots, generation = read_slots(connection)[0][model_index], {connection.chief.generation: new_generation()}
     overwrite = connection.chief.overwrite[index]
     connection.run_on_all(overwrite, lambda task: slot_feeds(connection, index, slots, task) | generation)
