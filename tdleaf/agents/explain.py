@@ -8,7 +8,7 @@ import numpy as np
 from tdleaf.agents.experience import Episodes, Samples
 from tdleaf.agents.game_kinds import kind_of
 from tdleaf.agents.rules import lambda_returns, td_errors, td_leaf
-from tdleaf.config.settings import Config
+from tdleaf.agents.schedule import Scheduled
 from tdleaf.engine.memory import Array
 from tdleaf.envs.game import sign
 from tdleaf.nn.parameters import Parameters
@@ -33,9 +33,8 @@ class Step:
     after: float | None
 
 
-def explain(weights: Weights, start: Any, config: Config) -> list[Step]:
+def explain(weights: Weights, start: Any, config: Scheduled) -> list[Step]:
     """Plays `config.max_plies` moves from `start`, and trains on them alone."""
-    assert config.td_lambda is not None
     self_play = kind_of(config.game).self_play(seed=0)
     self_play.set_networks([weights])
     game, lines = self_play.play_from(start, config)

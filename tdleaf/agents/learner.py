@@ -117,7 +117,6 @@ class Learner:
     @property
     def _batch_size(self) -> int:
         config = self._stage.config
-        assert config.batch_size
         return config.batch_size if config.replay else len(self._buffer)
 
     def add(self, games: Games, source: str = "") -> None:

@@ -14,10 +14,10 @@ from collections.abc import Callable
 import numpy as np
 
 from tdleaf.agents.experience import Episodes, Samples
-from tdleaf.config.settings import Config
+from tdleaf.agents.schedule import Scheduled
 from tdleaf.engine.memory import Array
 
-Rule = Callable[[Episodes, Config], Samples]  # the settings come with all that the schedule chooses filled in
+Rule = Callable[[Episodes, Scheduled], Samples]
 
 
 def td_errors(values: Array, episodes: Episodes) -> Array:
@@ -34,9 +34,8 @@ def lambda_returns(values: Array, episodes: Episodes, td_lambda: float) -> Array
     return values + np.array(summed_errors)
 
 
-def td_leaf(episodes: Episodes, config: Config) -> Samples:
+def td_leaf(episodes: Episodes, config: Scheduled) -> Samples:
     """Each leaf learns its λ-return. A quiet root may learn too, from its own search and that return."""
-    assert config.td_lambda is not None
     returns = lambda_returns(episodes.values, episodes, config.td_lambda)
     leaves = Samples.from_values(episodes.leaves, episodes.leaf_players, returns)[episodes.leaf_is_static]
     if not config.root_targets:
@@ -45,19 +44,18 @@ def td_leaf(episodes: Episodes, config: Config) -> Samples:
     return leaves + Samples.from_values(episodes.roots, episodes.root_players, root_returns)[episodes.root_is_quiet]
 
 
-def td(episodes: Episodes, config: Config) -> Samples:
+def td(episodes: Episodes, config: Scheduled) -> Samples:
     """TD(λ) on the positions played: the search picks the moves, but its values are not used."""
-    assert config.td_lambda is not None
     returns = lambda_returns(episodes.static_values, episodes, config.td_lambda)
     return Samples.from_values(episodes.roots, episodes.root_players, returns)
 
 
-def root_strap(episodes: Episodes, config: Config) -> Samples:
+def root_strap(episodes: Episodes, config: Scheduled) -> Samples:
     """Each quiet root learns the value of its own search."""
     return Samples.from_values(episodes.roots, episodes.root_players, episodes.values)[episodes.root_is_quiet]
 
 
-def tree_strap(episodes: Episodes, config: Config) -> Samples:
+def tree_strap(episodes: Episodes, config: Scheduled) -> Samples:
     """Each quiet inner node learns the value, or the bound, that the search found for it."""
     return episodes.tree
 

@@ -4,7 +4,7 @@ import dataclasses
 import math
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 from tdleaf.config.settings import Config
 from tdleaf.envs.defaults import defaults_of
@@ -13,6 +13,18 @@ LAG_SHARE = 1 / 32  # of the run so far: the most by which a learner or a volunt
 _WARM_UP_STEPS = 50
 _MAX_BATCH_BOOST, _MAX_DECAY_BOOST = 6, 2
 _MIN_BUFFERED_BATCHES = 1.25  # more would keep a large fleet's targets far longer than the window does
+
+
+class Scheduled(Config):
+    """A run's `Config` after `scheduled`, which leaves none of these open. Only the type checker uses this class."""
+
+    hidden: int
+    buffer_size: int
+    learning_rate: float
+    td_lambda: float
+    samples_per_position: float
+    batch_size: int
+    weight_decay: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,7 +82,7 @@ def for_new_run(config: Config, planned_positions: float = 0) -> Config:
     return _filled(config, chosen)
 
 
-def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Config:
+def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Scheduled:
     """Fills in the rest, for a network that has learned from `positions`."""
     defaults, tuned = defaults_of(config), tuned or Tuned()
     config = config.changed(tuned.settings())
@@ -86,14 +98,14 @@ def scheduled(config: Config, positions: int, tuned: Tuned | None = None) -> Con
             chosen["nodes"] = max(round(defaults.nodes.at(positions) * tuned.nodes_factor), 1)
         else:
             chosen["depth"] = 1
-    return _filled(config, chosen)
+    return cast(Scheduled, _filled(config, chosen))
 
 
 @dataclass(frozen=True, kw_only=True)
 class Stage:
-    """How far a network's training has come, and the rates that suit that. `config` is `scheduled`."""
+    """How far a network's training has come, and the rates that suit that."""
 
-    config: Config
+    config: Scheduled
     positions: int = 0  # that the network has learned from
     optimiser_steps: int = 0
     share: float = 1  # of the run's games that this learner gets
@@ -104,7 +116,7 @@ class Stage:
 
     @property
     def replay_ratio(self) -> float:
-        return self.replay_share * (self.config.samples_per_position or 0)
+        return self.replay_share * self.config.samples_per_position
 
     @property
     def steps_per_push(self) -> int:
@@ -114,7 +126,6 @@ class Stage:
     def buffer_size(self) -> int:
         """One learner's share of the replay window. Old samples go, because a weaker network made their targets."""
         config = self.config
-        assert config.buffer_size and config.batch_size
         window = round(defaults_of(config).window.at(self.positions))
         wanted = max(window * self.share, _MIN_BUFFERED_BATCHES * config.batch_size)
         return max(round(min(wanted, config.buffer_size * self.share / config.population)), 1)
@@ -123,7 +134,6 @@ class Stage:
     def learning_rate(self) -> float:
         """The rate warms up, and then falls slowly with the data. A mean of several gradients bears a longer step."""
         config = self.config
-        assert config.learning_rate
         if not config.rate_schedule:
             return config.learning_rate
         warm_up = min((self.optimiser_steps + 1) / _WARM_UP_STEPS, 1)
@@ -142,7 +152,7 @@ class Stage:
 
         The decay is there to remove noise. A very large update has little noise, and needs its weights to grow.
         """
-        return (self.config.weight_decay or 0) * min(self._boost, _MAX_DECAY_BOOST)
+        return self.config.weight_decay * min(self._boost, _MAX_DECAY_BOOST)
 
     @property
     def ema_step(self) -> float:
@@ -151,7 +161,6 @@ class Stage:
         The EMA reaches back over a fixed share of the run. It does what a falling learning rate would, at any moment.
         """
         config = self.config
-        assert config.batch_size
         samples_per_update = config.batch_size * self.steps_per_push * self.gradients_per_update
         updates = self.positions * self.replay_ratio / samples_per_update
         return 1 / min(1 + updates * defaults_of(config).average_share, config.average_updates)

@@ -228,7 +228,7 @@ _SECTIONS = {
                 _FEN,
                 Flag("plies", int, "Plies to play.", 6, low=2, high=100),
                 Flag("depth", int, "Search to this depth.", 3, low=1, high=12),
-                dataclasses.replace(SETTINGS["td_lambda"], default=0.7),
+                SETTINGS["td_lambda"],
                 *_PLAYERS,
             ],
         ),

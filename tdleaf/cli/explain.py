@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import chess
 
+from tdleaf.agents.schedule import for_new_run, scheduled
 from tdleaf.cli.board_picture import board_picture
 from tdleaf.cli.common import start_of
 from tdleaf.cli.flags import Call
@@ -70,7 +71,8 @@ def run(call: Call) -> None:
     player = find_player(call.arguments[0], call["runs_dir"], call["game"])
     game, weights = load_game(player.game), player.network("explain")
     state = start_of(call, game)
-    config = Config(game=player.game, depth=call["depth"], max_plies=call["plies"], td_lambda=call["td_lambda"])
+    given = Config(game=player.game, depth=call["depth"], max_plies=call["plies"], td_lambda=call["td_lambda"])
+    config = scheduled(for_new_run(given), positions=0)
     load_tensorflow()
     from tdleaf.agents.explain import explain
 

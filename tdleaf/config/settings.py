@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from tdleaf.errors import InputError, suggest
 from tdleaf.system.processes import usable_cores
@@ -264,7 +264,7 @@ class Config:
         """The settings of the population's network at `index`."""
         return self.for_network(self.networks[index] if self.networks else {})
 
-    def changed(self, changes: Mapping[str, Any]) -> "Config":
+    def changed(self, changes: Mapping[str, Any]) -> Self:
         """A copy with `changes`. Nodes and depth replace each other. A rule keeps the arguments that are not given."""
         if not changes:
             return self

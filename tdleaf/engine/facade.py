@@ -126,7 +126,7 @@ class Engine:
         if table_too:
             self._table.fill(0)
         for name in ("butterfly", "captures", "continuation", "corrections"):
-            self._state[name].fill(0)
+            self._state[name].view(np.uint8).fill(0)  # NumPy clears bytes faster than wider numbers
         self._state["frames"]["killer"] = c.NO_MOVE
         self._state["frames"]["cutoffs"] = 0
         self._state["age"] = 0

@@ -4,7 +4,7 @@ import numpy as np
 
 from tdleaf.agents.learner import Learner
 from tdleaf.agents.networks import parameters_of
-from tdleaf.config.settings import Config
+from tdleaf.agents.schedule import Scheduled
 from tdleaf.engine.memory import Array
 from tdleaf.errors import InputError
 from tdleaf.gpu.buffer import BYTES_PER_SAMPLE, CardBuffer
@@ -17,12 +17,11 @@ _USED_SHARE = 0.8  # of the free memory; the rest is for the desktop
 _VECTORS = 10  # of the network's size: parameters, moments, weights and gradients, and old ones that wait to be freed
 
 
-def games_and_slots(card: CardInfo, config: Config, bytes_per_game: int) -> tuple[int, int]:
+def games_and_slots(card: CardInfo, config: Scheduled, bytes_per_game: int) -> tuple[int, int]:
     """How many games to play at once, and how many samples to keep. Games get at most half of what learning leaves.
 
     All games may end in one launch. The ring has room for all their samples, so that no two threads write one slot.
     """
-    assert config.batch_size and config.hidden and config.buffer_size
     learning = _VECTORS * 4 * parameters_of(config).size + config.batch_size * sample_bytes(config.hidden)
     samples_per_game = 2 * config.max_plies
     room = int(_USED_SHARE * card.free_bytes) - learning
@@ -38,9 +37,8 @@ def games_and_slots(card: CardInfo, config: Config, bytes_per_game: int) -> tupl
 
 
 def self_play_and_learner(
-    card: Card, config: Config, generator: np.random.Generator, start_positions: Array | None
+    card: Card, config: Scheduled, generator: np.random.Generator, start_positions: Array | None
 ) -> tuple[CardSelfPlay, Learner]:
-    """`config` is scheduled."""
     games, slots = games_and_slots(card.info, config, sum(game_bytes(card)))
     buffer, setups = CardBuffer(card, slots), setups_for(config, generator, max(games, 1000), start_positions)
     learner = Learner(CardDescent(card, buffer, parameters_of(config), generator))

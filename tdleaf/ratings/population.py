@@ -36,11 +36,11 @@ def model_for(network: str, ratings: Ratings, copies: Mapping[str, int]) -> str 
 def perturbed(config: Config, positions: int, tuned: Tuned, generator: np.random.Generator) -> Tuned:
     """A model's learning rate, λ and nodes, each moved a step up or down. Only λ leaves its schedule."""
     rate, horizon, nodes = np.array([_RATE_FACTOR, _HORIZON_FACTOR, _NODES_FACTOR]) ** generator.choice([-1, 1], 3)
-    td_lambda, config = scheduled(config, positions, tuned).td_lambda, config.changed(tuned.settings())
-    assert config.learning_rate and td_lambda is not None
+    config = config.changed(tuned.settings())
+    now = scheduled(config, positions)
     return Tuned(
-        learning_rate=float(np.clip(config.learning_rate * rate, 1e-12, 100)),
-        td_lambda=round(max(1 - max(1 - td_lambda, 1 / _MAX_HORIZON) / float(horizon), 0), 4),
+        learning_rate=float(np.clip(now.learning_rate * rate, 1e-12, 100)),
+        td_lambda=round(max(1 - max(1 - now.td_lambda, 1 / _MAX_HORIZON) / float(horizon), 0), 4),
         nodes=config.nodes and int(np.clip(round(config.nodes * nodes), 1, 10**8)),
         depth=config.depth,
         nodes_factor=1 if config.nodes or config.depth else float(tuned.nodes_factor * nodes),

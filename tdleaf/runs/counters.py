@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from tdleaf.agents.schedule import Stage
-from tdleaf.config.settings import Config
+from tdleaf.agents.schedule import Scheduled, Stage
 from tdleaf.ratings.snapshots import Snapshot
 
 
@@ -67,9 +66,8 @@ class Counters:
             network=network, update=self.updates, core_seconds=seconds, positions=self.positions, copies=self.copies
         )
 
-    def stage(self, config: Config, **details: Any) -> Stage:
-        """How far the network's training has come. `config` is scheduled, and `details` are fields of `Stage`."""
-        assert config.batch_size
+    def stage(self, config: Scheduled, **details: Any) -> Stage:
+        """How far the network's training has come. `details` are fields of `Stage`."""
         steps = self.inherited_updates + (self.samples // config.batch_size if config.pushes_steps else self.updates)
         return Stage(
             config=config,

@@ -11,7 +11,6 @@ from tdleaf.cluster.host_copy import new_message_id
 from tdleaf.cluster.protocol import Header, Outcome, Rates
 from tdleaf.cluster.ps.connection import Connection, rows
 from tdleaf.cluster.ps.variables import ON_THE_WIRE
-from tdleaf.config.settings import Config
 from tdleaf.engine.memory import Array
 from tdleaf.runs.counters import Counters
 
@@ -29,7 +28,7 @@ class Shards:
         self._index = index
         self._config = session.config.member(index)
 
-    def config_at(self, counters: Counters) -> Config:
+    def config_at(self, counters: Counters) -> schedule.Scheduled:
         """The settings are the run's, then this network's own, and then what tuning and the schedules choose."""
         tuned = self.session.orders.tuned.get(self.name)
         return schedule.scheduled(self._config, counters.experience, tuned)

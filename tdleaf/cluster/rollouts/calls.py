@@ -1,7 +1,6 @@
 """All that a rollout worker and the reception can say to each other. Each call has one reply.
 
 While a reply takes long, the reception says `Busy` now and then. So silence means that the link is dead.
-
 """
 
 from typing import Annotated

@@ -96,11 +96,12 @@ def _update(s: State, net: Network, ply: int, view: int, weights: int, has_linea
     king, end = king_square(frame.position, view), target(frame.move)
     flip, zone = orientation(view, king, net.mirrored_files), _king_zone(net, view, king)
     left = arrived = taken = _NOTHING
+    captures = frame.captured != c.EMPTY
     if frame.move != c.NO_MOVE:
         left = piece_feature(frame.moved, origin(frame.move), view, flip)
         arrived = piece_feature(frame.position.board[end], end, view, flip)
         victim_square = en_passant_victim(end) if flag(frame.move) == c.EN_PASSANT else end
-        taken = _NOTHING if frame.captured == c.EMPTY else piece_feature(frame.captured, victim_square, view, flip)
+        taken = piece_feature(frame.captured, victim_square, view, flip) if captures else _NOTHING
     if has_linear:
         change = net.linear[arrived] - net.linear[left] - net.linear[taken]
         frame.linear[view] = s.frames[ply - 1].linear[view] + change
@@ -108,8 +109,9 @@ def _update(s: State, net: Network, ply: int, view: int, weights: int, has_linea
     left, arrived, taken = _row(net, zone, left), _row(net, zone, arrived), _row(net, zone, taken)
     before, after, weighed = _sums_offset(net, ply - 1, view), _sums_offset(net, ply, view), all_ints(0)
     for lane in range(0, hidden, LANES):
-        gone = plus(load(rows, left + lane), load(rows, taken + lane))
-        sums = plus(load(s.accumulators, before + lane), minus(load(rows, arrived + lane), gone))
+        sums = plus(load(s.accumulators, before + lane), minus(load(rows, arrived + lane), load(rows, left + lane)))
+        if captures:
+            sums = minus(sums, load(rows, taken + lane))
         store(s.accumulators, after + lane, sums)
         weighed = accumulate(weighed, weigh(sums, load(net.output, weights + lane)))
     return weighed
