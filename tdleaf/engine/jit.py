@@ -44,8 +44,9 @@ class Kernel(CPUDispatcher):
         arguments = [_numba_type(parameter.annotation) for parameter in declared.parameters.values()]
         return _numba_type(declared.return_annotation)(*arguments)
 
+    @global_compiler_lock
     def build(self) -> None:
-        """Compiles the kernel, or loads it from the cache."""
+        """Compiles the kernel, or loads it from the cache. Of several threads, the first does that."""
         if not self.overloads:
             self._recursion = _self_call(self.annotated_signature())
             try:
@@ -62,13 +63,12 @@ class Kernel(CPUDispatcher):
 
 @contextlib.contextmanager
 def _plain_indices() -> Iterator[None]:
-    """Leaves out the test of each index's sign. The lock keeps this from any other code that Numba compiles."""
-    with global_compiler_lock:
-        usual, slicing.fix_index = slicing.fix_index, lambda builder, index, size: index
-        try:
-            yield
-        finally:
-            slicing.fix_index = usual
+    """Leaves out the test of each index's sign. The caller holds Numba's lock, so no other code is compiled so."""
+    usual, slicing.fix_index = slicing.fix_index, lambda builder, index, size: index
+    try:
+        yield
+    finally:
+        slicing.fix_index = usual
 
 
 def _self_call(signature: Any) -> Any:

@@ -13,6 +13,12 @@ from tdleaf.engine import search
 facade.prepare()
 print(len(search.deepen.stats.cache_hits), len(search.deepen.stats.cache_misses))
 """
+COMPILES_IN_THREADS = """
+from concurrent.futures import ThreadPoolExecutor
+from tdleaf.engine import embedding
+with ThreadPoolExecutor(4) as pool:
+    print([rows.tolist() for rows, _ in pool.map(lambda feature: embedding.padded_lists([[feature]], 1, 4), range(4))])
+"""
 
 
 def test_a_second_process_loads_the_cache(run):
@@ -20,6 +26,11 @@ def test_a_second_process_loads_the_cache(run):
     done = run("-c", LOADS, command=[sys.executable])
     assert done.out.split() == ["1", "0"]
     assert ROOT not in cache_folder().parents
+
+
+def test_several_threads_may_be_the_first_to_need_a_kernel(run, tmp_path):
+    done = run("-c", COMPILES_IN_THREADS, command=[sys.executable], env={"TDLEAF_CACHE": str(tmp_path)})
+    assert done.out.strip() == "[[[0]], [[1]], [[2]], [[3]]]"
 
 
 def test_a_cache_that_cannot_be_written_is_an_error_with_its_fix(run, tmp_path):
