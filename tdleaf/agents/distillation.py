@@ -8,15 +8,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from tdleaf.agents.experience import Samples
-from tdleaf.agents.networks import initial_parameters, parameters_of
+from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.optimiser import LocalOptimiser
 from tdleaf.agents.replay import ReplayBuffer
 from tdleaf.agents.self_play import ChessSelfPlay
 from tdleaf.config.settings import Config
+from tdleaf.engine.constants import FEATURES, MAX_PIECES
 from tdleaf.engine.facade import Engine
 from tdleaf.engine.memory import Array, new_table
 from tdleaf.engine.search_params import TRAINING
-from tdleaf.nn.architecture import value_of
+from tdleaf.nn.architecture import Shape, value_of
+from tdleaf.nn.architectures.nnue import NnueShape
 from tdleaf.nn.parameters import Parameters
 from tdleaf.nn.weights import Weights
 from tdleaf.search.score_scale import params_for
@@ -24,10 +26,12 @@ from tdleaf.value_model import ValueModel
 
 _GAMES = Config(depth=2)
 _WALK_STEPS = 10
+_THINNING = 0.95
+_PROBE_POSITIONS = 2000
 _BATCH_SIZE = 16_384
-_USES_PER_SAMPLE = 3
+_USES_PER_SAMPLE = 2
 _BUFFER_SAMPLES = 30_000_000
-_LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.02
+_LEARNING_RATE, _WEIGHT_DECAY = 1.2e-3, 0.02
 _WARM_UP_STEPS = 50
 _MAX_THREADS = 8  # more would mostly wait for Python's global lock
 
@@ -50,8 +54,11 @@ class _Helper:
         """A game's position costs ten times as much as one that is a few random moves away from it."""
         plies = self._self_play.play(self._teacher, _GAMES, self._batch_size // _WALK_STEPS).plies
         positions, scores = self._walker.walk_from(np.concatenate([plies["root"], plies["leaf"]]), _WALK_STEPS)
-        self._buffer.add(Samples.from_values(positions, np.zeros(len(positions)), value_of(scores)))
-        self._allowed_samples += _USES_PER_SAMPLE * len(positions)
+        samples = Samples.from_values(positions, np.zeros(len(positions)), value_of(scores))
+        # Random moves mostly lead to decided positions, which teach little. The more decided, the fewer are kept.
+        samples = samples[self._generator.random(len(samples)) > _THINNING * np.abs(samples.targets)]
+        self._buffer.add(samples)
+        self._allowed_samples += _USES_PER_SAMPLE * len(samples)
 
     def gradient(self, flat: Array) -> Array:
         while self._allowed_samples < self._batch_size:
@@ -60,9 +67,48 @@ class _Helper:
         return self._model.gradient(flat, *self._buffer.draw(self._generator, self._batch_size).columns())[0]
 
 
+def _busiest_units(teacher: Weights, count: int) -> Array:
+    """The hidden units that make the teacher's values vary most."""
+    inputs = teacher.chess_inputs(ChessSelfPlay(seed=0).play(teacher, _GAMES, _PROBE_POSITIONS).plies["leaf"])
+    units = teacher.hidden_units(teacher.embeddings[0], inputs)
+    outputs = teacher.tensors["output"][teacher.shape.bucket(teacher.shape.active_features(inputs))]
+    logits_by_unit = (units * outputs.reshape(units.shape)).sum(axis=1)
+    return np.argsort(-logits_by_unit.std(axis=0))[:count]
+
+
+def _king_buckets(shape: Shape) -> Array:
+    """By the king's square."""
+    return shape.bucket_by_square if isinstance(shape, NnueShape) else np.zeros(64, int)
+
+
+def _counterparts(count: int, own: Array, theirs: Array) -> Array:
+    """For each of the student's `count` buckets, the teacher's bucket in the first case for which it is chosen."""
+    return theirs[[np.argmax(own == bucket) for bucket in range(count)]]
+
+
+def first_parameters(teacher: Weights, parameters: Parameters) -> Array:
+    """The student's last units begin as copies of the teacher's busiest. Any others are a new network's."""
+    shape, theirs, pieces = parameters.shape, teacher.tensors, np.arange(MAX_PIECES + 1)
+    own = parameters.weights(parameters.initial(np.random.default_rng(0), theirs.get("linear"))).tensors
+    units = _busiest_units(teacher, shape.hidden)
+    copies = slice(-len(units), None)
+
+    inputs = own["input"].reshape(-1, FEATURES, shape.hidden)
+    kings = _counterparts(len(inputs), _king_buckets(shape), _king_buckets(teacher.shape))
+    inputs[..., copies] = theirs["input"].reshape(-1, FEATURES, teacher.shape.hidden)[kings][..., units]
+    own["hidden_bias"][copies] = theirs["hidden_bias"][units]
+
+    outputs = own["output"].reshape(-1, 2, shape.hidden)
+    buckets = _counterparts(len(outputs), shape.bucket(pieces), teacher.shape.bucket(pieces))
+    outputs[..., copies] = theirs["output"].reshape(-1, 2, teacher.shape.hidden)[buckets][..., units]
+    own["output_bias"] = theirs["output_bias"][buckets]
+    return parameters.fitted_to(own)
+
+
 def distil(teacher: Weights, student: Config, cores: int, share_done: Callable[[int], float]) -> Weights:
     """`share_done` is told the samples so far, and says how much of the time is used. The rate falls to 0 by it."""
-    parameters, flat, optimiser = parameters_of(student), initial_parameters(student, 0), LocalOptimiser()
+    parameters, optimiser = parameters_of(student), LocalOptimiser()
+    flat = first_parameters(teacher, parameters)
     threads = min(cores, _MAX_THREADS)
     helpers = [_Helper(teacher, parameters, 1 / threads) for _ in range(threads)]
     steps = 0
