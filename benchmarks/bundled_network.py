@@ -38,9 +38,7 @@ def main() -> None:
             subprocess.run([*TDLEAF, "distil", teacher, student, "--hidden", "512", "--minutes", minutes], check=True)
         player = str(student)
         for name, settings in PLAIN_STAGES.items():
-            player = trained(
-                runs_dir, name, "--init_from", player, *settings, "--buffer_size", 30_000_000, "--testers", 0
-            )
+            player = trained(runs_dir, name, "--init_from", player, *settings, "--testers", 0)
 
     weights = find_player(player, runs_dir).network("bundle")
     halves = {name: tensor.astype(np.float16) for name, tensor in weights.tensors.items()}

@@ -66,14 +66,13 @@ def for_new_run(config: Config, planned_positions: float = 0) -> Config:
     A larger network learns more in the end, but plays fewer games, and learns a few games by heart. So the network's
     size goes by the positions that the first launch plans to play. Only a fork can change that size later.
     """
-    defaults = defaults_of(config)
-    architecture, hidden = defaults.sizes[max(start for start in defaults.sizes if planned_positions >= start)]
+    sizes = defaults_of(config).sizes
+    architecture, hidden = sizes[max(start for start in sizes if planned_positions >= start)]
     if config.king_buckets or config.king_layout or not config.mirror:
         architecture = "nnue"
-    has_king_buckets = (config.architecture or architecture) == "nnue" and not config.king_layout
+    config = _filled(config, {"architecture": architecture, "hidden": hidden})
+    defaults, has_king_buckets = defaults_of(config), config.architecture == "nnue" and not config.king_layout
     chosen = {
-        "architecture": architecture,
-        "hidden": hidden,
         "king_buckets": defaults.king_buckets if has_king_buckets and config.mirror else None,
         "buckets": defaults.buckets if config.mirror else 1,  # as bullet's first example has it
         "buffer_size": defaults.buffer_size,

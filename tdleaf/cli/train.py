@@ -1,6 +1,5 @@
 """`train`: the cluster on one machine. `chief` is the same, with a gate."""
 
-import dataclasses
 import logging
 import math
 import shlex
@@ -85,14 +84,18 @@ def _verdict(start: Start, status: Status) -> list[str]:
     return lines
 
 
-def _growth_flags(config: Config, launch: Launch) -> list[str]:
-    """For a fork, if a run without a limit would get a wider network than this one."""
-    night = dataclasses.replace(launch, minutes=math.inf, positions=None)
-    long = for_new_run(Config(game=config.game, mode=config.mode), night.planned_positions())
-    if config.game != DEFAULT_GAME or (long.hidden or 0) <= (config.hidden or 0):
-        return []
-    architecture = [] if config.architecture == "nnue" else ["--architecture", str(long.architecture)]
-    return [*architecture, "--hidden", str(long.hidden)]
+def _way_to_grow(start: Start, elsewhere: list[str]) -> str | None:
+    """The commands that make a long run of this one, if a run without a limit would get another network."""
+    config, name = start.run.config, start.run.name
+    long = for_new_run(Config(game=config.game, mode=config.mode), math.inf)
+    width, fork = ["--hidden", str(long.hidden)], ["tdleaf", "train", f"{name}-long", *elsewhere, "--minutes", "inf"]
+    if config.architecture != long.architecture:
+        student = f"{name}-plain.safetensors"
+        distil = ["tdleaf", "distil", start.player, student, *width]
+        return f"{shlex.join(distil)} && {shlex.join([*fork, '--init_from', student])}"
+    if config.game == DEFAULT_GAME and (config.hidden or 0) < (long.hidden or 0):
+        return shlex.join([*fork, "--init_from", start.player, *width])
+    return None
 
 
 def _farewell(start: Start, folder: RunFolder, has_report: bool) -> list[str]:
@@ -106,9 +109,8 @@ def _farewell(start: Start, folder: RunFolder, has_report: bool) -> list[str]:
             ["tdleaf", "train", folder.name, *elsewhere, *cards, "--minutes", str(minutes)]
         ),
     }
-    if growth := _growth_flags(start.run.config, start.launch):
-        fork = ["tdleaf", "train", f"{folder.name}-long", *elsewhere, "--init_from", start.player]
-        suggestions["Grow it overnight:"] = shlex.join([*fork, *growth, "--minutes", "inf"])
+    if growth := _way_to_grow(start, elsewhere):
+        suggestions["Grow it overnight:"] = growth
     if has_report:
         suggestions["Open the report:"] = f"{folder.place}/report.html"
     if start.run.config.game == DEFAULT_GAME:

@@ -25,7 +25,6 @@ _KINDS = {
 }
 NO_LIMIT = 10**15
 _POSITIONS_PER_WORKER_MINUTE = 600_000
-_MINUTES_WITHOUT_LIMIT = 720  # a launch that goes on until it is stopped counts as a night
 
 
 def _setting(default: Any, text: str, low: float = 0, high: float = NO_LIMIT, **details: Any) -> Any:
@@ -321,10 +320,9 @@ class Launch:
             object.__setattr__(self, "minutes", float(DEFAULT_MINUTES))
 
     def planned_positions(self) -> float:
-        """Roughly how many this host's workers will play."""
+        """Roughly how many this host's workers will play. Without a limit, that is inf."""
         per_minute = max(self.worker_count(), 1) * _POSITIONS_PER_WORKER_MINUTE
-        planned = min((self.minutes or math.inf) * per_minute, self.positions or math.inf)
-        return planned if math.isfinite(planned) else _MINUTES_WITHOUT_LIMIT * per_minute
+        return min((self.minutes or math.inf) * per_minute, self.positions or math.inf)
 
     def worker_count(self) -> int:
         return free_cores(usable_cores(), self.gpus) if self.workers is None else self.workers

@@ -33,4 +33,4 @@ class Fleet:
 
 def memory_megabytes(cores: int) -> int:
     """TensorFlow and a host's share of the replay buffer, and then each worker's own."""
-    return 2048 + 128 * cores
+    return 3072 + 128 * cores

@@ -8,6 +8,8 @@ import numpy as np
 
 from tdleaf.config.settings import DEFAULT_GAME, Config
 
+_FIRST_LAMBDA = 0.7  # with few games, a longer horizon adds more noise than it removes bias
+
 
 @dataclass(frozen=True)
 class Curve:
@@ -24,9 +26,6 @@ class Curve:
         return math.exp(np.interp(math.log(max(positions, 1)), *logs))
 
 
-_SHORT_HORIZON = Curve.level(0.7)
-
-
 @dataclass(frozen=True, kw_only=True)
 class GameDefaults:
     sizes: dict[float, tuple[str, int]]  # the architecture and its hidden units, for a run of so many positions
@@ -40,18 +39,19 @@ class GameDefaults:
     weight_decay: Curve
     window: Curve  # samples kept for replay, if `buffer_size` allows
     average_share: float  # of the updates so far, over which the playing network is averaged
-    td_lambda: Curve = _SHORT_HORIZON
+    td_lambda: Curve
     king_buckets: int | None = None
     local_steps: Curve | None = None  # None: a learner pushes gradients
 
 
 CHESS = GameDefaults(
-    sizes={0: ("two-view-screlu", 128), 2e8: ("attack-states", 256), 2e9: ("attack-states", 512)},
+    sizes={0: ("two-view-screlu", 128), 2e8: ("attack-states", 256), 1e9: ("nnue", 512)},
     buckets=8,
     buffer_size=8_000_000,
     learning_rate=8e-4,
     rate_factor=Curve({1e6: 1, 1e8: 0.3, 1e10: 0.1}),
     nodes=Curve({3e7: 70, 1.5e11: 5000}),
+    td_lambda=Curve.level(_FIRST_LAMBDA),
     samples_per_position=Curve.level(3),
     batch_size=Curve.level(4096),
     weight_decay=Curve({5e5: 3, 5e6: 0.75, 1.5e8: 0.03}),
@@ -63,9 +63,10 @@ CHESS = GameDefaults(
 # searches and a longer horizon take over. Each position then costs more, and is worth more samples.
 PLAIN_NNUE = dataclasses.replace(
     CHESS,
+    buffer_size=30_000_000,
     rate_factor=Curve({1e6: 1, 3e7: 0.41, 2.4e8: 0.39, 1e10: 0.15}),
     nodes=Curve({3e8: 70, 3.9e8: 300, 1.5e11: 5000}),
-    td_lambda=Curve({3e8: 0.7, 3.9e8: 0.85}),
+    td_lambda=Curve({3e8: _FIRST_LAMBDA, 3.9e8: 0.85}),
     samples_per_position=Curve({3e8: 3, 3.9e8: 6}),
     batch_size=Curve({3e7: 4096, 2.4e8: 16384}),
 )
@@ -92,6 +93,7 @@ OTHER_GAMES = GameDefaults(
     learning_rate=1e-2,
     rate_factor=Curve({5e3: 1, 5e5: 0.2, 5e7: 0.05}),
     nodes=None,
+    td_lambda=Curve.level(_FIRST_LAMBDA),
     samples_per_position=Curve.level(24),
     batch_size=Curve.level(1024),
     weight_decay=Curve.level(0.03),

@@ -1,9 +1,14 @@
+import dataclasses
+import math
+
 import numpy as np
 import pytest
+from support import ARCHITECTURES
 
 from tdleaf.agents import schedule
+from tdleaf.agents.networks import parameters_of
 from tdleaf.agents.optimiser import beta_2
-from tdleaf.config.settings import Config
+from tdleaf.config.settings import Config, Launch
 from tdleaf.envs.defaults import Curve
 from tdleaf.ratings.population import perturbed
 from tdleaf.runs.forks import find_origin, fork_config
@@ -45,16 +50,20 @@ def test_what_the_user_gives_holds_at_any_age():
 
 
 @pytest.mark.parametrize(
-    ("given", "young", "old"),
-    [
-        (None, ("two-view-screlu", 128), ("attack-states", 256)),
-        ("attack-states", ("attack-states", 128), ("attack-states", 256)),
-        ("two-view-screlu", ("two-view-screlu", 128), ("two-view-screlu", 256)),
-    ],
+    ("given", "architectures"),
+    [(None, ["two-view-screlu", "attack-states", "nnue"]), *((name, [name] * 3) for name in ARCHITECTURES)],
 )
-def test_a_longer_plan_gets_a_larger_network_of_the_architecture_that_was_asked_for(given, young, old):
-    sizes = [schedule.for_new_run(Config(architecture=given), planned) for planned in (10**8, 10**9)]
-    assert [(each.architecture, each.hidden) for each in sizes] == [young, old]
+def test_a_longer_plan_gets_a_larger_network_of_the_architecture_that_was_asked_for(given, architectures):
+    configs = [schedule.for_new_run(Config(architecture=given), planned) for planned in (10**8, 5 * 10**8, 10**9)]
+    assert [each.architecture for each in configs] == architectures
+    assert [each.hidden for each in configs] == [128, 256, 512]
+
+
+def test_a_run_without_a_limit_has_the_settings_of_a_fork_of_the_bundled_network():
+    new = schedule.for_new_run(Config(), Launch(minutes=math.inf, workers=1).planned_positions())
+    fork = fork_config(find_origin("default", "", None), {})
+    assert parameters_of(new) == parameters_of(fork)
+    assert new == dataclasses.replace(fork, king_buckets=None, king_layout="")
 
 
 def test_a_cold_optimiser_starts_gently_and_a_mean_of_gradients_steps_further():

@@ -92,7 +92,7 @@ def test_suites_and_engines_reach_the_testers_pod(run):
 
 def test_slurm_workers_get_their_cores_and_an_address_where_nodes_are_private(run, tmp_path):
     script = run("deploy", "slurm", "--cores", 6, "--minutes", "inf").out
-    assert "#SBATCH --mem=2816M\n" in script
+    assert "#SBATCH --mem=3840M\n" in script
     assert "no-kill" not in script  # with it, Slurm would not requeue a job whose chief's node has died
     fakes = 'scontrol() { return 1; }; srun() { echo "$@"; }; tdleaf() { echo "$@"; cat "${@: -1}"; }\n'
     job = {"SLURM_JOB_ID": "7", "SLURM_JOB_NUM_NODES": "4", "SLURMD_NODENAME": "node3", "SLURM_CPUS_PER_TASK": "6"}

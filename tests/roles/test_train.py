@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import shlex
 import subprocess
 
 import numpy as np
@@ -220,6 +221,16 @@ def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_sch
 )
 def test_a_long_first_launch_begins_with_a_wider_network(limits, hidden):
     assert check_new_run("r", {}, Launch(workers=16, **limits)).config.hidden == hidden
+
+
+def test_the_closing_lines_grow_a_short_run_into_what_a_long_one_would_be(run, tmp_path):
+    said = run("train", "it's short", *SMALL, "--testers", 0, "--positions", 3000).out
+    distil, fork = (shlex.split(words)[1:] for words in re.search(r"overnight: +(.*) && (.*)", said).groups())
+    run(*distil, "--minutes", 0.01, "--games", 2)
+    said = run(*fork, "--workers", 1, "--testers", 0, "--positions", 3000).out
+    grown = read_description(RunFolder(tmp_path / "log" / "it's short-long"))
+    assert (grown.config.architecture, grown.config.hidden) == ("nnue", 512)
+    assert grown.parent.positions >= 3000 and "overnight" not in said
 
 
 def test_a_jobs_restart_gets_only_the_rest_of_its_limit(run, tmp_path):
