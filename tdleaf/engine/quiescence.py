@@ -6,7 +6,7 @@ from tdleaf.engine.intrinsics import load_word, popcount
 from tdleaf.engine.jit import inline, kernel
 from tdleaf.engine.movegen import is_legal, list_legal_moves
 from tdleaf.engine.moves import is_promotion, target
-from tdleaf.engine.networks.dispatch import begin_score
+from tdleaf.engine.networks.dispatch import expect_score
 from tdleaf.engine.picker import BAD_NOISY, next_move, start_picking
 from tdleaf.engine.position import occupancy
 from tdleaf.engine.stack import can_repeat, descend, end_line, extend_line, is_draw
@@ -40,7 +40,7 @@ def visit(s: State, ply: int, move: int) -> None:
     child = s.frames[ply + 1]
     expect_probe(s, child.position.key)
     if not child.position.checkers:
-        begin_score(s, ply + 1)  # nearly always needed, and it fills the wait for the table's entry
+        expect_score(s, ply + 1)
     s.nodes += 1
     if s.nodes >= s.hard_nodes or load_word(s.stop_address):
         if s.depth > 0:

@@ -141,7 +141,9 @@ def _catch_up(s: State, net: Network, ply: int, view: int) -> None:
 @inline
 def _weighed_view(s: State, net: Network, ply: int, view: int, weights: int, has_linear: bool) -> Ints:
     """The usual case is one ordinary move after a position whose sums are known."""
-    if ply > 0 and s.frames[ply - 1].fresh[view] and not _needs_refresh(net, s.frames[ply], view):
+    if ply > 0 and not _needs_refresh(net, s.frames[ply], view):
+        if not s.frames[ply - 1].fresh[view]:
+            _catch_up(s, net, ply - 1, view)
         return _update(s, net, ply, view, weights, has_linear)
     _catch_up(s, net, ply, view)
     sums, weighed = _sums_offset(net, ply, view), all_ints(0)

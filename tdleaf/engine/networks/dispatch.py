@@ -13,6 +13,7 @@ from tdleaf.engine.networks.accumulators import hidden_score
 from tdleaf.engine.state import Network, State, network_at
 
 EXACTLY = 1 << 20  # a `margin_factor` that allows no guess
+_SMALL_TABLE_BUCKETS = 1 << 15  # a megabyte, which stays in the CPU's cache
 
 
 @kernel
@@ -57,6 +58,16 @@ def begin_score(s: State, ply: int) -> None:
 
 
 @inline
+def expect_score(s: State, ply: int) -> None:
+    """Begins the score before the table's entry is known, which fills the wait for a large table's memory.
+
+    A small table answers at once, and often has the score. A plain NNUE then need not compute anything.
+    """
+    if s.table_buckets > _SMALL_TABLE_BUCKETS or network_at(s.network_address).has_patterns:
+        begin_score(s, ply)
+
+
+@inline
 def _centipawns(fine: int) -> int:
     return max(-c.MAX_EVAL, min(c.MAX_EVAL, (fine + (1 << LINEAR_SHIFT - 1)) >> LINEAR_SHIFT))
 
@@ -68,11 +79,11 @@ def finish_score(s: State, ply: int, known: int, threshold: int, margin_factor: 
     It is a guess where the score is far from `threshold`; the greater `margin_factor`, the further. The frame's
     `network_score` is set if it is no guess.
     """
-    frame = s.frames[ply]
-    if not frame.score_begun:
+    frame, has_patterns = s.frames[ply], network_at(s.network_address).has_patterns
+    if not frame.score_begun and (has_patterns or known == c.NO_SCORE):
         begin_score(s, ply)
-    if not network_at(s.network_address).has_patterns:
-        frame.network_score = _centipawns(frame.piece_score)
+    if not has_patterns:
+        frame.network_score = _centipawns(frame.piece_score) if frame.score_begun else known
         return frame.network_score
     if known != c.NO_SCORE:
         frame.pattern_score = (known << LINEAR_SHIFT) - frame.piece_score
