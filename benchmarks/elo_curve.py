@@ -1,7 +1,6 @@
 """Rates a network against `reference`, and adds it to the manual's chart of strength by core-hours.
 
-The bundled network is trained in stages, so the points are kept in docs/elo.csv. Networks with patterns make one curve,
-and plain ones another.
+The chart's networks come from several runs, so the points are kept in docs/elo.csv.
 """
 
 import csv
@@ -10,7 +9,6 @@ from pathlib import Path
 from common import parser, report_match
 
 from tdleaf.report.charts import Chart, Series
-from tdleaf.runs.players import find_player
 
 DOCS = Path(__file__).parent.parent / "docs"
 NODES = 10_000
@@ -28,15 +26,15 @@ def draw(points: list[dict[str, str]]) -> None:
 
 def main() -> None:
     flags = parser(__doc__)
+    flags.add_argument("curve", help="its name in the chart's legend")
     flags.add_argument("player")
     flags.add_argument("core_hours", type=float, help="of the network, with those of its parents and teachers")
     flags.add_argument("--games", type=int, default=500)
     options, rest = flags.parse_known_args()
-    is_plain = find_player(options.player, options.runs_dir).network("rate").architecture.name == "nnue"
     limits = "--nodes", NODES, "--games", options.games, "--runs_dir", options.runs_dir
     result = report_match(options.player, "reference", *limits, *rest)
-    row = ["plain NNUE" if is_plain else "with patterns", options.core_hours]
-    row += [round(result[name]) for name in ("elo", "elo_low", "elo_high", "games")]
+    figures = [round(result[name]) for name in ("elo", "elo_low", "elo_high", "games")]
+    row = [options.curve, options.core_hours, *figures]
     with (DOCS / "elo.csv").open("a+", newline="") as file:
         csv.writer(file, lineterminator="\n").writerow(row)
         file.seek(0)

@@ -45,7 +45,7 @@ class GameDefaults:
 
 
 CHESS = GameDefaults(
-    sizes={0: ("two-view-screlu", 128), 2e8: ("attack-states", 256), 1e9: ("nnue", 512)},
+    sizes={0: ("two-view-screlu", 128), 2e8: ("nnue", 512)},
     buckets=8,
     buffer_size=8_000_000,
     learning_rate=8e-4,

@@ -51,12 +51,12 @@ def test_what_the_user_gives_holds_at_any_age():
 
 @pytest.mark.parametrize(
     ("given", "architectures"),
-    [(None, ["two-view-screlu", "attack-states", "nnue"]), *((name, [name] * 3) for name in ARCHITECTURES)],
+    [(None, ["two-view-screlu", "nnue"]), *((name, [name] * 2) for name in ARCHITECTURES)],
 )
 def test_a_longer_plan_gets_a_larger_network_of_the_architecture_that_was_asked_for(given, architectures):
-    configs = [schedule.for_new_run(Config(architecture=given), planned) for planned in (10**8, 5 * 10**8, 10**9)]
+    configs = [schedule.for_new_run(Config(architecture=given), planned) for planned in (10**8, 10**9)]
     assert [each.architecture for each in configs] == architectures
-    assert [each.hidden for each in configs] == [128, 256, 512]
+    assert [each.hidden for each in configs] == [128, 512]
 
 
 def test_a_run_without_a_limit_has_the_settings_of_a_fork_of_the_bundled_network():

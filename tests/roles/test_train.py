@@ -214,8 +214,8 @@ def test_a_fork_begins_as_its_parent_with_its_optimiser_and_its_place_in_the_sch
     [
         ({"minutes": float("inf")}, 512),
         ({}, 128),
-        ({"minutes": 60}, 256),
-        ({"minutes": 300}, 512),
+        ({"minutes": 20}, 128),
+        ({"minutes": 25}, 512),
         ({"minutes": 300, "positions": 10**6}, 128),
     ],
 )
