@@ -49,8 +49,7 @@ def test_an_update_leaves_a_busy_reader_alone_and_only_offers_the_newer_game(sta
     before, summary = browser.execute_script(READERS_PLACE), browser.text("#summary")
 
     offer = browser.find_element("css selector", ".newer")
-    eventually(offer.is_displayed)
-    assert browser.text("#summary") != summary
+    eventually(lambda: offer.is_displayed() and browser.text("#summary") != summary)
     assert browser.execute_script(READERS_PLACE) == before | {"move": "3", "hasFocus": True, "isOpen": True}
     browser.keep_picture("busy")
     older = browser.text(".game .when")

@@ -283,6 +283,6 @@ def test_the_progress_line_fits_80_columns():
 
 
 def test_several_workers_push_no_stale_gradient(run):
-    run("train", "r", *SMALL, "--workers", 4, "--positions", 60_000, "--testers", 0)
+    run("train", "r", *SMALL, "--workers", 4, "--positions", 120_000, "--testers", 0)
     status = run("status", "r", "--json").json
     assert status["updates"] > 50 and status["staleness"] < 0.05
