@@ -17,8 +17,7 @@ from tdleaf.engine.constants import FEATURES, MAX_PIECES
 from tdleaf.engine.facade import Engine
 from tdleaf.engine.memory import Array, new_table
 from tdleaf.engine.search_params import TRAINING
-from tdleaf.nn.architecture import Shape, value_of
-from tdleaf.nn.architectures.nnue import NnueShape
+from tdleaf.nn.architecture import value_of
 from tdleaf.nn.parameters import Parameters
 from tdleaf.nn.weights import Weights
 from tdleaf.search.score_scale import params_for
@@ -76,11 +75,6 @@ def _busiest_units(teacher: Weights, count: int) -> Array:
     return np.argsort(-logits_by_unit.std(axis=0))[:count]
 
 
-def _king_buckets(shape: Shape) -> Array:
-    """By the king's square."""
-    return shape.bucket_by_square if isinstance(shape, NnueShape) else np.zeros(64, int)
-
-
 def _counterparts(count: int, own: Array, theirs: Array) -> Array:
     """For each of the student's `count` buckets, the teacher's bucket in the first case for which it is chosen."""
     return theirs[[np.argmax(own == bucket) for bucket in range(count)]]
@@ -94,7 +88,7 @@ def first_parameters(teacher: Weights, parameters: Parameters) -> Array:
     copies = slice(-len(units), None)
 
     inputs = own["input"].reshape(-1, FEATURES, shape.hidden)
-    kings = _counterparts(len(inputs), _king_buckets(shape), _king_buckets(teacher.shape))
+    kings = _counterparts(len(inputs), shape.bucket_by_square, teacher.shape.bucket_by_square)
     inputs[..., copies] = theirs["input"].reshape(-1, FEATURES, teacher.shape.hidden)[kings][..., units]
     own["hidden_bias"][copies] = theirs["hidden_bias"][units]
 

@@ -16,7 +16,10 @@ _MIN_BUFFERED_BATCHES = 1.25  # more would keep a large fleet's targets far long
 
 
 class Scheduled(Config):
-    """A run's `Config` after `scheduled`, which leaves none of these open. Only the type checker uses this class."""
+    """A run's `Config` in which none of these is open. Only the type checker uses this class.
+
+    `for_new_run` has filled in the first three, and `scheduled` the others.
+    """
 
     hidden: int
     buffer_size: int

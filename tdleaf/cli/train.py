@@ -14,7 +14,7 @@ from tdleaf.cli.flags import Call
 from tdleaf.cluster.gate.server import GateConfig
 from tdleaf.cluster.ps.environment import check_tensorflow
 from tdleaf.cluster.start import Start
-from tdleaf.config.settings import DEFAULT_GAME, Config, Launch
+from tdleaf.config.settings import DEFAULT_GAME, Config, Launch, names_in_scope
 from tdleaf.errors import Error
 from tdleaf.gpu.requirements import check_cards
 from tdleaf.host.claim import claim
@@ -25,6 +25,7 @@ from tdleaf.report.live import keep_reporting, write_first_page
 from tdleaf.report.page import write_report
 from tdleaf.report.templates import REPORT_FILE
 from tdleaf.runs.folder import RunFolder
+from tdleaf.runs.forks import inherited_settings
 from tdleaf.runs.standing import stored_status
 from tdleaf.runs.status import Status
 from tdleaf.system.console import counted, print_if_heard
@@ -63,7 +64,6 @@ def train(call: Call, open_gate: Callable[[Start], GateConfig] | None = None, **
 
 
 def _write_report(start: Start) -> bool:
-
     try:
         write_report([start.held.run], start.held.path / REPORT_FILE, start.run.config.game)
     except (Error, OSError) as error:
@@ -84,32 +84,44 @@ def _verdict(start: Start, status: Status) -> list[str]:
     return lines
 
 
-def _way_to_grow(start: Start, elsewhere: list[str]) -> str | None:
+def _chosen_flags(config: Config) -> list[str]:
+    """Of the settings that a fork of the run would inherit, those that the user chose, apart from the network's own."""
+    usual = for_new_run(Config(architecture=config.architecture))
+    left_out = {*names_in_scope("run"), "rule_args"} - {"optimizer"}
+    flags = [
+        f"--{name}={value}"
+        for name, value in inherited_settings(config).items()
+        if name not in left_out and value != getattr(usual, name)
+    ]
+    return flags + [f"--rule_args={name}={value}" for name, value in config.rule_args.items()]
+
+
+def _way_to_grow(start: Start, where: list[str]) -> str | None:
     """The commands that make a long run of this one, if a run without a limit would get another network."""
     config, name = start.run.config, start.run.name
-    long = for_new_run(Config(game=config.game, mode=config.mode), math.inf)
-    width, fork = ["--hidden", str(long.hidden)], ["tdleaf", "train", f"{name}-long", *elsewhere, "--minutes", "inf"]
+    if config.game != DEFAULT_GAME:
+        return None
+    long = for_new_run(Config(mode=config.mode), math.inf)
+    width, fork = ["--hidden", str(long.hidden)], ["tdleaf", "train", f"{name}-long", *where, "--minutes", "inf"]
     if config.architecture != long.architecture:
         student = f"{name}-plain.safetensors"
         distil = ["tdleaf", "distil", start.player, student, *width]
-        return f"{shlex.join(distil)} && {shlex.join([*fork, '--init_from', student])}"
-    if config.game == DEFAULT_GAME and (config.hidden or 0) < (long.hidden or 0):
+        return f"{shlex.join(distil)} && {shlex.join([*fork, '--init_from', student, *_chosen_flags(config)])}"
+    if (config.hidden or 0) < (long.hidden or 0):
         return shlex.join([*fork, "--init_from", start.player, *width])
     return None
 
 
 def _farewell(start: Start, folder: RunFolder, has_report: bool) -> list[str]:
     status, launch = stored_status(start.held.run).status, start.launch
-    elsewhere = [] if launch.runs_dir == Launch.runs_dir else ["--runs_dir", launch.runs_dir]
-    cards = ["--gpus", str(launch.gpus)] if launch.gpus else []
+    where = [] if launch.runs_dir == Launch.runs_dir else ["--runs_dir", launch.runs_dir]
+    where += ["--gpus", str(launch.gpus)] if launch.gpus else []
     minutes = max(round(status.core_seconds / 60 / max(start.workers + launch.gpus, 1)), 1)
     suggestions = {
         "Play it:": shlex.join(["tdleaf", "play", start.player]),
-        "Train twice as long:": shlex.join(
-            ["tdleaf", "train", folder.name, *elsewhere, *cards, "--minutes", str(minutes)]
-        ),
+        "Train twice as long:": shlex.join(["tdleaf", "train", folder.name, *where, "--minutes", str(minutes)]),
     }
-    if growth := _way_to_grow(start, elsewhere):
+    if growth := _way_to_grow(start, where):
         suggestions["Grow it overnight:"] = growth
     if has_report:
         suggestions["Open the report:"] = f"{folder.place}/report.html"

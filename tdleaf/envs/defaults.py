@@ -8,7 +8,7 @@ import numpy as np
 
 from tdleaf.config.settings import DEFAULT_GAME, Config
 
-_FIRST_LAMBDA = 0.7  # with few games, a longer horizon adds more noise than it removes bias
+_FIRST_LAMBDA = 0.7
 
 
 @dataclass(frozen=True)

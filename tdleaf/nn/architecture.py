@@ -43,6 +43,11 @@ class Shape:
         """How many columns of counts follow the lists of features in the inputs."""
         return 0
 
+    @property
+    def bucket_by_square(self) -> Array:
+        """In chess, the set of input weights for each square of the viewer's king."""
+        return np.zeros(64, int)
+
     def settings(self) -> dict[str, Any]:
         """The settings that give this shape."""
         return {"hidden": self.hidden, "buckets": self.buckets}

@@ -45,13 +45,16 @@ def positions_of(weights: Weights) -> int:
     return round(_REFERENCE_POSITIONS * (weights.shape.hidden / _REFERENCE_WIDTH) ** 2)
 
 
+def inherited_settings(config: Config) -> dict[str, Any]:
+    return {name: value for name, value in dataclasses.asdict(config).items() if name not in _NOT_INHERITED}
+
+
 def _from_run(player: str, runs_dir: str, game: str | None) -> Origin:
     run, selectors = find_run(player, runs_dir)
     description, choice = read_description(run), choose_network(run, selectors, otherwise="latest")
     config, checkpoint = description.config, choice.checkpoint
     tuned = checkpoint.state.tuned.get(choice.network, Tuned()) if checkpoint else Tuned()
     own = config.member(config.network_names().index(choice.network)).changed(tuned.settings())
-    settings = {name: value for name, value in dataclasses.asdict(own).items() if name not in _NOT_INHERITED}
     counters = checkpoint.state.counters[choice.network] if checkpoint else None
     positions = counters.experience if counters else positions_of(choice.weights)
     return Origin(
@@ -64,7 +67,7 @@ def _from_run(player: str, runs_dir: str, game: str | None) -> Origin:
         ),
         game=checked_game(choice.weights, game, player),
         weights=choice.weights,
-        settings=settings,
+        settings=inherited_settings(own),
         slots=checkpoint.slots[choice.network] if checkpoint else None,
         optimiser_steps=counters.inherited_updates + counters.updates if counters else 0,
         epoch=description.epoch,

@@ -224,12 +224,18 @@ def test_a_long_first_launch_begins_with_a_wider_network(limits, hidden):
 
 
 def test_the_closing_lines_grow_a_short_run_into_what_a_long_one_would_be(run, tmp_path):
-    said = run("train", "it's short", *SMALL, "--testers", 0, "--positions", 3000).out
+    (tmp_path / "my book.epd").write_text("4k3/pppp4/8/8/8/8/4PPPP/4K3 w - -\n")
+    own = ["--rule", f"{ROOT}/examples/own_rule.py:rule", "--rule_args", "blunder=0.5", "--td_lambda", 0.5]
+    own += ["--start_positions", "my book.epd", "--noadjudicate", "--optimizer", "sgd"]
+    said = run("train", "it's short", *SMALL, *own, "--testers", 0, "--positions", 3000).out
     distil, fork = (shlex.split(words)[1:] for words in re.search(r"overnight: +(.*) && (.*)", said).groups())
     run(*distil, "--minutes", 0.01, "--games", 2)
     said = run(*fork, "--workers", 1, "--testers", 0, "--positions", 3000).out
     grown = read_description(RunFolder(tmp_path / "log" / "it's short-long"))
-    assert (grown.config.architecture, grown.config.hidden) == ("nnue", 512)
+    short = read_description(RunFolder(tmp_path / "log" / "it's short"))
+    changed = {name: value for name, value in grown.settings.items() if value != short.settings[name]}
+    assert changed.pop("king_layout") and changed.pop("king_buckets") == 1
+    assert changed == {"architecture": "nnue", "hidden": 512, "buffer_size": 30_000_000}
     assert grown.parent.positions >= 3000 and "overnight" not in said
 
 
