@@ -35,6 +35,14 @@ def trained(runs_dir: str, name: str, *flags: object) -> str:
     return f"{runs_dir}/{name}"
 
 
+def modelled_fleet(runs_dir: str, name: str, *flags: object) -> Any:
+    """Trains a run with `modelled_fleet.py`, and returns its figures."""
+    if not (saved := Path(runs_dir, f"{name}.json")).exists():
+        words = [sys.executable, Path(__file__).with_name("modelled_fleet.py"), name, "--runs_dir", runs_dir, *flags]
+        saved.write_bytes(subprocess.run([*map(str, words)], check=True, stdout=subprocess.PIPE).stdout)
+    return json.loads(saved.read_text())
+
+
 def report_match(first: str, second: str, *flags: object) -> Any:
     result = tdleaf_json("match", first, second, *flags)
     score = (result["wins"] + result["draws"] / 2) / result["games"]

@@ -4,11 +4,8 @@
 """
 
 import json
-import subprocess
-import sys
-from pathlib import Path
 
-from common import counters, elo_text, parser, tdleaf_json, trained
+from common import counters, elo_text, modelled_fleet, parser, tdleaf_json, trained
 
 
 def main() -> None:
@@ -22,15 +19,12 @@ def main() -> None:
     two = trained(options.runs_dir, f"two-{options.positions}", *settings, "--testers", 0, "--workers", 2)
 
     name = f"fleet{options.workers}-{options.positions}"
-    if not (saved := Path(options.runs_dir, f"{name}.json")).exists():
-        model = [sys.executable, str(Path(__file__).with_name("modelled_fleet.py")), name]
-        words = ["--runs_dir", options.runs_dir, "--workers", str(options.workers), *settings]
-        saved.write_bytes(subprocess.run([*model, *words], check=True, stdout=subprocess.PIPE).stdout)
+    loads = modelled_fleet(options.runs_dir, name, "--workers", options.workers, *settings)
     fleet = f"{options.runs_dir}/{name}"
     match = tdleaf_json("match", f"{fleet}@latest", f"{two}@latest", "--nodes", 1000, "--games", options.games)
 
     own = counters(fleet)
-    figures = {key: match[key] for key in ("elo", "elo_low", "elo_high")} | json.loads(saved.read_text())
+    figures = {key: match[key] for key in ("elo", "elo_low", "elo_high")} | loads
     figures |= {"updates": own.updates, "staleness": own.staleness / own.pushes, "refused_stale": own.refused_stale}
     summary = (
         f"{elo_text(match)}, from {own.updates:,} updates. The workers were idle {figures['idle']:.1%} of the time."
