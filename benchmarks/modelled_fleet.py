@@ -4,9 +4,9 @@ Every process, the ps tasks and the gate too, gets the same small CPU quota. All
 slowed down by the same factor. The processes therefore wait for each other as they would on large machines. The script
 needs root and cgroups. Flags that it does not know are passed to `tdleaf chief`.
 
-With --volunteers, all workers are a volunteer's, and the chief has 16 cores: 4 for the reception, 10 for trainers, and
-one each for the ps and the gate. `reception_python` is the reception's time outside the engine. Python's global lock
-limits that time to one core, which the model cannot imitate.
+With --volunteers, two volunteers have all the workers. The chief then has 16 cores: 2 for each of its two receptions,
+10 for trainers, and one each for the ps and the gate. `reception_python` is a reception's time outside the engine. That
+time must stay under one core, because the model cannot imitate Python's global lock.
 """
 
 import asyncio
@@ -32,7 +32,8 @@ from tdleaf.cluster.gate.sockets import free_ports
 QUOTA_MICROSECONDS = 6000  # with shorter turns, the processes would spend most of their time refilling caches
 LINK_BYTES_PER_SECOND = 117e6  # each way: 1 GbE, less its headers
 MEASURED_SHARE = 0.95  # of the run's positions; at the end of a run, the workers wait for the chief to stop them
-CHIEF_CORES, RECEPTION_CORES, TRAINERS = 16, 4, 10
+CHIEF_CORES, RECEPTION_CORES, TRAINERS = 16, 2, 10
+VOLUNTEERS = ("Ada", "Bob")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Model:
     factor: float
     began: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawValue("d", 0))
     positions: Any = dataclasses.field(default_factory=lambda: multiprocessing.RawArray("q", 1 << 16))  # by process
-    engine_seconds: Any = dataclasses.field(default_factory=lambda: multiprocessing.Value("d", 0))  # the reception's
+    engine_seconds: Any = dataclasses.field(default_factory=lambda: multiprocessing.Value("d", 0))  # all receptions'
     ready: Any = dataclasses.field(default_factory=lambda: multiprocessing.Semaphore(0))
 
     def slow_down_clocks(self) -> None:
@@ -89,7 +90,7 @@ class Model:
         _Session._play = play_when_begun
 
     def time_the_receptions_engine(self) -> None:
-        """Only the reception calls the engine from other threads than the main one."""
+        """Only a reception calls the engine from other threads than the main one."""
         from tdleaf.agents import transcripts
         from tdleaf.engine.facade import Engine
 
@@ -204,7 +205,7 @@ def measured(model: Model, hosts: list[multiprocessing.Process], positions: int)
     loads = {f"{name}_busy": own / seconds for name, own in zip(groups, cpu_seconds, strict=True)}
     loads |= {"idle": 1 - loads.pop("worker_busy"), "late_idle": 1 - late_worker_seconds / late_seconds}
     if "reception" in groups:
-        loads["reception_python"] = loads["reception_busy"] - engine_seconds / seconds
+        loads["reception_python"] = loads["reception_busy"] - engine_seconds / seconds / len(groups["reception"])
     return loads | {"seconds": seconds, "positions_per_second": late_positions / late_seconds}
 
 
@@ -229,11 +230,14 @@ def main() -> None:
     try:
         while not Path(options.runs_dir, options.run, "live.json").exists() and hosts[0].is_alive():
             time.sleep(0.1)
+        tokens = [token]
         if options.volunteers:
-            token = tdleaf_json("invite", options.run, "Ada", "--runs_dir", options.runs_dir)["token"]
-        joining = remote, token, "worker", f"127.0.0.1:{link_port}"
-        hosts.append(multiprocessing.Process(target=model.host, args=joining))
-        hosts[1].start()
+            invite = "invite", options.run, "--runs_dir", options.runs_dir
+            tokens = [tdleaf_json(*invite, name)["token"] for name in VOLUNTEERS]
+        for index, own_token in enumerate(tokens):
+            joining = (remote + index) // len(tokens), own_token, "worker", f"127.0.0.1:{link_port}"
+            hosts.append(multiprocessing.Process(target=model.host, args=joining))
+            hosts[-1].start()
         if not all(model.ready.acquire(timeout=300) for _ in range(options.workers + trainers)):
             raise SystemExit("The workers did not all join.")
         print(json.dumps(measured(model, hosts, options.positions)))

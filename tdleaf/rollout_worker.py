@@ -109,7 +109,7 @@ class _Session:
 
 
 async def _connect(process: ProcessConfig, way_in: GateClient | str) -> Stream:
-    """`way_in` is the gate, or on the chief's own host the path of the reception's socket."""
+    """`way_in` is the gate, or on the chief's own host the path of a reception's socket."""
     wait = Wait(f"the chief at {process.shown_address}", process.wait_seconds, speaks=process.speaks, step_seconds=20)
     while True:
         try:

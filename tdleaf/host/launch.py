@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import itertools
 import logging
 import math
 import select
@@ -23,14 +24,15 @@ from tdleaf.system.files import json_bytes, write_whole
 from tdleaf.system.processes import usable_cores
 from tdleaf.system.shared_state import SharedState
 
-_CORES_PER_TRAINER = 5
+_CORES_PER_TRAINER = 5  # of rollout workers
+_CORES_PER_RECEPTION = 8  # of this host; Python's global lock keeps one reception from using many more
 _log = logging.getLogger(__name__)
 _STOP_SECONDS = 40
 _GOODBYE_SECONDS = 1.0  # for the gate to tell other hosts that the run is over
 
 
 class EpisodeService:
-    """The reception starts when the first rollout worker knocks at its socket. Trainers follow as workers join."""
+    """A reception starts when the first rollout worker knocks at its socket. Trainers follow as workers join."""
 
     def __init__(
         self,
@@ -40,32 +42,33 @@ class EpisodeService:
         prepare: Callable[[], None],
         listens: bool,
     ) -> None:
-        self.address = ""
+        self.addresses: list[str] = []
         self._start = start
         self._process = process
         self._shared = shared
         self._prepare = prepare
         self._expects_cards = start.run.config.mode == "gpu" and (listens or start.launch.gpus > 0)
-        self._has_reception = False
+        self._unserved: dict[socket.socket, int] = {}  # the number of each reception that has not started
         self._trainers = 0
 
     @contextlib.contextmanager
     def listening(self) -> Iterator[None]:
-        """Opens the reception's socket, in a folder that no other user can enter."""
-        with tempfile.TemporaryDirectory(prefix="tdleaf-") as private:
-            self.address = str(Path(private, "reception"))
-            with socket.create_server(self.address, family=socket.AF_UNIX, backlog=1024) as self._listener:
-                yield
+        """Opens the receptions' sockets, in a folder that no other user can enter."""
+        with tempfile.TemporaryDirectory(prefix="tdleaf-") as private, contextlib.ExitStack() as stack:
+            for index in range(math.ceil(usable_cores() / _CORES_PER_RECEPTION)):
+                self.addresses.append(str(Path(private, f"reception{index}")))
+                listener = socket.create_server(self.addresses[-1], family=socket.AF_UNIX, backlog=1024)
+                self._unserved[stack.enter_context(listener)] = index
+            yield
 
     def new_children(self, rollout_cores: float) -> Iterator[Child]:
         start, prepare = self._start, self._prepare
         vital = start.run.config.workers_only_play  # otherwise the run can go on without its volunteers
-        if not self._has_reception:
-            if not (self.address and select.select([self._listener], [], [], 0)[0]):
-                return
-            self._has_reception = True
-            arguments = self._process, start, self._listener, self._shared
-            yield Child("reception", partial(roles.run_role, "reception", *arguments), prepare, vital=vital)
+        for listener in select.select(self._unserved, [], [], 0)[0]:
+            index, arguments = self._unserved.pop(listener), (start, listener, self._shared)
+            yield roles.member("reception", index, self._process, *arguments, prepare=prepare, vital=vital)
+        if len(self._unserved) == len(self.addresses):
+            return
         needed = max(min(math.ceil(rollout_cores / _CORES_PER_TRAINER), usable_cores() * 2 // 3), 1)
         if self._expects_cards:  # they learn from the episodes, and a CPU's gradients would only be stale
             needed = 0
@@ -86,14 +89,14 @@ def lead(start: Start, supervisor: Supervisor, gate: GateConfig | None, report: 
         if gate:
             takes_volunteers = start.can_check_games or start.launch.allow_unchecked_volunteers
             gate = dataclasses.replace(gate, takes_volunteers=takes_volunteers)
-            body = partial(run_gate, gate, reachable_ports, episodes.address, start.run, shared)
+            body = partial(run_gate, gate, reachable_ports, episodes.addresses, start.run, shared)
             supervisor.start(Child("gate", body, isolation.enter))
         with supervisor.interruptible():
             roles.preload(start.run, "worker" if start.workers else None)
         with _marked_live(start, process.ps_addresses[0], isolation):
             serve = partial(roles.run_role, "ps", ports)
             servers = [Child(f"ps {index}", partial(serve, index, fronts)) for index in range(start.launch.ps)]
-            for child in [*servers, *_clients(start, process, episodes.address, shared)]:
+            for child in [*servers, *_clients(start, process, episodes.addresses, shared)]:
                 child.prepare = isolation.enter
                 supervisor.start(child)
             supervisor.start(Child("reporter", report, vital=False))
@@ -129,11 +132,14 @@ def _process_config(start: Start, ports: list[int]) -> ProcessConfig:
     )
 
 
-def _clients(start: Start, process: ProcessConfig, reception: str, shared: SharedState[ChiefState]) -> list[Child]:
+def _clients(
+    start: Start, process: ProcessConfig, receptions: list[str], shared: SharedState[ChiefState]
+) -> list[Child]:
     if start.run.config.mode == "gradients":
         workers = roles.members("worker", start.workers, process)
     else:
-        workers = roles.members("rollout", start.workers, process, reception)
+        ways_in = zip(range(start.workers), itertools.cycle(receptions))
+        workers = [roles.member("rollout", index, process, reception) for index, reception in ways_in]
     return [
         Child("chief", partial(roles.run_role, "chief", start, process.ps_addresses, shared), ends_host=True),
         *workers,

@@ -41,7 +41,7 @@ def open_gate(tmp_path):
     def open_gate(token=TOKEN, listed=()):
         ps = loop.run_until_complete(asyncio.start_server(echo, "127.0.0.1", 0))
         config = gate.GateConfig(sockets.listen_on(sockets.Address("127.0.0.1", 0)), token, tmp_path, frozenset(listed))
-        server = gate.Gate(config, [ps.sockets[0].getsockname()[1]], "", RUN, SharedState(ChiefState))
+        server = gate.Gate(config, [ps.sockets[0].getsockname()[1]], [], RUN, SharedState(ChiefState))
         thread.start()
         asyncio.run_coroutine_threadsafe(server.serve(), loop)
         return sockets.Address(*config.listener.getsockname()), reached

@@ -38,6 +38,11 @@ from tdleaf.cli import main
 main()
 """
 LIGHT = [sys.executable, "-c", AS_ON_WINDOWS]
+WITH_16_CORES = [
+    sys.executable,
+    "-c",
+    "from tdleaf.system import processes; processes.usable_cores = lambda: 16; from tdleaf.cli import main; main()",
+]
 
 
 @pytest.fixture
@@ -147,7 +152,7 @@ def test_a_cheat_is_named_loses_its_credit_and_stays_out_after_the_reception_has
     assert "sent before" in asyncio.run(send_twice()).reason
     chief.says("Set Eve aside")
     eventually(lambda: "Eve" not in gate.ask().progress.volunteers)
-    chief.child("reception").kill()
+    chief.child("reception 0").kill()
     chief.says("Starting it again")
 
     def is_refused():
@@ -155,6 +160,24 @@ def test_a_cheat_is_named_loses_its_credit_and_stays_out_after_the_reception_has
             return asyncio.run(come_back())
 
     assert isinstance(eventually(is_refused), calls.Refusal)
+
+
+def test_a_large_chief_shares_its_volunteers_out_among_receptions(start, tmp_path, address):
+    chief = start("chief", "r", "--listen", address, *SMALL, "--workers", 0, "--testers", 0, command=WITH_16_CORES)
+    chief.says("Training")
+    ada, bob = (GateClient(Address.parse(address), invite(tmp_path / "log" / "r", name)) for name in ("Ada", "Bob"))
+
+    async def send_games(gate):
+        stream, call = await honest_call(gate, positions=1000)
+        assert await reply_to(stream, call, calls.Receipt)
+
+    def receptions():
+        return sum("tdleaf: reception" in " ".join(child.cmdline()) for child in chief.family())
+
+    for gate, expected in [(ada, 1), (ada, 1), (bob, 2)]:
+        asyncio.run(send_games(gate))
+        assert receptions() == expected
+    eventually(lambda: (credits := ada.ask().progress.volunteers).get("Ada", 0) >= 2000 and credits.get("Bob"))
 
 
 def test_a_game_that_cannot_be_played_again_gets_volunteers_only_by_a_flag(start, run, tmp_path, address):

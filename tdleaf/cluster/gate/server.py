@@ -1,9 +1,10 @@
-"""The one port that faces the network. Only the run's token leads to the ps. An invitation leads to the reception."""
+"""The one port that faces the network. Only the run's token leads to the ps. An invitation leads to a reception."""
 
 import asyncio
 import collections
 import contextlib
 import dataclasses
+import itertools
 import logging
 import socket
 import time
@@ -44,14 +45,22 @@ class GateConfig:
 
 
 class Gate:
-    """`reception` is the path of the reception's socket."""
+    """`receptions` are the paths of the receptions' sockets, which are dealt out to the guests in turn.
+
+    All connections of one guest lead to one reception, which therefore has that guest's whole record and rate limit.
+    """
 
     def __init__(
-        self, config: GateConfig, ps_ports: list[int], reception: str, run: RunInfo, shared: SharedState[ChiefState]
+        self,
+        config: GateConfig,
+        ps_ports: list[int],
+        receptions: list[str],
+        run: RunInfo,
+        shared: SharedState[ChiefState],
     ) -> None:
         self._config = config
         self._ps_ports = ps_ports
-        self._reception = reception
+        self._receptions: dict[str, str] = collections.defaultdict(itertools.cycle(receptions).__next__)  # by guest
         self._run = run
         self._shared = shared
         self._tls = tls_context(config.token, server=True)
@@ -213,7 +222,7 @@ class Gate:
                 await send(stream, welcome)
                 await sockets.splice(stream, ps)
         elif hello.wants == "reception":
-            reception = await asyncio.open_unix_connection(self._reception)
+            reception = await asyncio.open_unix_connection(self._receptions[guest.id])
             with contextlib.closing(reception[1]):
                 await send(reception, guest)
                 await send(stream, welcome)
@@ -229,8 +238,8 @@ class Gate:
 
 
 def run_gate(
-    config: GateConfig, ps_ports: list[int], reception: str, run: RunInfo, shared: SharedState[ChiefState]
+    config: GateConfig, ps_ports: list[int], receptions: list[str], run: RunInfo, shared: SharedState[ChiefState]
 ) -> None:
     raise_file_limit()
     logging.getLogger("asyncio").setLevel(logging.ERROR)  # it warns of each write to a peer that has gone
-    asyncio.run(Gate(config, ps_ports, reception, run, shared).serve())
+    asyncio.run(Gate(config, ps_ports, receptions, run, shared).serve())
