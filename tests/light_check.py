@@ -41,7 +41,7 @@ async def volunteer(folder):
     port = (await asyncio.start_server(desk.serve, "127.0.0.1", 0)).sockets[0].getsockname()[1]
     asyncio.open_unix_connection = lambda _: asyncio.open_connection("127.0.0.1", port)  # Windows has no Unix sockets
     gate = server.GateConfig(sockets.listen_on(sockets.Address("127.0.0.1", 0)), "a token for this check", folder)
-    serving = asyncio.create_task(server.Gate(gate, [], [], run, SimpleNamespace(read=lambda: state)).serve())
+    serving = asyncio.create_task(server.Gate(gate, [], ["desk"], run, SimpleNamespace(read=lambda: state)).serve())
 
     words = ["worker", f"127.0.0.1:{gate.listener.getsockname()[1]}", "--workers", "2"]
     worker = subprocess.Popen([*TDLEAF, *words], env=os.environ | {"TDLEAF_TOKEN": invite(folder, "Ada")})

@@ -80,7 +80,7 @@ def _counterparts(count: int, own: Array, theirs: Array) -> Array:
     return theirs[[np.argmax(own == bucket) for bucket in range(count)]]
 
 
-def first_parameters(teacher: Weights, parameters: Parameters) -> Array:
+def parameters_from_teacher(teacher: Weights, parameters: Parameters) -> Array:
     """The student's last units begin as copies of the teacher's busiest. Any others are a new network's."""
     shape, theirs, pieces = parameters.shape, teacher.tensors, np.arange(MAX_PIECES + 1)
     own = parameters.weights(parameters.initial(np.random.default_rng(0), theirs.get("linear"))).tensors
@@ -102,7 +102,7 @@ def first_parameters(teacher: Weights, parameters: Parameters) -> Array:
 def distil(teacher: Weights, student: Config, cores: int, share_done: Callable[[int], float]) -> Weights:
     """`share_done` is told the samples so far, and says how much of the time is used. The rate falls to 0 by it."""
     parameters, optimiser = parameters_of(student), LocalOptimiser()
-    flat = first_parameters(teacher, parameters)
+    flat = parameters_from_teacher(teacher, parameters)
     threads = min(cores, _MAX_THREADS)
     helpers = [_Helper(teacher, parameters, 1 / threads) for _ in range(threads)]
     steps = 0

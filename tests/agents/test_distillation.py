@@ -15,10 +15,10 @@ def plain(**shape):
 
 
 def student_of(teacher, **shape):
-    from tdleaf.agents.distillation import first_parameters
+    from tdleaf.agents.distillation import parameters_from_teacher
 
     parameters = parameters_of(plain(**shape))
-    return parameters.weights(first_parameters(teacher, parameters))
+    return parameters.weights(parameters_from_teacher(teacher, parameters))
 
 
 def logits_of(weights):
