@@ -32,6 +32,7 @@ from tdleaf.cluster.gate.sockets import free_ports
 QUOTA_MICROSECONDS = 6000  # with shorter turns, the processes would spend most of their time refilling caches
 LINK_BYTES_PER_SECOND = 117e6  # each way: 1 GbE, less its headers
 MEASURED_SHARE = 0.95  # of the run's positions; at the end of a run, the workers wait for the chief to stop them
+USED_SHARE = 0.85  # of the real cores
 CHIEF_CORES, RECEPTION_CORES, TRAINERS = 16, 2, 10
 VOLUNTEERS = ("Ada", "Bob")
 
@@ -196,7 +197,8 @@ def measured(model: Model, hosts: list[multiprocessing.Process], positions: int)
         while (so_far := by_process.sum()) < MEASURED_SHARE * positions and hosts[0].is_alive():
             cpu_seconds = [np.mean([sum(each.cpu_times()[:2]) for each in group]) for group in groups.values()]
             now = time.monotonic() / model.factor
-            samples.append(np.array([now, so_far, model.engine_seconds.value, *cpu_seconds]))
+            if not samples or so_far > samples[-1][1]:  # a few workers report their positions in large steps
+                samples.append(np.array([now, so_far, model.engine_seconds.value, *cpu_seconds]))
             time.sleep(1)
         for host in hosts:
             host.join()
@@ -209,6 +211,11 @@ def measured(model: Model, hosts: list[multiprocessing.Process], positions: int)
     return loads | {"seconds": seconds, "positions_per_second": late_positions / late_seconds}
 
 
+def least_factor(modelled_cores: int) -> float:
+    """By which a model must be slowed down, so that all its processes get their quotas on this machine."""
+    return modelled_cores / (USED_SHARE * len(os.sched_getaffinity(0)))
+
+
 def main() -> None:
     flags = parser(__doc__)
     flags.add_argument("run")
@@ -216,11 +223,12 @@ def main() -> None:
     flags.add_argument("--volunteers", action="store_true")
     flags.add_argument("--ps", type=int, help="without it, 5, or 1 for volunteers")
     flags.add_argument("--positions", type=int, default=10_000_000)
-    flags.add_argument("--cores", type=float, default=0.85 * len(os.sched_getaffinity(0)), help="real ones")
+    flags.add_argument("--factor", type=float, help="by which the model is slowed down; without it, the least possible")
     options, rest = flags.parse_known_args()
     ps, remote, trainers = (1, options.workers, TRAINERS) if options.volunteers else (5, options.workers // 2, 0)
     ps, token, (link_port, gate_port) = options.ps or ps, secrets.token_hex(), free_ports(2)
-    model = Model(options.workers, (options.workers + (CHIEF_CORES if trainers else ps + 2)) / options.cores)
+    factor = options.factor or least_factor(options.workers + (CHIEF_CORES if trainers else ps + 2))
+    model = Model(options.workers, factor)
     chief = ["chief", options.run, "--runs_dir", options.runs_dir, "--listen", f"127.0.0.1:{gate_port}", "--testers", 0]
     chief += ["--ps", ps, "--trainers", trainers, "--positions", options.positions, *rest]
 
@@ -230,7 +238,7 @@ def main() -> None:
     try:
         while not Path(options.runs_dir, options.run, "live.json").exists() and hosts[0].is_alive():
             time.sleep(0.1)
-        tokens = [token]
+        tokens = [token] if remote else []
         if options.volunteers:
             invite = "invite", options.run, "--runs_dir", options.runs_dir
             tokens = [tdleaf_json(*invite, name)["token"] for name in VOLUNTEERS]
