@@ -3,7 +3,8 @@
 1. A network with patterns learns by self-play, because it needs far fewer games than a plain one while it is young.
 2. A plain NNUE is distilled from that network.
 3. The plain NNUE goes on by self-play, with cheap searches.
-4. It ends with deeper searches and a longer horizon.
+4. It goes on with deeper searches and a longer horizon.
+5. It ends at a lower learning rate, which leaves less noise in the weights.
 """
 
 import dataclasses
@@ -20,7 +21,11 @@ from tdleaf.system.processes import usable_cores
 PATTERN_POSITIONS, DISTIL_CORE_MINUTES = 241_000_000, 10
 PLAIN_STAGES = {
     "cheap": ("--positions", 120_000_000, "--nodes", 70, "--td_lambda", 0.7, "--samples_per_position", 3),
-    "deep": ("--positions", 33_000_000, "--nodes", 300, "--td_lambda", 0.85, "--samples_per_position", 6),
+    "deep": ("--positions", 62_000_000, "--nodes", 300, "--td_lambda", 0.85, "--samples_per_position", 6),
+    "settling": (
+        *("--positions", 43_000_000, "--td_lambda", 0.9, "--samples_per_position", 4),
+        *("--learning_rate", 3e-4, "--weight_decay", 0.1, "--average_updates", 2500),
+    ),
 }
 
 

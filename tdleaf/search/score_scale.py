@@ -27,7 +27,7 @@ LEVEL_POSITIONS = (
 _MIN_PAWN, _MAX_PAWN = 60, 600
 # The win rate is a logistic curve in pawns. Its middle and spread are linear in the material on the board, from
 # none (0) to all (1). `benchmarks/win_rate.py` fits them to games.
-_MIDDLE, _SPREAD = (1.35, 0.41), (0.21, 0.63)
+_MIDDLE, _SPREAD = (1.27, 0.38), (0.23, 0.56)
 _MATERIAL = {chess.PAWN: 1, chess.KNIGHT: 3, chess.BISHOP: 3, chess.ROOK: 5, chess.QUEEN: 9}
 _ALL_MATERIAL = 78
 
