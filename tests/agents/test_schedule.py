@@ -36,10 +36,10 @@ def test_an_older_run_searches_deeper_and_learns_more_slowly(given):
         assert 0 < rising[0] < rising[-1]
 
 
-def test_a_fork_of_the_bundled_network_goes_on_with_its_last_stage():
+def test_a_fork_of_the_bundled_network_goes_on_with_its_deep_stage():
     origin = find_origin("default", "", None)
     config = schedule.scheduled(fork_config(origin, {}), origin.parent.positions)
-    assert (config.nodes, config.td_lambda, config.samples_per_position) == pytest.approx((300, 0.85, 6), rel=0.05)
+    assert (config.nodes, config.td_lambda, config.samples_per_position) == (326, 0.85, 6)
 
 
 def test_what_the_user_gives_holds_at_any_age():
