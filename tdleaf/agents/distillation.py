@@ -26,7 +26,8 @@ from tdleaf.value_model import ValueModel
 _GAMES = Config(depth=2)
 _WALK_STEPS = 10
 _THINNING = 0.95
-_PROBE_POSITIONS = 2000
+_PROBE_POSITIONS = 10_000
+_LEAST_VARIANCE = 1e-7  # keeps a covariance invertible when a unit is dead, or is the copy of another
 _BATCH_SIZE = 16_384
 _USES_PER_SAMPLE = 2
 _BUFFER_SAMPLES = 30_000_000
@@ -66,13 +67,26 @@ class _Helper:
         return self._model.gradient(flat, *self._buffer.draw(self._generator, self._batch_size).columns())[0]
 
 
-def _busiest_units(teacher: Weights, count: int) -> Array:
-    """The hidden units that make the teacher's values vary most."""
+def _logits_by_unit(teacher: Weights) -> Array:
+    """[positions, units]: what each hidden unit adds to the teacher's logits, in the teacher's own games."""
     inputs = teacher.chess_inputs(ChessSelfPlay(seed=0).play(teacher, _GAMES, _PROBE_POSITIONS).plies["leaf"])
     units = teacher.hidden_units(teacher.embeddings[0], inputs)
     outputs = teacher.tensors["output"][teacher.shape.bucket(teacher.shape.active_features(inputs))]
-    logits_by_unit = (units * outputs.reshape(units.shape)).sum(axis=1)
-    return np.argsort(-logits_by_unit.std(axis=0))[:count]
+    return (units * outputs.reshape(units.shape)).sum(axis=1)
+
+
+def hardest_to_replace(logits_by_unit: Array, count: int) -> Array:
+    """The `count` units that are left after dropping, one at a time, the unit that the others predict best.
+
+    On the diagonal of the inverse covariance, each unit has 1 over the variance that the other units cannot explain.
+    """
+    units = logits_by_unit.shape[1]
+    precision = np.linalg.inv(np.cov(logits_by_unit.T) + _LEAST_VARIANCE * np.eye(units))
+    for _ in range(units - count):
+        dropped = precision.diagonal().argmax()
+        # This gives the inverse covariance of the other units, and zeros for the dropped one.
+        precision -= np.outer(precision[dropped], precision[dropped]) / precision[dropped, dropped]
+    return np.argsort(-precision.diagonal())[:count]
 
 
 def _counterparts(count: int, own: Array, theirs: Array) -> Array:
@@ -81,10 +95,10 @@ def _counterparts(count: int, own: Array, theirs: Array) -> Array:
 
 
 def parameters_from_teacher(teacher: Weights, parameters: Parameters) -> Array:
-    """The student's last units begin as copies of the teacher's busiest. Any others are a new network's."""
+    """The student's last units begin as copies of the teacher's. Any others are a new network's."""
     shape, theirs, pieces = parameters.shape, teacher.tensors, np.arange(MAX_PIECES + 1)
     own = parameters.weights(parameters.initial(np.random.default_rng(0), theirs.get("linear"))).tensors
-    units = _busiest_units(teacher, shape.hidden)
+    units = hardest_to_replace(_logits_by_unit(teacher), shape.hidden)
     copies = slice(-len(units), None)
 
     inputs = own["input"].reshape(-1, FEATURES, shape.hidden)

@@ -36,6 +36,16 @@ def test_a_narrower_student_keeps_the_units_that_count_in_each_of_its_buckets(te
     assert logits_of(student) == pytest.approx(logits_of(teacher), abs=1e-3)
 
 
+def test_a_quiet_unit_of_its_own_kind_is_kept_before_loud_ones_that_others_predict(tensorflow):
+    from tdleaf.agents.distillation import hardest_to_replace
+
+    first, second, quiet = np.random.default_rng(0).normal(size=(3, 500))
+    logits_by_unit = np.column_stack([first, -first, second, 2 * second, 0.1 * quiet, np.zeros(500)])
+    kept = sorted(hardest_to_replace(logits_by_unit, 3))
+    assert kept in ([0, 3, 4], [1, 3, 4])
+    assert sorted(hardest_to_replace(logits_by_unit, 9)) == [0, 1, 2, 3, 4, 5]
+
+
 def test_a_student_begins_with_its_teachers_linear_term(tensorflow):
     teacher = material_weights("chess")
     assert np.corrcoef(logits_of(student_of(teacher, hidden=32)), logits_of(teacher))[0, 1] > 0.9  # new units add noise
