@@ -59,16 +59,19 @@ CHESS = GameDefaults(
     average_share=1 / 16,
 )
 
-# A plain NNUE needs many positions, so its games stay cheap for longer. When those games teach little more, deeper
-# searches and a longer horizon take over. Each position then costs more, and is worth more samples.
+# The bundled network's recipe, in three stages. A plain NNUE needs many positions, so its games stay cheap for longer.
+# From 360 million positions, deeper searches and a longer horizon take over. Each position then costs more, and is
+# worth more samples. From 420 million, a lower rate leaves less noise in the weights. The decay is multiplied by that
+# rate, so the decay rises to make up for it.
 PLAIN_NNUE = dataclasses.replace(
     CHESS,
     buffer_size=30_000_000,
-    rate_factor=Curve({1e6: 1, 3e7: 0.41, 2.4e8: 0.39, 1e10: 0.15}),
-    nodes=Curve({3e8: 70, 3.9e8: 300, 1.5e11: 5000}),
-    td_lambda=Curve({3e8: _FIRST_LAMBDA, 3.9e8: 0.85}),
-    samples_per_position=Curve({3e8: 3, 3.9e8: 6}),
+    rate_factor=Curve({1e6: 1, 3e7: 0.41, 2.4e8: 0.39, 4.2e8: 0.34, 4.3e8: 0.126, 1e10: 0.056}),
+    nodes=Curve({3.6e8: 70, 3.7e8: 300, 1.5e11: 5000}),
+    td_lambda=Curve({3.6e8: _FIRST_LAMBDA, 3.7e8: 0.85, 4.2e8: 0.85, 4.3e8: 0.9}),
+    samples_per_position=Curve({3.6e8: 3, 3.7e8: 6, 4.2e8: 6, 4.3e8: 4}),
     batch_size=Curve({3e7: 4096, 2.4e8: 16384}),
+    weight_decay=Curve(CHESS.weight_decay.points | {4.2e8: 0.03, 4.3e8: 0.1}),
 )
 
 # No card has tested these values. A card begins with a plain NNUE's largest batches, and later has its rate.
@@ -78,9 +81,9 @@ CHESS_ON_CARDS = dataclasses.replace(
     king_buckets=4,
     buffer_size=2_000_000_000,
     learning_rate=1.6e-3,
-    rate_factor=Curve({1e7: 1, 2.4e8: 0.195, 1e10: 0.075}),
+    rate_factor=Curve({1e7: 1, 2.4e8: 0.195, 4.2e8: 0.17, 4.3e8: 0.063, 1e10: 0.028}),
     batch_size=Curve.level(16384),
-    weight_decay=Curve({5e6: 1.5, 1.5e8: 0.06, 1e10: 0.02}),
+    weight_decay=Curve({5e6: 1.5, 1.5e8: 0.06, 4.2e8: 0.03, 4.3e8: 0.1}),
     window=Curve({8e6: 1e6, 8e10: 1e10}),
     local_steps=Curve({1e6: 6, 9e7: 512}),  # a push for each 3% by which a young run grows
 )

@@ -36,10 +36,23 @@ def test_an_older_run_searches_deeper_and_learns_more_slowly(given):
         assert 0 < rising[0] < rising[-1]
 
 
-def test_a_fork_of_the_bundled_network_goes_on_with_its_deep_stage():
+def test_a_fork_of_the_bundled_network_goes_on_with_its_last_stage():
     origin = find_origin("default", "", None)
-    config = schedule.scheduled(fork_config(origin, {}), origin.parent.positions)
-    assert (config.nodes, config.td_lambda, config.samples_per_position) == (326, 0.85, 6)
+    age = origin.parent.positions
+    config = schedule.scheduled(fork_config(origin, {}), age)
+    assert (config.nodes, config.td_lambda, config.samples_per_position) == (334, 0.9, 4)
+    rate = schedule.Stage(config=config, positions=age, optimiser_steps=1000).learning_rate
+    assert (rate, config.weight_decay) == pytest.approx((1e-4, 0.1), rel=0.1)
+
+
+@pytest.mark.parametrize("age", [4.2e8, 4.25e8, 6e8, 1e10])
+def test_a_card_follows_the_later_stages_of_a_plain_network(age):
+    def settings(**given):
+        config = schedule.scheduled(schedule.for_new_run(Config(**given)), age)
+        rate = schedule.Stage(config=config, positions=age, optimiser_steps=1000).learning_rate
+        return config.nodes, config.td_lambda, config.samples_per_position, config.weight_decay, rate
+
+    assert settings(mode="gpu") == pytest.approx(settings(architecture="nnue"))
 
 
 def test_what_the_user_gives_holds_at_any_age():
