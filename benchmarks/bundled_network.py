@@ -16,7 +16,7 @@ from tdleaf.nn.weights_file import encode_weights
 from tdleaf.runs.players import find_player
 from tdleaf.system.processes import usable_cores
 
-PATTERN_POSITIONS, DISTIL_CORE_MINUTES, PLAIN_POSITIONS = 241_000_000, 10, 323_000_000
+PATTERN_POSITIONS, DISTIL_CORE_MINUTES, PLAIN_POSITIONS = 241_000_000, 10, 472_000_000
 AVERAGE_UPDATES = 2500
 
 

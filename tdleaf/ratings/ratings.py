@@ -22,7 +22,7 @@ _CHESS = {
     "reference/125": (-702, 40),
     "reference/250": (-508, 34),
     "reference/500": (-294, 26),
-    "default": (171, 21),
+    "default": (191, 22),
     "reference/2000": (336, 28),
     "reference/4000": (659, 39),
 }

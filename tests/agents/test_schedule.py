@@ -40,9 +40,9 @@ def test_a_fork_of_the_bundled_network_goes_on_with_its_last_stage():
     origin = find_origin("default", "", None)
     age = origin.parent.positions
     config = schedule.scheduled(fork_config(origin, {}), age)
-    assert (config.nodes, config.td_lambda, config.samples_per_position) == (366, 0.9, 4)
+    assert (config.nodes, config.td_lambda, config.samples_per_position) == (408, 0.9, 4)
     rate = schedule.Stage(config=config, positions=age, optimiser_steps=1000).learning_rate
-    assert (rate, config.weight_decay) == pytest.approx((1e-4, 0.1), rel=0.1)
+    assert (rate, config.weight_decay) == pytest.approx((8.85e-5, 0.1), rel=0.01)
 
 
 @pytest.mark.parametrize("age", [4.2e8, 4.25e8, 6e8, 1e10])
